@@ -1,0 +1,1 @@
+"""Wallbreak keeps long-running agents from looping, silencing a failing check, or stopping early."""

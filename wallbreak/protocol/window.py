@@ -1,0 +1,32 @@
+"""One agent's bounded memory of its steps."""
+
+from pydantic import Field
+
+from wallbreak.protocol.digest import Digest
+from wallbreak.protocol.model import State
+
+RECENT = 48
+PINNED = 32
+
+
+class Window(State):
+    count: int = 0
+    """Digests ever added. An edge whose own count differs knows that another edge has written."""
+    recent: list[Digest] = Field(default_factory=list)
+    pinned: dict[str, Digest] = Field(default_factory=dict)
+
+    def add(self, digest: Digest) -> None:
+        self.count += 1
+        self.pinned.pop(digest.pin, None)
+        self.recent.append(digest)
+        if len(self.recent) <= RECENT:
+            return
+        oldest = self.recent.pop(0)
+        if oldest.pin and all(other.pin != oldest.pin for other in self.recent):
+            self.pinned[oldest.pin] = oldest
+            if len(self.pinned) > PINNED:
+                del self.pinned[next(iter(self.pinned))]
+
+    def digests(self) -> list[Digest]:
+        """Oldest first."""
+        return [*self.pinned.values(), *self.recent]
