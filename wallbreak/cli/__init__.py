@@ -1,0 +1,87 @@
+"""The `wallbreak` program. A command imports only its own module, and `--help` imports none."""
+
+import os
+import sys
+from pkgutil import resolve_name
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand, TyperGroup
+
+from wallbreak.errors import UsageError, WallbreakError
+
+# name -> (a function or a typer.Typer group, its line in --help)
+COMMANDS: dict[str, tuple[str, str]] = {
+    "audit": ("wallbreak.cli.audit:audit", "Find the walls in transcripts of past runs, with no server."),
+}
+
+# What a shell reports for a process that the signal ended.
+_INTERRUPTED = 130
+_PIPE_CLOSED = 141
+
+
+class _LazyGroup(TyperGroup):
+    """Lists a placeholder for each command, and loads the real one when it is chosen."""
+
+    # Click's classes appear as Any because Typer keeps them in a private module.
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        for name, (_, summary) in COMMANDS.items():
+            self.add_command(TyperCommand(name, help=summary))
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        name, placeholder, rest = super().resolve_command(ctx, args)
+        return name, _load(name) if name else placeholder, rest
+
+
+def _load(name: str) -> Any:
+    location, summary = COMMANDS[name]
+    target = resolve_name(location)
+    holder = typer.Typer(add_completion=False, rich_markup_mode="markdown")
+    if isinstance(target, typer.Typer):
+        holder.add_typer(target, name=name, no_args_is_help=True)
+    else:
+        holder.command(name)(target)
+    command = typer.main.get_group(holder).commands[name]
+    command.help = command.help or summary
+    return command
+
+
+app = typer.Typer(cls=_LazyGroup, add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"wallbreak {version('wallbreak')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    """Keep long-running agents from looping, silencing a failing check, or stopping early."""
+
+
+def main() -> None:
+    try:
+        try:
+            app(prog_name="wallbreak")
+        finally:
+            sys.stdout.flush()
+    except WallbreakError as error:
+        from wallbreak.cli.output import print_error
+
+        print_error(str(error))
+        sys.exit(2 if isinstance(error, UsageError) else 1)
+    except KeyboardInterrupt:
+        sys.exit(_INTERRUPTED)
+    except BrokenPipeError:
+        # Python flushes again as it exits, and would complain of the same pipe.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(_PIPE_CLOSED)
