@@ -1,0 +1,1 @@
+"""Digests, redaction, triggers and every judgement of text. Pure: no I/O, no clock, no Temporal."""
