@@ -1,5 +1,10 @@
 """Errors that a user can act on. Each message names the cause and the fix; each code is stable."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
+
 
 class WallbreakError(Exception):
     code = "error"
@@ -19,3 +24,22 @@ class Unavailable(WallbreakError):
     """Temporal, its worker or the store is out of reach."""
 
     code = "unavailable"
+
+
+class Refused(WallbreakError):
+    """The assignment did not allow a call or a command. The message says why, and what to do."""
+
+    code = "refused"
+
+
+def explain(error: "ValidationError") -> str:
+    """The problems in one line, without the values, which may be secret."""
+    plain = {
+        "extra_forbidden": "unknown name",
+        "string_pattern_mismatch": "use up to 160 letters, digits and . _ @ + = -, starting with a letter or digit",
+    }
+    problems = (
+        (".".join(map(str, problem["loc"])), plain.get(problem["type"], problem["msg"].removeprefix("Value error, ")))
+        for problem in error.errors()[:5]
+    )
+    return "; ".join(f"{where}: {what}" if where else what for where, what in problems)

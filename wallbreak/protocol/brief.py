@@ -1,0 +1,62 @@
+"""What an assignment is, as set by whoever starts it."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, StringConstraints, model_validator
+
+from wallbreak.protocol.model import Value
+from wallbreak.protocol.policy import Policy
+
+MAX_GOAL = 20_000
+MAX_PARTNERS = 256
+
+Id = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._@+=-]{0,159}$")]
+"""Has no colon, which separates an assignment's id from the ids of its parts."""
+
+
+class Activity(Value):
+    """One of the user's own Temporal activities."""
+
+    name: str
+    task_queue: str
+
+
+class Brief(Value):
+    id: Id
+    goal: str = Field(max_length=MAX_GOAL)
+    project: str = ""
+    folder: str = ""
+    lane: str = ""
+    surface: str = "python"
+    priors: tuple[str, ...] = Field((), max_length=32)
+    """Files that the agent must consult at a wall. A relative path starts at `folder`."""
+    done: tuple[str | Activity, ...] = Field((), max_length=32)
+    """Shell commands, which pass by exiting 0, and activities, which pass unless they raise or return False."""
+    driven: bool = False
+    """A launcher runs the agent as a command."""
+    agent: Activity | None = None
+    """Runs the agent instead of a launcher: it takes the prompt and returns what the agent said."""
+    partners: tuple[Id, ...] = Field((), max_length=MAX_PARTNERS)
+    depends_on: tuple[Id, ...] = Field((), max_length=MAX_PARTNERS)
+    delegator: str = ""
+    """The assignment that offered this one a part of its work."""
+    policy: Policy = Field(default_factory=Policy)
+
+    @model_validator(mode="after")
+    def _can_run(self) -> Self:
+        if self.id in self.depends_on:
+            raise ValueError(f"{self.id} cannot depend on itself")
+        if self.agent and any(isinstance(check, str) for check in self.done):
+            raise ValueError("commands never run on a shared worker: make each done check an activity")
+        if not self.attempts and any(isinstance(check, Activity) for check in self.done):
+            raise ValueError("only a driven assignment can run an activity as a done check: give a command")
+        return self
+
+    @property
+    def attempts(self) -> bool:
+        """Whether the assignment itself runs its agent."""
+        return self.driven or self.agent is not None
+
+    def owner(self, lane: str = "") -> str:
+        """Who answers for a lane, by default the assignment's own."""
+        return self.policy.lane_owners.get(lane or self.lane) or self.policy.operator

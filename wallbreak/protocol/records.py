@@ -1,0 +1,118 @@
+"""What goes to the store. A write may come twice or out of order: the highest revision of each id wins."""
+
+from enum import StrEnum
+from typing import Any
+
+from wallbreak.protocol.breaks import Break
+from wallbreak.protocol.brief import Brief
+from wallbreak.protocol.model import Value
+from wallbreak.protocol.questions import Question
+from wallbreak.protocol.wall import Wall
+
+
+class Status(StrEnum):
+    RUNNING = "running"
+    AT_WALL = "at_wall"
+    WAITING = "waiting"
+    PAUSED = "paused"
+    DONE = "done"
+    HANDED_OFF = "handed_off"
+    FAILED = "failed"
+    EJECTED = "ejected"
+
+    @property
+    def ended(self) -> bool:
+        return self in (Status.DONE, Status.HANDED_OFF, Status.FAILED, Status.EJECTED)
+
+
+class Summary(Value):
+    """An assignment as lists show it."""
+
+    id: str
+    revision: int
+    brief: Brief
+    state: Status
+    reason: str = ""
+    partial_stop: bool = False
+    """It ended after stopping early, which the next assignment of the project is reminded of."""
+    steps: int = 0
+    attempts: int = 0
+    started_at: float
+    updated_at: float
+
+
+class Saved(Value):
+    """An ended assignment's whole state, from which it can come back after Temporal has forgotten it."""
+
+    id: str
+    revision: int
+    state: dict[str, Any]
+
+
+class Verb(StrEnum):
+    """The kinds of journal entry that an agent writes."""
+
+    NOTE = "note"
+    DELTA = "delta"
+    SUMMARY = "summary"
+    CHECKPOINT = "checkpoint"
+    POSTMORTEM = "postmortem"
+    SIGNAL = "signal"
+
+
+class Entry(Value):
+    """A line of the journal. It never changes."""
+
+    id: str
+    assignment: str
+    kind: str
+    """A `Verb`, or what Wallbreak itself noted: notice, operator, attempt, resumption, rollback, delegation."""
+    by: str = ""
+    text: str
+    at: float
+
+
+class Incident(Value):
+    """Grounds for a postmortem other than a wall: work that was reversed, or one that the agent filed."""
+
+    id: str
+    assignment: str
+    project: str = ""
+    lane: str = ""
+    reversal: bool
+    what: str
+    impact: str = ""
+    action: str
+    owner: str
+    at: float
+
+
+class Records(Value):
+    """One write."""
+
+    summaries: tuple[Summary, ...] = ()
+    saved: tuple[Saved, ...] = ()
+    walls: tuple[Wall, ...] = ()
+    questions: tuple[Question, ...] = ()
+    entries: tuple[Entry, ...] = ()
+    incidents: tuple[Incident, ...] = ()
+    breaks: tuple[Break, ...] = ()
+
+
+class Closing(Value):
+    """A closed wall, with what its policy says about postmortems."""
+
+    wall: Wall
+    tracked: bool
+    recurrence: int
+    owner: str
+
+
+class RecallQuery(Value):
+    text: str
+    fingerprint: str = ""
+    error_class: str = ""
+    project: str = ""
+    lane: str = ""
+    surface: str = ""
+    limit: int = 3

@@ -1,0 +1,96 @@
+"""Settings, from the environment, the project's files and the home's own file, in that order."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+from pydantic import Field, ValidationError
+from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
+
+from wallbreak.errors import UsageError, explain
+from wallbreak.protocol.policy import Policy
+
+FILE = "wallbreak.toml"
+
+
+def home() -> Path:
+    """Where all local state lives."""
+    return Path(os.environ.get("WALLBREAK_HOME") or platformdirs.user_data_dir("wallbreak")).expanduser().absolute()
+
+
+class Settings(BaseSettings, Policy):
+    """The default policy, and where things are."""
+
+    model_config = SettingsConfigDict(env_prefix="WALLBREAK_", env_nested_delimiter="__", env_ignore_empty=True)
+
+    home: Path = Field(default_factory=home)
+    project: str = ""
+    lane: str = ""
+    task_queue: str = "wallbreak"
+    store: str = ""
+    """A database URL. Empty means a SQLite file in the home."""
+    timeout: float = Field(1, gt=0)
+    """Seconds that an agent's call waits for Temporal before it counts as out of reach."""
+    inverses: dict[str, str] = Field(default_factory=dict)
+    """Names of inverses, each with its "module:attribute"."""
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        # `load` passes the files' values as arguments, and the environment outranks the files.
+        return env_settings, init_settings
+
+    @property
+    def policy(self) -> Policy:
+        return Policy(**{name: getattr(self, name) for name in Policy.model_fields})
+
+    @property
+    def store_url(self) -> str:
+        return self.store or f"sqlite:///{self.home / 'wallbreak.db'}"
+
+
+def load(folder: Path | None = None) -> Settings:
+    """The settings in force in a folder, by default the current one."""
+    root = _project_root((folder or Path.cwd()).absolute())
+    files = {
+        home() / FILE: _read(home() / FILE),
+        root / "pyproject.toml": _read(root / "pyproject.toml").get("tool", {}).get("wallbreak", {}),
+        root / FILE: _read(root / FILE),
+    }
+    values = {"project": str(root)} | {name: value for table in files.values() for name, value in table.items()}
+    try:
+        settings = Settings(**values)
+    except ValidationError as error:
+        name = str(error.errors()[0]["loc"][0]) if error.errors()[0]["loc"] else ""
+        sources = [str(path) for path, table in files.items() if name in table]
+        sources += [variable for variable in os.environ if variable.upper().startswith(f"WALLBREAK_{name.upper()}")]
+        raise UsageError(f"Bad setting{f' in {sources[-1]}' if sources else ''}: {explain(error)}") from None
+    except SettingsError as error:
+        raise UsageError(f"Bad setting: {error}. Write a list or a table in a variable as JSON.") from None
+    return settings.but(home=settings.home.expanduser().absolute())
+
+
+def _project_root(folder: Path) -> Path:
+    for candidate in (folder, *folder.parents):
+        if any((candidate / name).exists() for name in (FILE, ".git")):
+            return candidate
+        if "wallbreak" in _read(candidate / "pyproject.toml").get("tool", {}):
+            return candidate
+    return folder
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except (OSError, ValueError) as error:
+        raise UsageError(f"Cannot read {path}: {error}") from None
