@@ -1,8 +1,9 @@
 """Takes secrets out of text before it is stored or sent."""
 
 import re
-from functools import cache
 from typing import NamedTuple
+
+from wallbreak.detect.patterns import compiled
 
 MARK = "[redacted]"
 _LOOKAHEAD = 4096
@@ -96,8 +97,6 @@ _CONTROL = (
     r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 )
 
-_compiled = cache(re.compile)
-
 
 def redact(text: str) -> str:
     """The text with each secret replaced by MARK."""
@@ -105,10 +104,10 @@ def redact(text: str) -> str:
     for hints, pattern in SHAPES:
         for hint in hints:
             if hint in lowered:
-                text = _compiled(pattern).sub(_mask, text)
+                text = compiled(pattern).sub(_mask, text)
                 break
     if ("=" in text or ":" in text) and any(hint in lowered for hint in _NAME_HINTS):
-        return _compiled(_NAMED).sub(_mask_named, text)
+        return compiled(_NAMED).sub(_mask_named, text)
     return text
 
 
@@ -119,7 +118,7 @@ def clip(text: str, limit: int) -> str:
     head = text[: limit + _LOOKAHEAD]
     cut = len(head) < len(text)
     # Control codes go first: a colour code in the middle of a secret would hide it.
-    head = redact(head if head.isprintable() else _compiled(_CONTROL).sub("", head))
+    head = redact(head if head.isprintable() else compiled(_CONTROL).sub("", head))
     if cut:
         # Redaction may have shrunk the text so far that its ragged end, with half a secret, would show.
         head = head[: max(len(head) - _RAGGED, head.rfind(MARK) + len(MARK) if MARK in head else 0)]
@@ -133,7 +132,7 @@ def _mask(match: re.Match[str]) -> str:
 def _mask_named(match: re.Match[str]) -> str:
     group = match.lastgroup or "bare"
     value = match[group]
-    if not value or _compiled(_NOT_A_SECRET).match(value) or (group == "bare" and _reads_as_code(match, value)):
+    if not value or compiled(_NOT_A_SECRET).match(value) or (group == "bare" and _reads_as_code(match, value)):
         return match[0]
     return match.string[match.start() : match.start(group)] + MARK
 
@@ -143,7 +142,7 @@ def _reads_as_code(match: re.Match[str], value: str) -> bool:
     name = match["name"]
     if name.isupper() and match["tie"] == "=":
         return False
-    if _compiled(_CODE).match(value):
+    if compiled(_CODE).match(value):
         return True
     word = value.rstrip(")]}.:")
     if word.lower().replace("_", "").endswith(name.lower().strip("_.-;").replace("_", "")):
