@@ -1,0 +1,157 @@
+"""`wallbreak audit`: transcripts of past runs through the detectors, with no server."""
+
+import json
+import shutil
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import SpooledTemporaryFile
+from typing import Annotated, Literal
+
+import typer
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from wallbreak import settings, transcripts
+from wallbreak.cli.output import JsonOption, console, print_error, print_warning
+from wallbreak.cli.timeline import Timelines
+from wallbreak.detect.replay import Replayed, replay
+from wallbreak.errors import UsageError
+from wallbreak.transcripts import Problem, Source
+
+PROBLEMS_SHOWN = 20
+"""For one file. A file with more is broken throughout."""
+
+
+def audit(
+    paths: Annotated[
+        list[Path],
+        typer.Argument(
+            metavar="PATH...", readable=False, help="Transcripts, folders of them, or - for standard input."
+        ),
+    ],
+    profile: Annotated[
+        Literal["default", "strict"] | None,
+        typer.Option(help="strict makes every finding a wall. Without this, your settings decide."),
+    ] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Find the walls in transcripts of past runs, with no server.
+
+    Reads run logs, Claude Code, Codex, Gemini CLI, SWE-agent, mini-swe-agent, OpenHands, ATIF, OpenAI and Anthropic
+    messages, and OTLP traces. Exits 0 whatever it finds, and 2 if some input could not be read.
+    """
+    detection = settings.load().policy.detection
+    if profile:
+        detection = detection.but(profile=profile)
+    sources = transcripts.find(paths)
+    report = _JsonLines() if as_json else Timelines()
+    with _progress(len(sources)) as bar:
+        problems = _Problems(bar)
+        for source in sources:
+            for part in replay(transcripts.read(source, problems.report), detection):
+                if report.prints(part):
+                    bar.hide()
+                report.add(source, part)
+                bar.advance(steps=len(part.run.steps), runs=not part.run.more)
+            problems.end(source)
+            bar.advance(files=1)
+    if not bar.runs and not problems.errors:
+        raise UsageError(f"no runs found in {', '.join(map(str, paths))}; `wallbreak audit --help` lists the formats")
+    if bar.runs and isinstance(report, Timelines):
+        report.print_summary()
+    if problems.errors:
+        raise typer.Exit(2)
+
+
+class _JsonLines:
+    """A line for each run. A long run can have more findings than fit in memory, so they wait in a spool."""
+
+    def __init__(self) -> None:
+        self._unfinished: dict[str, tuple[list[bool], SpooledTemporaryFile[str]]] = {}
+
+    def prints(self, part: Replayed) -> bool:
+        return not part.run.more and sys.stdout.isatty()
+
+    def add(self, source: Source, part: Replayed) -> None:
+        run = part.run
+        eligible, findings = self._unfinished.pop(run.id) if run.first else ([], SpooledTemporaryFile(1 << 20, "w+"))  # noqa: SIM115
+        for moment in part.moments:
+            eligible.append(moment.eligible)
+            for found in moment.findings:
+                row = {"step": moment.step, "trigger": found.trigger, "level": found.level, "evidence": found.evidence}
+                findings.write((", " if findings.tell() else "") + json.dumps(row))
+        if run.more:
+            self._unfinished[run.id] = eligible, findings
+            return
+        head = json.dumps({"id": run.id, "steps": len(eligible) - 1, "wall_break_eligible": eligible})
+        with findings:
+            findings.seek(0)
+            sys.stdout.write(f'{head[:-1]}, "findings": [')
+            shutil.copyfileobj(findings, sys.stdout)
+            print("]}", flush=True)
+
+
+class _Bar:
+    """A progress bar on standard error that steps aside for other output. A short audit never shows it."""
+
+    def __init__(self, files: int) -> None:
+        errors = console(stderr=True)
+        self._progress = Progress(
+            BarColumn(),
+            MofNCompleteColumn(),
+            TextColumn("files, {task.description}"),
+            TimeElapsedColumn(),
+            console=errors,
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        self._task = self._progress.add_task("", total=files)
+        self._due = time.monotonic() + 0.2 if errors.is_interactive else float("inf")
+        self._files = self._steps = self.runs = 0
+
+    def advance(self, *, files: int = 0, runs: int = 0, steps: int = 0) -> None:
+        self._files += files
+        self.runs += runs
+        self._steps += steps
+        if time.monotonic() >= self._due:
+            self._due = time.monotonic() + 0.1
+            self._progress.update(self._task, completed=self._files, description=f"{self._steps:,} steps")
+            self._progress.start()
+            self._progress.refresh()
+
+    def hide(self) -> None:
+        if self._progress.live.is_started:
+            self._progress.stop()
+
+
+@contextmanager
+def _progress(files: int) -> Iterator[_Bar]:
+    bar = _Bar(files)
+    try:
+        yield bar
+    finally:
+        bar.hide()
+
+
+class _Problems:
+    def __init__(self, bar: _Bar) -> None:
+        self.errors = 0
+        self._bar = bar
+        self._in_source = 0
+
+    def report(self, problem: Problem) -> None:
+        self.errors += not problem.warning
+        self._in_source += 1
+        if self._in_source <= PROBLEMS_SHOWN:
+            self._bar.hide()
+            (print_warning if problem.warning else print_error)(str(problem))
+
+    def end(self, source: Source) -> None:
+        if self._in_source > PROBLEMS_SHOWN:
+            self._bar.hide()
+            print_error(f"{source.path}: and {self._in_source - PROBLEMS_SHOWN:,} more problems")
+        self._in_source = 0

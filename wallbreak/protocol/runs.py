@@ -1,0 +1,26 @@
+"""A past run of an agent, as read from a transcript. Like its steps it is raw, and may hold secrets."""
+
+from wallbreak.protocol.model import Value
+from wallbreak.protocol.steps import Step
+
+
+class Run(Value):
+    """One agent's run, or a part of it.
+
+    A long run comes in parts, so that no transcript has to fit in memory. Its parts share an id and come in order,
+    though parts of other runs may come between them. A sub-agent has a run of its own.
+    """
+
+    id: str
+    task: str = ""
+    steps: tuple[Step, ...] = ()
+    final: str | None = None
+    """The message with which the agent stopped; None if it was cut short or a person had the last word."""
+    format: str = ""
+    """The transcript's format, named for people."""
+    first: int = 0
+    """How many steps the earlier parts held."""
+    more: bool = False
+    """Another part follows."""
+    unanswered: frozenset[int] = frozenset()
+    """Numbers of the steps whose result the transcript lacks, such as calls that were abandoned."""

@@ -1,0 +1,141 @@
+"""Recognises a transcript's format and feeds its records to that format's reader."""
+
+from collections.abc import Callable, Iterator
+from itertools import chain
+from typing import Any
+
+from pydantic import ValidationError
+
+from wallbreak.protocol.runs import Run
+from wallbreak.transcripts.atif import Atif
+from wallbreak.transcripts.claude_code import ClaudeCode
+from wallbreak.transcripts.codex import CodexExec, CodexRollout
+from wallbreak.transcripts.gemini import GeminiSession, GeminiStream
+from wallbreak.transcripts.messages import Messages
+from wallbreak.transcripts.mini_swe_agent import MiniSweAgent
+from wallbreak.transcripts.openhands import OpenHands
+from wallbreak.transcripts.otlp import Otlp
+from wallbreak.transcripts.reader import Reader
+from wallbreak.transcripts.records import Problem, Record, records
+from wallbreak.transcripts.run_log import RunLog
+from wallbreak.transcripts.sources import Source
+from wallbreak.transcripts.swe_agent import SweAgent
+
+# The first that recognises a file reads it, so a format comes before any looser one that it resembles.
+READERS: tuple[type[Reader], ...] = (
+    Atif,
+    RunLog,
+    Otlp,
+    SweAgent,
+    GeminiSession,
+    GeminiStream,
+    ClaudeCode,
+    CodexRollout,
+    CodexExec,
+    OpenHands,
+    MiniSweAgent,
+    Messages,
+)
+
+# The format is recognised from the start of a file, up to either size.
+SAMPLE_LINES = 200
+SAMPLE_CHARACTERS = 4_000_000
+
+# What a reader trips over in a record of the wrong shape.
+_MALFORMED = (LookupError, TypeError, AttributeError, ValueError, OverflowError, RecursionError)
+
+
+def read(source: Source, report: Callable[[Problem], None]) -> Iterator[Run]:
+    """The runs in a transcript. Bad input is reported, never raised, and all that is sound is still read."""
+    items = chain.from_iterable(map(records, source.files))
+    head = _head(items)
+    sample = [
+        member
+        for item in head
+        if isinstance(item, Record)
+        for member in _members(item.value)
+        if isinstance(member, dict)
+    ]
+    reader = next((kind() for kind in READERS if kind.recognises(sample)), None)
+    del sample
+    if reader is None:
+        if source.expected:
+            report(_why_unread(source, head))
+        return
+    found = False
+    for run in _runs(reader, chain(_consume(head), items), source, report):
+        found = True
+        yield run
+    if not found:
+        report(Problem(path=source.path, message=f"no agent's run in this {reader.format} file", warning=True))
+
+
+def _head(items: Iterator[Record | Problem]) -> list[Record | Problem]:
+    head, size = [], 0
+    for item in items:
+        head.append(item)
+        size += item.size if isinstance(item, Record) else 0
+        if len(head) >= SAMPLE_LINES or size >= SAMPLE_CHARACTERS:
+            break
+    return head
+
+
+def _consume(head: list[Record | Problem]) -> Iterator[Record | Problem]:
+    while head:
+        yield head.pop(0)
+
+
+def _members(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _runs(
+    reader: Reader, items: Iterator[Record | Problem], source: Source, report: Callable[[Problem], None]
+) -> Iterator[Run]:
+    for count, item in enumerate(items):
+        if isinstance(item, Problem):
+            report(item)
+            continue
+        place = f"{source.path}:{item.line}" if count and item.path == source.path else str(source.path)
+        is_array = isinstance(item.value, list)
+        for index, member in enumerate(_members(item.value)):
+            reader.place = f"{place}[{index}]" if is_array and _stands_alone(member) else place
+            if fault := _feed(reader, member):
+                what = f"item {index} of the array" if is_array else "this record"
+                message = f"{what} is not valid {reader.format} ({fault}) and was skipped"
+                report(Problem(path=item.path, line=item.line, message=message))
+            yield from reader.drain()
+        if is_array:
+            yield from reader.close()
+    yield from reader.close()
+
+
+def _stands_alone(member: Any) -> bool:
+    """Whether an array's member is a run by itself, rather than one event of a run."""
+    return isinstance(member, dict) and not {"role", "type", "source"} & member.keys()
+
+
+def _feed(reader: Reader, record: Any) -> str | None:
+    """What is wrong with the record, if anything. It never quotes a value, which could be a secret."""
+    if not isinstance(record, dict):
+        return "it is not an object"
+    try:
+        reader.feed(record)
+    except ValidationError as error:
+        first = error.errors()[0]
+        return f"{'.'.join(map(str, first['loc']))}: {first['msg'].lower()}"
+    except KeyError as error:
+        return f"{error} is missing"
+    except _MALFORMED:
+        return "a field has the wrong type"
+    return None
+
+
+def _why_unread(source: Source, head: list[Record | Problem]) -> Problem:
+    if not head:
+        return Problem(path=source.path, message="the file is empty", warning=True)
+    first = head[0]
+    if isinstance(first, Problem) and (len(head) == 1 or first.line is None):
+        return first.but(warning=False)
+    names = ", ".join(dict.fromkeys(kind.format for kind in READERS))
+    return Problem(path=first.path, line=first.line, message=f"unknown format; these can be read: {names}")

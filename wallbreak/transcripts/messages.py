@@ -1,0 +1,60 @@
+"""Conversations in OpenAI's or Anthropic's form: a request's body, an array, or a message on each line."""
+
+from collections.abc import Sequence
+
+from wallbreak.transcripts import anthropic, openai
+from wallbreak.transcripts.content import Json
+from wallbreak.transcripts.reader import Reader
+from wallbreak.transcripts.recorder import Recorder
+
+# Chat Completions and Messages, Responses, and tau-bench.
+_HOLDERS = ("messages", "input", "traj")
+
+
+def conversation(record: Json) -> list[Json] | None:
+    """The messages in a record that holds a whole conversation."""
+    if "role" in record or openai.is_item(record):
+        return None
+    return next((record[key] for key in _HOLDERS if isinstance(record.get(key), list)), None)
+
+
+class Messages(Reader):
+    """One reader for both forms, because a conversation shows which it is in only when it first uses a tool."""
+
+    format = "OpenAI or Anthropic messages"
+
+    @staticmethod
+    def recognises(sample: Sequence[Json]) -> bool:
+        return any(
+            isinstance(message, dict)
+            and message.get("role") in ("user", "assistant")
+            and ("content" in message or "tool_calls" in message)
+            for record in sample
+            for message in conversation(record) or [record]
+        )
+
+    def feed(self, record: Json) -> None:
+        if (messages := conversation(record)) is None:
+            _take(self.agent(), record)
+            return
+        with self.whole_run(record.get("id")) as run:
+            for message in messages:
+                _take(run, message)
+
+
+def _take(run: Recorder, message: Json) -> None:
+    time = message.get("timestamp")
+    if anthropic.uses_tools(message):
+        run.format = "Anthropic messages"
+        if message["role"] == "assistant":
+            anthropic.take_reply(run, message, time)
+        else:
+            anthropic.take_results(run, message, time)
+            run.hear(message["content"], time)
+    elif openai.is_item(message):
+        run.format = "OpenAI messages"
+        openai.take_item(run, message, time)
+    elif "role" in message:
+        if message.get("tool_calls") or message.get("function_call"):
+            run.format = "OpenAI messages"
+        openai.take_message(run, message, time)

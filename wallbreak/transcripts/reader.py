@@ -1,0 +1,68 @@
+"""What the reader of a format provides, and the bookkeeping that all of them share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import ClassVar
+
+from wallbreak.protocol.runs import Run
+from wallbreak.transcripts.content import Json
+from wallbreak.transcripts.recorder import Recorder
+
+OPEN_AGENTS = 64
+"""Agents followed at once in one file. Beyond that, the one that has been silent longest is taken to have ended."""
+
+
+class Reader(ABC):
+    format: ClassVar[str]
+
+    def __init__(self) -> None:
+        self.place = ""
+        """Where the record being fed lies. It is the id of a run that has no other."""
+        self._ready: list[Run] = []
+        self._open: dict[str, Recorder] = {}
+
+    @staticmethod
+    @abstractmethod
+    def recognises(sample: Sequence[Json]) -> bool:
+        """Whether a file that starts with these records is in this format."""
+
+    @abstractmethod
+    def feed(self, record: Json) -> None:
+        """Take the next record. One of an unknown kind is ignored; a malformed one raises whatever it trips over."""
+
+    def drain(self) -> list[Run]:
+        """The runs and parts that are ready."""
+        ready = self._ready.copy()
+        self._ready.clear()
+        return ready
+
+    def close(self) -> Iterator[Run]:
+        """The file, or an array in it, has ended."""
+        self.end_agents()
+        yield from self.drain()
+
+    def agent(self, key: str = "", id: object = None) -> Recorder:
+        """The recorder of an agent whose run spans records. `id` counts only the first time."""
+        recorder = self._open.pop(key, None) or Recorder(str(id or self.place), self.format, self._ready.append)
+        self._open[key] = recorder
+        if len(self._open) > OPEN_AGENTS:
+            self.end_agent(next(other for other in self._open if other))
+        return recorder
+
+    def end_agent(self, key: str) -> None:
+        if (recorder := self._open.pop(key, None)) and not recorder.is_empty:
+            recorder.end()
+
+    def end_agents(self) -> None:
+        for key in sorted(self._open, key=bool):
+            self.end_agent(key)
+
+    @contextmanager
+    def whole_run(self, id: object = None) -> Iterator[Recorder]:
+        """The recorder of a run that one record holds. If the record is malformed, none of the run is emitted."""
+        parts: list[Run] = []
+        recorder = Recorder(str(id or self.place), self.format, parts.append)
+        yield recorder
+        recorder.end()
+        self._ready += parts
