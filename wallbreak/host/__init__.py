@@ -1,0 +1,1 @@
+"""What touches the local machine: servers, processes and files. Linux and macOS."""

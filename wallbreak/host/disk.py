@@ -1,0 +1,70 @@
+"""Writes that a crash cannot leave half done, and folders that only their owner can read."""
+
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from wallbreak.errors import WallbreakError
+
+DRAFT_SUFFIX = ".wallbreak-draft"
+
+
+class Conflict(WallbreakError):
+    """Undoing a change would discard a later one."""
+
+    code = "conflict"
+
+    def __init__(self, *paths: str) -> None:
+        super().__init__(*paths)
+        self.paths = paths
+
+    def __str__(self) -> str:
+        more = f" and {len(self.paths) - 20} more" if len(self.paths) > 20 else ""
+        return (
+            f"Nothing was restored, because later changes would be lost in: {', '.join(self.paths[:20])}{more}. "
+            "Move or revert those changes, then try again."
+        )
+
+
+def private_folder(home: Path, *names: str) -> Path:
+    """The folder `home/names...`. Each level from home down is created 0700 if it is missing."""
+    try:
+        for depth in range(len(names) + 1):
+            home.joinpath(*names[:depth]).mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise WallbreakError(
+            f"Cannot create {error.filename}: {error.strerror}. Set WALLBREAK_HOME to a folder that you can write to."
+        ) from error
+    return home.joinpath(*names)
+
+
+def write_file(path: Path, data: bytes, mode: int | None) -> None:
+    """Replace `path` in one step. With no mode, the umask decides. Writers of one path must take turns."""
+    with _draft_of(path) as draft:
+        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666 if mode is None else 0o600)
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(data)
+            file.flush()
+            if mode is not None:
+                os.fchmod(descriptor, mode)
+            os.fsync(descriptor)
+
+
+def write_link(path: Path, target: str) -> None:
+    """Replace `path` with a symbolic link in one step."""
+    with _draft_of(path) as draft:
+        draft.symlink_to(target)
+
+
+@contextmanager
+def _draft_of(path: Path) -> Iterator[Path]:
+    # The name is fixed, so that a second try clears what a killed first try left.
+    draft = path.with_name(f".{zlib.crc32(os.fsencode(path.name)):08x}{DRAFT_SUFFIX}")
+    draft.unlink(missing_ok=True)
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
