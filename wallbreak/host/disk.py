@@ -40,10 +40,11 @@ def private_folder(home: Path, *names: str) -> Path:
     return home.joinpath(*names)
 
 
-def write_file(path: Path, data: bytes, mode: int | None) -> None:
+def write_file(path: Path, data: bytes, mode: int | None, *, executable: bool = False) -> None:
     """Replace `path` in one step. With no mode, the umask decides. Writers of one path must take turns."""
     with _draft_of(path) as draft:
-        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666 if mode is None else 0o600)
+        usual = 0o777 if executable else 0o666
+        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, usual if mode is None else 0o600)
         with os.fdopen(descriptor, "wb") as file:
             file.write(data)
             file.flush()
