@@ -31,6 +31,8 @@ class Settings(BaseSettings, Policy):
     task_queue: str = "wallbreak"
     store: str = ""
     """A database URL. Empty means a SQLite file in the home."""
+    store_timeout: float = Field(10, gt=0)
+    """Seconds to wait for the store's lock or server before it counts as out of reach."""
     timeout: float = Field(1, gt=0)
     """Seconds that an agent's call waits for Temporal before it counts as out of reach."""
     inverses: dict[str, str] = Field(default_factory=dict)

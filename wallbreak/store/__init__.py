@@ -1,0 +1,5 @@
+"""The record that outlives Temporal's histories, and the memory that is drawn from it."""
+
+from wallbreak.store.store import Store
+
+__all__ = ["Store"]

@@ -1,0 +1,6 @@
+"""Alembic's entry point."""
+
+from alembic import context
+
+context.configure(connection=context.config.attributes["connection"], version_table="wallbreak_version")
+context.run_migrations()
