@@ -1,0 +1,54 @@
+# Each target sets up what it needs. Choose the interpreter with `make install PYTHON=python3.12`.
+PYTHON ?= python3
+
+BIN := .venv/bin
+STAMP := .venv/.installed
+ON_PATH := PATH="$(CURDIR)/$(BIN):$$PATH"
+
+.PHONY: install lock lint test demo bench
+
+install: $(STAMP)
+	@$(ON_PATH) command -v temporal >/dev/null || { \
+		echo "Fetching the temporal program"; \
+		program=$$($(BIN)/python -c "$$FIND_TEMPORAL") && ln -sf "$$program" $(BIN)/temporal; }
+
+lock: | $(BIN)/uv
+	$(BIN)/uv pip compile --universal --python-version 3.11 --all-extras --group dev --group bench \
+		--no-header --no-annotate pyproject.toml -o requirements.lock
+
+lint: $(STAMP)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: install
+	$(ON_PATH) $(BIN)/pytest -n 3 $(ARGS)
+
+demo: install
+	@$(ON_PATH) $(BIN)/python -m examples.demo
+
+bench: install
+	$(ON_PATH) $(BIN)/python -m benchmarks $(ARGS)
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Wallbreak needs Python 3.11 or later. Name one with PYTHON=.")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check "$$(grep '^uv==' requirements.lock)"
+
+# Without bytecode, the first import of the Temporal SDK takes twice as long.
+$(STAMP): requirements.lock pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python .venv --compile-bytecode --requirements requirements.lock --editable .
+	$(BIN)/python -m compileall -q wallbreak
+	@touch $@
+
+define FIND_TEMPORAL
+import pathlib, sys
+from wallbreak.errors import WallbreakError
+from wallbreak.host.temporal import find_program
+try:
+    print(find_program(pathlib.Path(".venv")))
+except WallbreakError as error:
+    sys.exit(str(error))
+endef
+install: export FIND_TEMPORAL := $(FIND_TEMPORAL)

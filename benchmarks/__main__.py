@@ -1,0 +1,29 @@
+"""Run every benchmark, or those named. Each gets its own process, so none inherits another's memory or caches."""
+
+import argparse
+import pkgutil
+import subprocess
+import sys
+from pathlib import Path
+
+
+def main() -> int:
+    folder = Path(__file__).parent
+    known = sorted(module.name for module in pkgutil.iter_modules([str(folder)]) if not module.name.startswith("_"))
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of: {', '.join(known)}")
+    names = parser.parse_args().names or known
+    if unknown := [name for name in names if name not in known]:
+        parser.error(f"no benchmark is named {', '.join(unknown)}. Choose from: {', '.join(known)}")
+    failed = []
+    for name in names:
+        print(f"\n== {name}", flush=True)
+        if subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], cwd=folder.parent).returncode:
+            failed.append(name)
+    if failed:
+        print(f"\nFailed: {', '.join(failed)}", file=sys.stderr)
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
