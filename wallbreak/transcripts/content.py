@@ -56,6 +56,10 @@ _INJECTED_TAG = re.compile(rf"<({'|'.join(INJECTED_TAGS)})(?: [^<>]*)?>")
 _MEDIA = frozenset({"image", "image_url", "input_image", "input_audio", "audio", "document", "file", "input_file"})
 
 
+class Malformed(ValueError):
+    """A record breaks its format's rules. The message says how, and quotes nothing."""
+
+
 def text_of(content: Any) -> str:
     """A string, content blocks or any other JSON, as text."""
     match content:

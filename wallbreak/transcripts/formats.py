@@ -10,6 +10,7 @@ from wallbreak.protocol.runs import Run
 from wallbreak.transcripts.atif import Atif
 from wallbreak.transcripts.claude_code import ClaudeCode
 from wallbreak.transcripts.codex import CodexExec, CodexRollout
+from wallbreak.transcripts.content import Malformed
 from wallbreak.transcripts.gemini import GeminiSession, GeminiStream
 from wallbreak.transcripts.messages import Messages
 from wallbreak.transcripts.mini_swe_agent import MiniSweAgent
@@ -62,11 +63,14 @@ def read(source: Source, report: Callable[[Problem], None]) -> Iterator[Run]:
         if source.expected:
             report(_why_unread(source, head))
         return
-    found = False
-    for run in _runs(reader, chain(_consume(head), items), source, report):
-        found = True
-        yield run
-    if not found:
+    silent = True
+    for item in _runs(reader, chain(_consume(head), items), source):
+        silent = False
+        if isinstance(item, Problem):
+            report(item)
+        else:
+            yield item
+    if silent:
         report(Problem(path=source.path, message=f"no agent's run in this {reader.format} file", warning=True))
 
 
@@ -89,12 +93,10 @@ def _members(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _runs(
-    reader: Reader, items: Iterator[Record | Problem], source: Source, report: Callable[[Problem], None]
-) -> Iterator[Run]:
+def _runs(reader: Reader, items: Iterator[Record | Problem], source: Source) -> Iterator[Run | Problem]:
     for count, item in enumerate(items):
         if isinstance(item, Problem):
-            report(item)
+            yield item
             continue
         place = f"{source.path}:{item.line}" if count and item.path == source.path else str(source.path)
         is_array = isinstance(item.value, list)
@@ -102,8 +104,8 @@ def _runs(
             reader.place = f"{place}[{index}]" if is_array and _stands_alone(member) else place
             if fault := _feed(reader, member):
                 what = f"item {index} of the array" if is_array else "this record"
-                message = f"{what} is not valid {reader.format} ({fault}) and was skipped"
-                report(Problem(path=item.path, line=item.line, message=message))
+                message = f"{what} was skipped: {fault} (read as {reader.format})"
+                yield Problem(path=item.path, line=item.line, message=message)
             yield from reader.drain()
         if is_array:
             yield from reader.close()
@@ -124,6 +126,8 @@ def _feed(reader: Reader, record: Any) -> str | None:
     except ValidationError as error:
         first = error.errors()[0]
         return f"{'.'.join(map(str, first['loc']))}: {first['msg'].lower()}"
+    except Malformed as error:
+        return str(error)
     except KeyError as error:
         return f"{error} is missing"
     except _MALFORMED:

@@ -12,7 +12,6 @@ _SHELL = "run_shell_command"
 _OUTPUT = re.compile(r"^Output: ", re.MULTILINE)
 # The fields after a command's output. The process group differs on every call, which would hide a repeat.
 _TRAILER = ("Process Group PGID: ", "Background PIDs: ", "Signal: ", "Exit Code: ", "Error: (none)")
-_EXIT_CODE = re.compile(r"Exit Code: (-?\d{1,10})")
 _BATCH_SECONDS = 0.1
 """Calls that were sent together are stamped together. Later ones can be added to the same message."""
 
@@ -82,17 +81,18 @@ def _answer(run: Recorder, key: object, tool: str, result: Any, *, failed: bool)
     if tool != _SHELL:
         run.answer(key, result, is_error=failed)
         return
-    # The shell tool reports success whenever the command could be started.
+    # The shell tool reports success whenever the command could be started, and leaves out an exit code of 0.
     text, exit_code = text_of(result), None
     if start := _OUTPUT.search(text):
-        text, exit_code = text[start.end() :].removesuffix("</untrusted_context>").rstrip(), 0
+        text, fields = text[start.end() :].rstrip().removesuffix("</untrusted_context>").rstrip(), {}
         for field in _TRAILER:
             rest, _, last = text.rpartition("\n")
             if last.startswith(field):
-                text = rest
-                if field == "Exit Code: ":
-                    exit_code = int(match[1]) if (match := _EXIT_CODE.match(last)) else None
-    run.answer(key, "" if text == "(empty)" else text, is_error=failed or None, exit_code=None if failed else exit_code)
+                text, fields[field] = rest, last.removeprefix(field)
+        failed = failed or fields.get("Signal: ", "0") not in ("0", "(none)")
+        code = fields.get("Exit Code: ", "" if failed else "0")
+        exit_code = int(code) if code.isdecimal() else None
+    run.answer(key, "" if text == "(empty)" else text, is_error=failed or None, exit_code=exit_code)
 
 
 class GeminiStream(Reader):

@@ -28,7 +28,7 @@ class Messages(Reader):
         return any(
             isinstance(message, dict)
             and message.get("role") in ("user", "assistant")
-            and ("content" in message or "tool_calls" in message)
+            and any(key in message for key in ("content", "tool_calls", "function_call"))
             for record in sample
             for message in conversation(record) or [record]
         )

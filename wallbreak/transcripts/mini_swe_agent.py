@@ -70,6 +70,7 @@ def _take_reply(run: Recorder, message: Json, text: str, time: object) -> None:
     actions = dig(message, "extra", "actions")
     thought, commands = _split(text)
     # A run ends by a command, so words alone are a format error and not a stop.
+    run.cut_short()
     run.say(thought, may_be_final=False)
     if message.get("tool_calls"):
         openai.take_calls(run, message, time)

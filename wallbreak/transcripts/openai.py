@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from wallbreak.transcripts.content import Json, decoded, dig, text_of
+from wallbreak.transcripts.content import Json, Malformed, decoded, dig, text_of
 from wallbreak.transcripts.recorder import Recorder
 
 # Where an item of each kind keeps its arguments.
@@ -28,6 +28,8 @@ def take_message(run: Recorder, message: Json, time: Any = None) -> None:
         key = message.get("tool_call_id") or next(iter(run.awaited(message.get("name"))), None)
         # LangChain adds a status.
         run.answer(key, text_of(content), is_error=message.get("status") == "error" or message.get("is_error"))
+    elif role not in ("system", "developer"):
+        raise Malformed("a role is none of system, developer, user, assistant, tool and function")
 
 
 def take_calls(run: Recorder, message: Json, time: Any = None) -> None:
