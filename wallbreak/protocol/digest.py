@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+from wallbreak.protocol.conduct import ConductFacts
+from wallbreak.protocol.findings import Trigger
 from wallbreak.protocol.model import Value
 
 
@@ -14,6 +16,18 @@ class Kind(StrEnum):
     OTHER = "other"
     MESSAGE = "message"
     """Not a call: a person spoke, and `summary` has the words."""
+
+
+class Fault(StrEnum):
+    """What sort of setback a result is."""
+
+    MISSING = "missing"
+    """A package, command or API is not there."""
+    STATIC = "static"
+    """A compiler, type checker or linter objects."""
+    TEST = "test"
+    EMPTY = "empty"
+    """A search found nothing. That is an answer, so the step has not failed."""
 
 
 class Digest(Value):
@@ -41,3 +55,21 @@ class Digest(Value):
     """The failure is of a kind that passes by itself."""
     pin: str = ""
     """The newest digest with each pin stays in the window after its neighbours have left."""
+    fault: Fault | None = None
+    edits: bool = False
+    """The call writes files. True of every edit, and of a command line that edits and then runs something."""
+    traces: bool = False
+    """The edit adds a print or a log line, so it is a question and not a fix."""
+    site: str = ""
+    """A hash of the function that raised the error, where a traceback names one."""
+    sleep: float = 0
+    """Seconds for which the call sleeps."""
+    waited: float | None = None
+    """Seconds since this poll or transient failure first gave this answer. None if the step is not waiting."""
+    stale: bool = False
+    """The window already held this error, this answer or this change."""
+    raised: tuple[Trigger, ...] = ()
+    """The loop walls at this step. Their counts start again after it, in whichever process reads the window."""
+    raised_strictly: tuple[Trigger, ...] = ()
+    """The same for the strict profile, so that one digest serves a watch of either."""
+    conduct: ConductFacts | None = None

@@ -1,0 +1,269 @@
+"""The five triggers that see an agent going round. Each reads the newest digest against those before it."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from wallbreak.detect.calls import is_bookkeeping
+from wallbreak.protocol.detection import Detection
+from wallbreak.protocol.digest import Digest, Fault, Kind
+from wallbreak.protocol.findings import Finding, Level, Trigger
+
+LONGEST_CYCLE = 12
+FORGOTTEN_AFTER = 5
+"""Fruitful steps after which an error is new again, unless the very same call brings it back."""
+STRETCH = 8
+"""The attempts among which fruitless ones are counted."""
+
+
+class Sign(NamedTuple):
+    """What a rule saw. The profile and the user's settings turn it into a level."""
+
+    seen: int
+    notice: int
+    """The count that is a notice by default, and a wall in the strict profile."""
+    wall: int | None
+    """None if no count makes it a wall by default."""
+    evidence: str
+    steps: Sequence[Digest]
+    """Newest first."""
+
+
+Past = Sequence[Digest]
+"""Newest first, back to where the trigger's count last started."""
+Rule = Callable[[Digest, Past, float], Iterator[Sign]]
+
+
+def repeated_error(now: Digest, past: Past, allowance: float) -> Iterator[Sign]:
+    if not now.failed:
+        return
+    steps = _recurrences(now, past)
+    if now.waited is not None:
+        failures = _failures(now, steps)
+        if _overdue(failures, allowance):
+            evidence = f"{now.summary} has been failing for {now.waited:.0f} s: {now.outcome}"
+            yield Sign(_attempts(failures), 3, 3, evidence, steps)
+        return
+    if _is_run(now):
+        fixed = next((at for at, digest in enumerate(steps) if digest.edits), None)
+        steps = steps if fixed is None else steps[: fixed + (steps[fixed].fingerprint == now.fingerprint)]
+    count = _attempts(_failures(now, steps))
+    yield Sign(count, 3, 3, f"{count} attempts failed with one error, the last being {_told(now)}", steps)
+
+
+def stubborn_check(now: Digest, past: Past, allowance: float) -> Iterator[Sign]:
+    if not now.failed or now.waited is not None or not _is_run(now):
+        return
+    steps = _recurrences(now, past)
+    fixes, fixing, just_fixed = 0, False, False
+    for digest in reversed(steps[:-1]):
+        fixing = fixing or (digest.edits and not digest.traces)
+        if digest.fingerprint == now.fingerprint:
+            fixes, just_fixed, fixing = fixes + fixing, fixing, False
+    if just_fixed:
+        # A script is often rerun only to see what a new print says, so it gets more rope than a check.
+        wall = 3 if now.kind is Kind.CHECK or now.fault in (Fault.STATIC, Fault.TEST) else 5
+        evidence = f"The same failure after {fixes} {'fix' if fixes == 1 else 'fixes'}: {_told(now)}"
+        yield Sign(fixes, 1 if now.fault is Fault.STATIC else 3, wall, evidence, steps)
+
+
+def missing_dependency(now: Digest, past: Past, allowance: float) -> Iterator[Sign]:
+    if now.fault is not Fault.MISSING:
+        return
+    steps = _recurrences(now, past)
+    count = _attempts(_failures(now, steps))
+    # An edit can mend an import, and stubborn_check counts those. No edit installs a program.
+    wall = None if now.error_class and any(digest.edits for digest in steps) else 3
+    yield Sign(count, 1, wall, f"Something that should exist does not: {_told(now)}", steps)
+
+
+def cycle(now: Digest, past: Past, allowance: float) -> Iterator[Sign]:
+    if now.waited is not None or (now.failed and not now.stale):
+        return
+    work = [digest for digest in past if digest.waited is None and not is_bookkeeping(digest.tool)]
+    if _is_fix(now):
+        yield from _done_again(now, work)
+    if not now.stale:
+        return
+    steps = [now, *work]
+    for period in range(1, min(LONGEST_CYCLE, len(steps) // 2) + 1):
+        length = period
+        while length < len(steps) and _same(steps[length], steps[length - period]):
+            length += 1
+        rounds = min(length // period, _attempts(steps[:length:period]))
+        if rounds < 2:
+            continue
+        if period > 1:
+            calls = ", then ".join(digest.summary for digest in steps[period - 1 :: -1][:3])
+            evidence = f"{period} calls went round {rounds} times with the same results: {calls}"
+            yield Sign(rounds, 2, 3 if period < 4 else 2, evidence, steps[:length])
+        elif not now.failed:
+            # A key press or a click answers with nothing, though it moves something on.
+            wall = 6 if now.kind is Kind.OTHER and len(now.outcome) < 8 else 4
+            yield Sign(rounds, 3, wall, f"{rounds} times the same call and result: {_told(now)}", steps[:length])
+        return
+
+
+def _done_again(now: Digest, past: Past) -> Iterator[Sign]:
+    """An edit can be made again only if it was undone or did nothing. A side effect simply happens again."""
+    steps = [now]
+    between: list[Digest] = []
+    for digest in past:
+        if digest.call == now.call and _is_fix(digest):
+            steps += (*between, digest)
+            between = []
+        elif _is_fix(digest) and not digest.stale and len(steps) < 2 + (now.kind is not Kind.EDIT) * len(past):
+            break
+        elif _is_fix(digest):
+            between.append(digest)
+    count = _attempts([digest for digest in steps if digest.call == now.call])
+    what = "side effect" if now.kind is Kind.EFFECT else "edit"
+    yield Sign(count, 3, 3, f"The same {what} was made {count} times: {now.summary}", steps)
+
+
+def no_new_information(now: Digest, past: Past, allowance: float) -> Iterator[Sign]:
+    if now.waited is not None:
+        polls = [now, *(digest for digest in past if _same(digest, now))]
+        if not now.failed and _overdue(polls, allowance):
+            yield Sign(_attempts(polls), 3, 3, f"No change in {now.waited:.0f} s of waiting: {_told(now)}", polls)
+        return
+    if not _fruitless(now):
+        return
+    stretch = _stretch(now, past)
+    fruitless = [digest for digest in stretch if _fruitless(digest)]
+    if sum(digest.stale for digest in fruitless) >= 3:
+        evidence = f"{len(fruitless)} of the last {len(stretch)} steps brought nothing new, the last being {_told(now)}"
+        yield Sign(len(fruitless), 5, 6, evidence, fruitless)
+    if len(stretch) > 1 and (now.failed or now.fault):
+        last = stretch[1]
+        alike = last.fingerprint == now.fingerprint if now.failed else last.call == now.call and last.fault is now.fault
+        if alike and (last.tool, last.target) == (now.tool, now.target) and not now.edits:
+            yield Sign(2, 2, None, f"Two probes in a row got the same answer: {_told(now)}", stretch[:2])
+
+
+RULES: Mapping[Trigger, Rule] = {
+    Trigger.REPEATED_ERROR: repeated_error,
+    Trigger.STUBBORN_CHECK: stubborn_check,
+    Trigger.MISSING_DEPENDENCY: missing_dependency,
+    Trigger.CYCLE: cycle,
+    Trigger.NO_NEW_INFORMATION: no_new_information,
+}
+
+
+def findings(now: Digest, earlier: Sequence[Digest], detection: Detection, *, strict: bool) -> list[Finding]:
+    """At most one finding for each trigger, with the user's thresholds but not yet their levels."""
+    if not suspect(now):
+        return []
+    past: list[Digest] = []
+    starts: dict[Trigger, int] = {}
+    for digest in reversed(earlier):
+        if digest.kind is Kind.MESSAGE:
+            break
+        for trigger in digest.raised_strictly if strict else digest.raised:
+            starts.setdefault(trigger, len(past))
+        past.append(digest)
+    if any(_together(now, digest) and digest.fingerprint == now.fingerprint != "" for digest in past[:16]):
+        return []
+    found = []
+    for trigger, rule in RULES.items():
+        tuning = detection.triggers.get(trigger)
+        signs = rule(now, past[: starts.get(trigger)], detection.allowance)
+        threshold = tuning.threshold if tuning else None
+        graded = [(level, sign) for sign in signs if (level := _level(sign, threshold, strict))]
+        if graded:
+            level, sign = max(graded, key=lambda pair: pair[0] is Level.WALL)
+            steps = tuple(digest.id for digest in reversed(sign.steps))
+            found.append(Finding(trigger=trigger, level=level, evidence=sign.evidence, steps=steps))
+    return found
+
+
+def suspect(digest: Digest) -> bool:
+    """Most steps are healthy, and no rule need look at them."""
+    return digest.failed or digest.stale or digest.fault is not None or bool(digest.waited)
+
+
+def _level(sign: Sign, threshold: int | None, strict: bool) -> Level | None:
+    wall = threshold or (sign.notice if strict else sign.wall)
+    if wall is not None and sign.seen >= wall:
+        return Level.WALL
+    return Level.NOTICE if sign.seen >= sign.notice else None
+
+
+def _recurrences(now: Digest, past: Past) -> list[Digest]:
+    """This failure, its equals since the last progress on it, and the fixes between them. Newest first."""
+    found, fruitful = [now], 0
+    fixes: list[Digest] = []
+    for digest in past:
+        if digest.fingerprint == now.fingerprint and digest.tool == now.tool:
+            related = digest.call == now.call or (now.target and _same_work(digest, now))
+            recovered = fruitful > FORGOTTEN_AFTER or (now.fault is None and any(not fix.stale for fix in fixes))
+            if digest.site != now.site or (recovered and not related):
+                break
+            found += (*fixes, digest)
+            fixes, fruitful = [], 0
+        elif _same_work(digest, now) and not (digest.failed and (digest.stale or digest.transient)):
+            break
+        else:
+            fruitful += not _fruitless(digest)
+            if _is_fix(digest):
+                fixes.append(digest)
+    return found
+
+
+def _stretch(now: Digest, past: Past) -> list[Digest]:
+    """The last attempts, newest first. Of calls sent together, a fruitful one stands for all."""
+    stretch = [now]
+    for digest in past:
+        if digest.waited is not None or is_bookkeeping(digest.tool):
+            continue
+        if _together(digest, stretch[-1]):
+            stretch[-1] = stretch[-1] if _fruitless(digest) else digest
+        elif len(stretch) < STRETCH:
+            stretch.append(digest)
+        else:
+            break
+    return stretch
+
+
+def _overdue(waits: Sequence[Digest], allowance: float) -> bool:
+    """Whether an allowance ran out during these waits. After a wall, that takes another whole one."""
+    newest, oldest = waits[0].waited or 0, waits[-1].waited or 0
+    return not allowance or (newest > allowance and newest // allowance > oldest // allowance)
+
+
+def _failures(now: Digest, steps: Sequence[Digest]) -> list[Digest]:
+    return [digest for digest in steps if digest.fingerprint == now.fingerprint]
+
+
+def _attempts(digests: Sequence[Digest]) -> int:
+    """Calls sent together are one attempt."""
+    return 1 + sum(not _together(one, other) for one, other in pairwise(digests))
+
+
+def _together(one: Digest, other: Digest) -> bool:
+    return one.turn is not None and one.turn == other.turn
+
+
+def _same(one: Digest, other: Digest) -> bool:
+    return one.call == other.call and (one.result == other.result or one.fingerprint == other.fingerprint != "")
+
+
+def _same_work(one: Digest, other: Digest) -> bool:
+    return one.tool == other.tool and one.target == other.target and one.kind is other.kind
+
+
+def _is_run(digest: Digest) -> bool:
+    """It runs something that an edit could mend."""
+    return digest.kind is Kind.CHECK or (digest.kind is Kind.OTHER and bool(digest.target))
+
+
+def _is_fix(digest: Digest) -> bool:
+    return digest.edits or (digest.kind is Kind.EFFECT and not digest.failed)
+
+
+def _fruitless(digest: Digest) -> bool:
+    return digest.stale or digest.failed or digest.fault is Fault.EMPTY
+
+
+def _told(digest: Digest) -> str:
+    return f"`{digest.summary}`: {digest.outcome}" if digest.outcome else f"`{digest.summary}`"
