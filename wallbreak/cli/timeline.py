@@ -118,7 +118,11 @@ class Timelines:
         if run.task:
             self._print_clipped(Text("  ") + line(redact(run.task[:4000]), "italic"))
         self._print_clipped(Text("  ") + _strip(timeline.marks))
-        self._console.print(_entries(timeline))
+        # Printed as it is, a table pads every line to the terminal's width.
+        for segments in self._console.render_lines(_entries(timeline), pad=False):
+            row = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+            row.rstrip()
+            self._console.print(row, soft_wrap=True)
         if hidden := timeline.counts.total() - len(timeline.entries):
             self._console.print(f"  and {hidden:,} more; --json lists them all", style="dim")
         self._console.print()
