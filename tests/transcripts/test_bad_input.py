@@ -153,3 +153,7 @@ def test_an_unknown_role_is_named_rather_than_dropped(read):
     _, (problem,) = read([{"role": "user", "content": "Go."}, {"role": "Assistant", "content": "Done."}])
     assert problem.line == 2
     assert "a role is none of" in problem.message
+
+
+def test_nan_is_a_missing_value(runs_of):
+    assert runs_of(RUN.replace(b'"ok"', b'"ok", "exit_code": NaN')) == runs_of(RUN)

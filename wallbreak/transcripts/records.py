@@ -18,7 +18,8 @@ from wallbreak.transcripts.sources import STDIN
 LIMIT = 256 * 1024 * 1024
 """Characters in one line or one document, each of which has to fit in memory."""
 
-_DECODER = json.JSONDecoder(strict=False)
+# Data frames write a missing value as NaN.
+_DECODER = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _NOT_BLANK = re.compile(r"[^\s\ufeff]")
 
