@@ -3,7 +3,7 @@
 import os
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import platformdirs
 from pydantic import Field, ValidationError
@@ -31,9 +31,17 @@ class Settings(BaseSettings, Policy):
     task_queue: str = "wallbreak"
     store: str = ""
     """A database URL. Empty means a SQLite file in the home."""
-    store_timeout: float = Field(10, gt=0)
+    store_timeout: float = Field(default=10, gt=0)
     """Seconds to wait for the store's lock or server before it counts as out of reach."""
-    timeout: float = Field(1, gt=0)
+    embedding_model: str = "Xenova/all-MiniLM-L6-v2"
+    """For recall by meaning: a Hugging Face model with ONNX weights, a folder that holds one, or "none"."""
+    shared_projects: tuple[str, ...] = ()
+    """Projects that recall one another's lessons. A * at the end of a name stands for any ending."""
+    recall_filters: tuple[Literal["lane", "surface", "error_class"], ...] = ()
+    """What a lesson must share with the wall. By default, sharing these only ranks it higher."""
+    wall_log: str = ""
+    """A folder, relative to the project, that gets a Markdown log of each wall as it closes."""
+    timeout: float = Field(default=1, gt=0)
     """Seconds that an agent's call waits for Temporal before it counts as out of reach."""
     inverses: dict[str, str] = Field(default_factory=dict)
     """Names of inverses, each with its "module:attribute"."""
