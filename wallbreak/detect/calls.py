@@ -28,7 +28,9 @@ VERBS: Mapping[str, Kind] = {word: kind for kind, words in _VERBS.items() for wo
 """The first of these words in a tool's name gives its kind."""
 POLLED = frozenset({"status", "output", "progress", "logs", "job", "health", "stdin"})
 """A tool that reads one of these is waiting for it to change."""
-BOOKKEEPING = frozenset({"todo", "todos", "plan", "think", "thinking", "thought", "ask", "wallbreak"})
+GESTURES = frozenset({"keys", "keystroke", "keystrokes", "click", "press", "mouse", "input"})
+"""A tool that works a screen or a terminal is meant to be repeated, whatever its verb."""
+BOOKKEEPING = frozenset({"todo", "todos", "plan", "think", "thinking", "thought", "ask"})
 """Tools that neither learn nor change anything outside the conversation."""
 
 TARGET_KEYS = (
@@ -44,11 +46,13 @@ _PRINT = re.compile(r"\b(?:e?print(?:ln|f)?!?|Print(?:ln|f)|console\.log|dbg!|lo
 _PRECEDENCE = (Kind.CHECK, Kind.EFFECT, Kind.OTHER, Kind.EDIT, Kind.WAIT, Kind.READ)
 _PATCHED = re.compile(r"^(?:\*\*\* (?:Update|Add|Delete) File: |\+\+\+ (?:b/)?)(\S[^\t\n]{0,300})", re.MULTILINE)
 _CELL = re.compile(r"(?:#[^\n]*+\n|\s){0,50}+(?:[!%][\w./%]|import \w|from [\w.]++ import |with open\(|print\()")
+_SUBSTITUTION = re.compile(r"[$<>]\(([^()]*+)|`([^`]*+)`")
 _MAGIC = re.compile(r"^[!%](?=[\w./])", re.MULTILINE)
 _DURATION = re.compile(r"(\d{1,9}(?:\.\d{1,9})?)([smhd]?)")
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _MAX_VALUES = 20_000
-_SHOWN = 2000
+_SHOWN = 6000
+"""Longer than `clip` looks ahead, so that it knows the text was cut."""
 
 
 class Intent(NamedTuple):
@@ -66,6 +70,8 @@ class Intent(NamedTuple):
     masked: bool = False
     """The exit code is that of a later command, as in `pytest | tail`."""
     traces: bool = False
+    fetches: bool = False
+    """The command exits with 0 whatever the server answers."""
 
 
 def intent(call: Call, described: Tool | None = None) -> Intent:
@@ -94,7 +100,7 @@ def intent(call: Call, described: Tool | None = None) -> Intent:
 
 @lru_cache(maxsize=1024)
 def is_bookkeeping(tool: str) -> bool:
-    return not BOOKKEEPING.isdisjoint(shell.name_words(tool))
+    return "wallbreak" in tool or not BOOKKEEPING.isdisjoint(shell.name_words(tool))
 
 
 @lru_cache(maxsize=16)
@@ -116,6 +122,8 @@ def _shell_intent(tool: str, line: str, rest: str) -> Intent:
     edits = Kind.EDIT in kinds or any(c.writes and c.program in ("cat", "echo", "printf", "") for c in commands)
     if written:
         kinds.add(Kind.EDIT)
+    if kinds <= {Kind.READ, Kind.WAIT} and not _only_reads(line):
+        kinds.add(Kind.OTHER)
     kind = next((kind for kind in _PRECEDENCE if kind in kinds), Kind.READ if commands else Kind.OTHER)
     main = next((command for its, command in work if its is kind), None)
     if kind is Kind.EDIT and written:
@@ -136,8 +144,17 @@ def _shell_intent(tool: str, line: str, rest: str) -> Intent:
         shell=True,
         search=any(command.program in programs.SEARCHES for _, command in work) and kind in (Kind.READ, Kind.WAIT),
         traces=any(command.program == "sed" and _prints(" ".join(command.argv)) for _, command in work) and edits,
+        fetches=main is not None and main.program == "curl",
         masked=main is not None and main is not commands[-1] and commands[-1].joint != "&&",
     )
+
+
+def _only_reads(line: str) -> bool:
+    """A closed gate lets a read through, so a command hidden in a substitution or past a limit must not pass as one."""
+    inner = _SUBSTITUTION.findall(line) if "(" in line or "`" in line else []
+    commands = (command for texts in inner[:16] for command in shell.parse("".join(texts)))
+    harmless = all(c.program in programs.SCENERY or programs.kind_of(c) is Kind.READ for c in commands)
+    return harmless and len(line) <= shell.MAX_SYNTAX and line.count("|") <= shell.MAX_PIPES and len(inner) <= 16
 
 
 def _tool_intent(call: Call, args: Mapping[Any, Any], hash_: str) -> Intent:
@@ -175,9 +192,9 @@ def _prints(code: object) -> int:
 
 @lru_cache(maxsize=1024)
 def _kind_by_name(tool: str) -> Kind:
-    if is_bookkeeping(tool):
-        return Kind.OTHER
     words = shell.name_words(tool)
+    if is_bookkeeping(tool) or not GESTURES.isdisjoint(words):
+        return Kind.OTHER
     kind = next((VERBS[word] for word in words if word in VERBS), Kind.OTHER)
     return Kind.WAIT if kind in (Kind.READ, Kind.OTHER) and not POLLED.isdisjoint(words) else kind
 

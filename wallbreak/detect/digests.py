@@ -50,7 +50,7 @@ def of_step(step: Step, detection: Detection, earlier: Sequence[Digest]) -> Dige
     result = result_hash(step.result, exact=found.kind is Kind.READ and not error and len(step.result) > 400)
     fingerprint = error.fingerprint if error else ""
     transient = bool(error and error.transient)
-    waiting = transient or (not (error and error.fault) and _polls(step, found, earlier))
+    waiting = transient or (not (error and error.final) and _polls(step, found, error is not None, earlier))
     return Digest(
         id=step.id,
         kind=found.kind,
@@ -88,6 +88,8 @@ def _described(tool: str, detection: Detection) -> Tool | None:
 
 
 def _line(text: str, limit: int) -> str:
+    if len(text) > 2 * limit and (end := text.find("\n", 2 * limit, 6000)) > 0:
+        text = text[:end]  # Redaction is slow on a whole file, and safe on whole lines.
     return _short_line(text, limit) if len(text) <= 2000 else _short_line.__wrapped__(text, limit)
 
 
@@ -105,11 +107,11 @@ def _target(text: str) -> str:
 
 def _gist(result: str, found: Intent) -> str:
     """A check ends with its verdict; anything else starts with what matters."""
-    if found.kind is Kind.CHECK and "PRIVATE KEY" not in result[-4000:]:
+    if found.kind is Kind.CHECK and "PRIVATE KEY" not in result:
         before, _, last = result[-4000:].rstrip().rpartition("\n")
         if before:
             return last
-    return result[:4000].lstrip().partition("\n")[0]
+    return result[:6000].lstrip().partition("\n")[0]
 
 
 def _stale(step: Step, found: Intent, result: str, fingerprint: str, earlier: Sequence[Digest]) -> bool:
@@ -136,31 +138,38 @@ def _stale(step: Step, found: Intent, result: str, fingerprint: str, earlier: Se
     return False
 
 
-def _polls(step: Step, found: Intent, earlier: Sequence[Digest]) -> bool:
+def _polls(step: Step, found: Intent, failed: bool, earlier: Sequence[Digest]) -> bool:
     if step.tool == DONE_CHECK or found.edits:
         return False
-    if found.kind is Kind.WAIT or found.sleep:
+    # A command such as `pg_isready` says "not yet" by failing. A tool that fails has failed.
+    if found.sleep or (found.kind is Kind.WAIT and (found.shell or not failed)):
         return True
     if earlier and earlier[-1].kind is Kind.WAIT and earlier[-1].sleep and found.kind is not Kind.EFFECT:
         return True
     brief = len(step.result) < (120 if found.shell and found.kind is Kind.OTHER else 600)
-    return brief and found.kind in (Kind.READ, Kind.OTHER) and bool(_PENDING.search(step.result))
+    return brief and found.kind in (Kind.READ, Kind.WAIT, Kind.OTHER) and bool(_PENDING.search(step.result))
 
 
 def _waited(step: Step, found: Intent, result: str, fingerprint: str, earlier: Sequence[Digest]) -> float:
     """Each wait carries on the total of the one before, so that a wait may outlast the window."""
     untimed = UNTIMED_STEP + found.sleep
+    work = (step.tool, _target(found.target))
+    since_news = None
     for digest in reversed(earlier):
         if digest.kind is Kind.MESSAGE:
             break
-        same = (
-            digest.fingerprint == fingerprint if fingerprint else (digest.call, digest.result) == (found.call, result)
-        )
-        if same and digest.waited is not None:
-            if step.at is None or digest.at is None:
-                return digest.waited + untimed
-            return round(digest.waited + max(0, step.at - digest.at), 3)
-        if same or (digest.call == found.call and not (fingerprint and digest.transient)):
+        elapsed = untimed if step.at is None or digest.at is None else round(max(0.001, step.at - digest.at), 3)
+        same_call = digest.call == found.call
+        if digest.fingerprint == fingerprint and (fingerprint or (same_call and digest.result == result)):
+            return 0 if digest.waited is None else since_news or round(digest.waited + elapsed, 3)
+        if same_call and not (fingerprint and digest.transient):
             break
+        if not since_news and _is_news(digest) and (not fingerprint or (digest.tool, digest.target) == work):
+            since_news = elapsed
         untimed += UNTIMED_STEP + digest.sleep
     return 0
+
+
+def _is_news(digest: Digest) -> bool:
+    """An agent that learns or does something between polls has not spent that time waiting."""
+    return not (digest.failed or digest.stale or digest.waited or is_bookkeeping(digest.tool))

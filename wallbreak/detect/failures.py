@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from wallbreak.detect.calls import DONE_CHECK, Intent
-from wallbreak.detect.noise import ends, hashed, identity
+from wallbreak.detect.noise import EDGE, ends, hashed, identity
+from wallbreak.detect.redact import redact
 from wallbreak.protocol.detection import Tool
 from wallbreak.protocol.digest import Fault, Kind
 from wallbreak.protocol.steps import Step
 
-_LINE = 400
+_CLOSELY = 400
+"""Characters of a line that are matched and hashed."""
+_TRACEBACK = "Traceback (most recent"
 _MOST_LINES = 60
 
 CUES = (
@@ -38,19 +41,23 @@ ERROR_LINES: Sequence[tuple[Fault | None, str]] = (
 )
 """Lines that report a failure wherever they stand in a program's output."""
 
-REFUSALS = (
+OPENINGS = (
     r"(?:error|failure|failed|fatal|exception|invalid|usage|unsupported|unauthori[sz]ed|forbidden)\b(?![=_(./-])",
     r"(?:could not|couldn't|cannot|can't|unable to|permission denied|access denied|not allowed|no such|unknown \w)",
     r"<tool_use_error>|\w{1,60}(?:error|exception):|exit (?:code|status):? [1-9]",
     r"http\S{0,4} [45]\d\d\b|[45]\d\d:? (?:bad|unauth|forb|not|conflict|too many|internal|service|gateway|unproc)",
-    r"\{\s*+\"errors?\": ?+(?!null|false|\"\"|\[\]|\{\}|0)",
-    r"\{.{0,80}?\"(?:(?:ok|success)\": ?false|status\": ?\"error\")",
-    r"[^{\[\d].{0,160}?(?:\bnot found|does not exist|timed out|(?:returned|failed with):? error|syntax error)\b",
-    r"[^{\[\d].{0,80}?\b(?:(?:was|were|is) not (?:applied|performed|valid|allowed)|could not \w)",
-    r"[^{\[\d].{0,160}?\bplease (?:retry|try again|narrow)",
+    r"\{\s*+[\"']errors?[\"']: ?+(?!null|none|false|\"\"|''|\[\]|\{\}|0)",
+    r"\{.{0,80}?[\"'](?:(?:ok|success)[\"']: ?false|status[\"']: ?[\"']error\b)",
+)
+"""How a tool's own answer starts when it has failed, whatever its flag says. In lower case, as are all below."""
+
+REFUSALS = (
+    r".{0,160}?(?:\bnot found|does not exist|timed out|(?:returned|failed with):? error|syntax error)\b",
+    r".{0,80}?\b(?:(?:was|were|is) not (?:applied|performed|valid|allowed)|could not \w)",
+    r".{0,160}?\b(?:please (?:retry|try again|narrow)|rate limit (?:exceeded|reached))",
     r"no (?:replacement|changes?|file) (?:was |were )?(?:performed|made|open)|found (?:multiple|\d++ \w++ of the)\b",
 )
-"""How a tool's own answer starts when it has not done what was asked. Matched in lower case."""
+"""Weaker signs in an answer's first line, which count only where there is no flag."""
 
 MISSING = (
     r"command not found|sh: (?:\d++: )?\S++ not found|is not recognized as an internal|executable file not found",
@@ -72,13 +79,18 @@ TRANSIENT = (
 )
 
 _ERROR_LINE = re.compile("|".join(f"({pattern})" for _, pattern in ERROR_LINES))
-_REFUSAL = re.compile("|".join(REFUSALS))
+_OPENING = re.compile("|".join(OPENINGS))
+_REFUSAL = re.compile(rf"{_OPENING.pattern}|(?![{{\[\d]|\S+?:\d)(?:{'|'.join(REFUSALS)})")
+_ABSENT = re.compile(r"does not exist|no such file|not found")
+_FINAL = re.compile(
+    r"denied|forbidden|unauthori|invalid|usage:|unknown|unrecogni|(?:syntax|type|key|name|value) ?error"
+)
 _MISSING = re.compile("|".join(MISSING))
 _MISSING_PROGRAM = re.compile(r"(?<![\w.+-])([\w.+-]{1,64}+): (?:command )?not found")
 _TRANSIENT = re.compile("|".join(TRANSIENT))
 _NOTHING = re.compile(r"(?:no (?:\w++ ){0,3}?(?:match(?:es)?|results?|found)\b|found 0 |\[\]$|\{\}$)")
 _CLASS = re.compile(
-    r"\b(?:[A-Z]\w{0,60}?(?:Error|Exception)|TS\d{4,5}|[A-Z]{1,3}\d{3,4}|E(?:NOENT|ACCES|PERM|CONN[A-Z]{4,8}))\b"
+    r"\b(?:[A-Z]\w{0,60}?(?:Error|Exception)|TS\d{4,5}|(?:[A-Z]|CS|RUF|SIM)\d{3,4}|E(?:NOENT|ACCES|PERM|CONN[A-Z]{4,8}))\b"
     r"|(?:^|(?<=HTTP )|(?<=[Ee]rror )|(?<=ERROR )|(?<=status )|(?<=code )|(?<=[Ee]rror: ))[45]\d\d\b"
 )
 _FRAME = re.compile(r'  File "([^"\n]{1,400}+)", line \d++, in (\S{1,100}+)')
@@ -89,51 +101,73 @@ class Failure(NamedTuple):
     line: str
     """The line that says most, raw."""
     fingerprint: str
-    error_class: str
-    fault: Fault | None
-    transient: bool
+    error_class: str = ""
+    fault: Fault | None = None
+    transient: bool = False
+    final: bool = False
+    """No amount of waiting changes it."""
+
+
+class _Line(NamedTuple):
+    text: str
+    fault: Fault | None = None
 
 
 def found_nothing(step: Step, intent: Intent) -> bool:
     """A search without a match has answered its question, whatever its exit code."""
-    if not intent.search or len(step.result) > 400 or step.exit_code not in (None, 0, 1, 123):
+    if not intent.search or len(step.result) > _CLOSELY or step.exit_code not in (None, 0, 1, 123):
         return False
     text = step.result.strip().lower()
     return (not text and (intent.shell or not step.is_error)) or text == "exit code 1" or bool(_NOTHING.match(text))
 
 
 def failure(step: Step, intent: Intent, described: Tool | None = None) -> Failure | None:
+    """Flags are believed first. The text decides where there is no flag, or where it is another command's."""
     text = ends(step.result)
+    if "PRIVATE KEY" in text:
+        text = redact(text)  # One line out of a key cannot be recognised later.
     if described and (line := _line_with(text, (*described.transient, *described.failure))):
-        passing = step.tool != DONE_CHECK and bool(_line_with(text, described.transient))
-        return _failure(step, intent, [(None, line)])._replace(transient=passing)
-    flagged = bool(step.is_error or step.exit_code)
-    cleared = not flagged and (step.exit_code == 0 or step.is_error is False)
-    if not flagged and (step.tool == DONE_CHECK or (cleared and intent.shell and not intent.masked)):
+        passes = bool(_line_with(text, described.transient))
+        return _failure(step, intent, [_Line(line)])._replace(transient=passes, final=not passes)
+    if step.is_error or step.exit_code:
+        return _failure(step, intent, _error_lines(text) or _last_words(text, intent))
+    if step.tool == DONE_CHECK:
         return None
-    runs_code = intent.kind is Kind.CHECK or (intent.shell and intent.kind not in (Kind.READ, Kind.WAIT))
-    if flagged or runs_code:
-        lines = _error_lines(text)
-        if cleared:
-            lines = lines if any(fault for fault, _ in lines) or "Traceback (most" in text else []
-    elif intent.shell:
-        lines = _error_lines(text) if text.count("\n") < 4 and not cleared else []
-    elif intent.kind is Kind.EDIT and not cleared and "fail" in text[:300]:
-        lines = [found for found in _error_lines(text) if found[0] is Fault.TEST]
-    else:
-        lines = []
-    if not lines and not flagged and not (cleared and (intent.shell or (intent.kind is Kind.READ and len(text) > 400))):
-        lines = _refusal(text, intent)
-    if not lines and flagged:
-        rows = [row[:_LINE] for row in map(str.strip, text[-2000:].splitlines()) if row and not _EXIT_LINE.match(row)]
-        lines = [(None, row) for row in (rows[:-7:-1] if intent.shell else rows[:6])]
-    return _failure(step, intent, lines) if lines or flagged else None
+    cleared = step.exit_code == 0 or step.is_error is False
+    lines = _despite_flags(text, intent) if cleared else _without_flags(text, intent)
+    return _failure(step, intent, lines) if lines else None
 
 
 def site(result: str) -> str:
     """The same error from another function is the next of several, so the fix before it worked."""
     frame = _FRAME.match(result, max(0, result.rfind('  File "')))
     return hashed(frame[1].rpartition("/")[2], frame[2])[:6] if frame else ""
+
+
+def _runs_code(intent: Intent) -> bool:
+    return intent.kind is Kind.CHECK or (intent.shell and intent.kind not in (Kind.READ, Kind.WAIT))
+
+
+def _despite_flags(text: str, intent: Intent) -> list[_Line]:
+    if _runs_code(intent) and (intent.masked or not intent.shell):
+        lines = _error_lines(text)
+        return lines if any(line.fault for line in lines) or _TRACEBACK in text else []
+    if intent.shell and not intent.fetches:
+        return []
+    return _refusal(text, _OPENING) if len(text) <= _CLOSELY else []
+
+
+def _without_flags(text: str, intent: Intent) -> list[_Line]:
+    brief = text.count("\n", 0, 2000) < 5 and len(text) < 2000
+    if _runs_code(intent) or (intent.shell and brief):
+        lines = _error_lines(text)
+    elif intent.kind is Kind.EDIT and "fail" in text[:300]:
+        lines = [line for line in _error_lines(text) if line.fault is Fault.TEST]
+    else:
+        lines = []
+    # What is long and was read or printed may only quote a refusal.
+    quotes = not brief and (intent.shell or intent.kind in (Kind.READ, Kind.WAIT))
+    return lines or ([] if quotes else _refusal(text, _REFUSAL))
 
 
 def _line_with(text: str, phrases: Sequence[str]) -> str:
@@ -143,57 +177,66 @@ def _line_with(text: str, phrases: Sequence[str]) -> str:
     return ""
 
 
-def _refusal(text: str, intent: Intent) -> list[tuple[Fault | None, str]]:
+def _refusal(text: str, pattern: re.Pattern[str]) -> list[_Line]:
     """A refusal is known by its first line, and told from another by the few that follow."""
-    rows = [row.strip() for row in text[:1000].lstrip().split("\n", 8)[:8] if row.strip()]
-    if len(rows) > 1 and ((rows[0].endswith(":") and not _REFUSAL.match(rows[0].lower())) or rows[0] == "{"):
+    rows = [row for row in map(str.strip, text.lstrip().split("\n", 8)[:8]) if row]
+    if len(rows) > 1 and rows[0].endswith((":", "{")) and not pattern.match(rows[0][:_CLOSELY].lower()):
         rows[:2] = [f"{rows[0]} {rows[1]}"]
-    if not rows or (intent.shell and len(rows) > 4) or not _REFUSAL.match(rows[0][:_LINE].lower()):
-        return []
-    return [(None, row[:_LINE]) for row in rows[:4]]
+    return list(map(_Line, rows[:4])) if rows and pattern.match(rows[0][:_CLOSELY].lower()) else []
 
 
-def _error_lines(text: str) -> list[tuple[Fault | None, str]]:
+def _last_words(text: str, intent: Intent) -> list[_Line]:
+    """Of a failure in no known form: a program explains itself last, and a tool first."""
+    rows = text.rstrip().rsplit("\n", 12)[:-13:-1] if intent.shell else text.lstrip().split("\n", 12)[:12]
+    return [_Line(row) for row in map(str.strip, rows) if row and not _EXIT_LINE.match(row)][:6]
+
+
+def _error_lines(text: str) -> list[_Line]:
     # Lowering bytes keeps every offset, which lowering a string does not.
-    raw = text.encode(errors="replace")
+    raw = b"\n" + text.encode(errors="replace")
     lower = raw.lower()
     starts: set[int] = set()
     for cue in CUES:
-        at = lower.rfind(cue)
-        for _ in range(_MOST_LINES):
-            if at < 0:
-                break
-            start = lower.rfind(b"\n", 0, at + 1) + 1
-            starts.add(start)
-            at = lower.rfind(cue, 0, min(start, at))
-    lines: list[tuple[Fault | None, str]] = []
+        at, left = lower.rfind(cue), _MOST_LINES
+        while at >= 0 and left:
+            start = lower.rfind(b"\n", 0, at + 1)
+            starts.add(start + 1)
+            at, left = lower.rfind(cue, 0, start), left - 1
+    lines = []
     for start in sorted(starts):
-        line = raw[start : start + _LINE].partition(b"\n")[0].decode(errors="replace").strip()
-        if match := _ERROR_LINE.match(line):
-            lines.append((ERROR_LINES[(match.lastindex or 1) - 1][0], line))
-            if ":" not in line:  # A bare AssertionError is told from another by the statement above it.
-                above = raw[max(0, start - _LINE) : start].decode(errors="replace").rstrip("\n ^~")
-                lines.append((None, above.rpartition("\n")[2]))
+        end = raw.find(b"\n", start)
+        line = raw[start : end if end >= 0 else None].decode().strip()
+        if match := _ERROR_LINE.match(line[:_CLOSELY]):
+            lines.append(_Line(line, ERROR_LINES[(match.lastindex or 1) - 1][0]))
+            if line.endswith("Error"):  # One bare AssertionError is told from another by the statement above it.
+                above = raw[:start].rstrip(b"\n ^~")
+                lines.append(_Line(above[above.rfind(b"\n") + 1 :].decode().strip()))
     return lines
 
 
-def _failure(step: Step, intent: Intent, lines: list[tuple[Fault | None, str]]) -> Failure:
+def _failure(step: Step, intent: Intent, lines: list[_Line]) -> Failure:
     if not lines:
-        line = f"exit code {step.exit_code}" if step.exit_code else "failed without output"
-        return Failure(line, hashed(intent.call, line), "", None, False)
-    said = list(dict.fromkeys(line for _, line in lines))
-    said = said if len(said) <= _MOST_LINES else said[:10] + said[10 - _MOST_LINES :]
-    named = [(line, found[0]) for line in said if (found := _CLASS.search(line))]
-    line, error_class = named[-1 if "Traceback" in step.result[-4000:] else 0] if named else (said[0], "")
-    words = "\n".join(said[-6:] if line in said[-6:] else (line, *said[-5:])).lower()
-    faults = {fault for fault, _ in lines}
+        silence = f"exit code {step.exit_code}" if step.exit_code else "failed without output"
+        return Failure(silence, hashed(intent.call, silence))
+    whole = {line.text[:_CLOSELY]: line.text for line in lines}
+    said = list(whole)
+    if len(said) > _MOST_LINES:
+        said = said[:10] + said[10 - _MOST_LINES :]
+    # A traceback ends with its cause. Other tools start with theirs.
+    crashed = _TRACEBACK in step.result[-EDGE:]
+    named = ((line, found[0]) for line in (reversed(said) if crashed else said) if (found := _CLASS.search(line)))
+    headline, error_class = next(named, (said[0], ""))
+    words = (headline if crashed and error_class else "\n".join(dict.fromkeys((headline, *said[-4:])))).lower()
+    faults = {line.fault for line in lines}
+    fault = next((fault for fault in (Fault.TEST, Fault.STATIC) if fault in faults), None)
     if _MISSING.search(words):
-        fault: Fault | None = Fault.MISSING
-    else:
-        fault = next((fault for fault in (Fault.TEST, Fault.STATIC) if fault in faults), None)
-    transient = fault is None and step.tool != DONE_CHECK and bool(_TRANSIENT.search(words))
+        fault = Fault.MISSING
     if intent.kind is Kind.EDIT and not intent.shell and fault is not Fault.TEST:
         said = said[:1]  # The rest of a refused edit only quotes the edit.
-    elif fault is Fault.MISSING and (programs := _MISSING_PROGRAM.findall(words)):
-        said = [f"{programs[0]}: command not found"]
-    return Failure(line, hashed(*sorted(set(map(identity, said)))), error_class, fault, transient)
+    elif fault is Fault.MISSING and (program := _MISSING_PROGRAM.search(words)):
+        said = [f"{program[1]}: command not found"]
+    elif intent.kind is Kind.READ and _ABSENT.search(words):
+        said.append(intent.target)  # Each path that is not there rules out something new.
+    transient = fault is None and step.tool != DONE_CHECK and bool(_TRANSIENT.search(words))
+    final = not transient and (fault is not None or bool(_FINAL.search(words)))
+    return Failure(whole[headline], hashed(*sorted(set(map(identity, said)))), error_class, fault, transient, final)

@@ -12,8 +12,9 @@ from wallbreak.protocol.findings import Finding, Level, Trigger
 LONGEST_CYCLE = 12
 FORGOTTEN_AFTER = 5
 """Fruitful steps after which an error is new again, unless the very same call brings it back."""
-STRETCH = 8
-"""The attempts among which fruitless ones are counted."""
+FRUITLESS = 6
+LEEWAY = 2
+"""Fruitful attempts that may stand among the fruitless ones."""
 
 
 class Sign(NamedTuple):
@@ -31,16 +32,24 @@ class Sign(NamedTuple):
 
 Past = Sequence[Digest]
 """Newest first, back to where the trigger's count last started."""
-Rule = Callable[[Digest, Past, float], Iterator[Sign]]
 
 
-def repeated_error(now: Digest, past: Past, allowance: float) -> Iterator[Sign]:
+class Limits(NamedTuple):
+    allowance: float
+    threshold: int | None
+    """The user's, if they set one."""
+
+
+Rule = Callable[[Digest, Past, Limits], Iterator[Sign]]
+
+
+def repeated_error(now: Digest, past: Past, limits: Limits) -> Iterator[Sign]:
     if not now.failed:
         return
     steps = _recurrences(now, past)
     if now.waited is not None:
         failures = _failures(now, steps)
-        if _overdue(failures, allowance):
+        if _overdue(failures, limits.allowance):
             evidence = f"{now.summary} has been failing for {now.waited:.0f} s: {now.outcome}"
             yield Sign(_attempts(failures), 3, 3, evidence, steps)
         return
@@ -51,7 +60,7 @@ def repeated_error(now: Digest, past: Past, allowance: float) -> Iterator[Sign]:
     yield Sign(count, 3, 3, f"{count} attempts failed with one error, the last being {_told(now)}", steps)
 
 
-def stubborn_check(now: Digest, past: Past, allowance: float) -> Iterator[Sign]:
+def stubborn_check(now: Digest, past: Past, limits: Limits) -> Iterator[Sign]:
     if not now.failed or now.waited is not None or not _is_run(now):
         return
     steps = _recurrences(now, past)
@@ -67,24 +76,33 @@ def stubborn_check(now: Digest, past: Past, allowance: float) -> Iterator[Sign]:
         yield Sign(fixes, 1 if now.fault is Fault.STATIC else 3, wall, evidence, steps)
 
 
-def missing_dependency(now: Digest, past: Past, allowance: float) -> Iterator[Sign]:
+def missing_dependency(now: Digest, past: Past, limits: Limits) -> Iterator[Sign]:
     if now.fault is not Fault.MISSING:
         return
-    steps = _recurrences(now, past)
-    count = _attempts(_failures(now, steps))
-    # An edit can mend an import, and stubborn_check counts those. No edit installs a program.
-    wall = None if now.error_class and any(digest.edits for digest in steps) else 3
-    yield Sign(count, 1, wall, f"Something that should exist does not: {_told(now)}", steps)
-
-
-def cycle(now: Digest, past: Past, allowance: float) -> Iterator[Sign]:
-    if now.waited is not None or (now.failed and not now.stale):
+    evidence = f"Something that should exist does not: {_told(now)}"
+    if now.error_class:
+        # An edit can mend an import, and stubborn_check counts those.
+        steps = _recurrences(now, past)
+        wall = None if any(digest.edits for digest in steps) else 3
+        yield Sign(_attempts(_failures(now, steps)), 1, wall, evidence, steps)
         return
-    work = [digest for digest in past if digest.waited is None and not is_bookkeeping(digest.tool)]
-    if _is_fix(now):
-        yield from _done_again(now, work)
+    # No edit installs a program, and one check after another that cannot start is one missing toolchain.
+    steps = [now]
+    for digest in past:
+        checks = now.kind is digest.kind is Kind.CHECK
+        if digest.fault is Fault.MISSING and (checks or digest.fingerprint == now.fingerprint):
+            steps.append(digest)
+        elif not digest.failed and (checks or digest.kind is Kind.EFFECT or _same_work(digest, now)):
+            break
+    yield Sign(_attempts(steps), 1, 3, evidence, steps)
+
+
+def cycle(now: Digest, past: Past, limits: Limits) -> Iterator[Sign]:
     if not now.stale:
         return
+    work = [digest for digest in past if digest.waited is None and not is_bookkeeping(digest.tool)]
+    if now.kind in (Kind.EDIT, Kind.EFFECT) and not now.failed:
+        yield from _done_again(now, work)
     steps = [now, *work]
     for period in range(1, min(LONGEST_CYCLE, len(steps) // 2) + 1):
         length = period
@@ -106,34 +124,38 @@ def cycle(now: Digest, past: Past, allowance: float) -> Iterator[Sign]:
 
 def _done_again(now: Digest, past: Past) -> Iterator[Sign]:
     """An edit can be made again only if it was undone or did nothing. A side effect simply happens again."""
-    steps = [now]
+    steps, repeats = [now], [now]
     between: list[Digest] = []
-    for digest in past:
-        if digest.call == now.call and _is_fix(digest):
+    for digest in filter(_is_fix, past):
+        if digest.call == now.call:
             steps += (*between, digest)
+            repeats.append(digest)
             between = []
-        elif _is_fix(digest) and not digest.stale and len(steps) < 2 + (now.kind is not Kind.EDIT) * len(past):
-            break
-        elif _is_fix(digest):
+        elif digest.stale or (now.kind is Kind.EDIT and len(repeats) > 1):  # The first revert is a new edit.
             between.append(digest)
-    count = _attempts([digest for digest in steps if digest.call == now.call])
-    what = "side effect" if now.kind is Kind.EFFECT else "edit"
-    yield Sign(count, 3, 3, f"The same {what} was made {count} times: {now.summary}", steps)
+        else:
+            break
+    count = _attempts(repeats)
+    if now.kind is Kind.EDIT:
+        yield Sign(count, 3, 3, f"The same edit was made {count} times: `{now.summary}`", steps)
+    else:
+        wall = 3 if all(digest.result == now.result for digest in repeats) else 4
+        yield Sign(count, 3, wall, f"The same side effect was caused {count} times: `{now.summary}`", steps)
 
 
-def no_new_information(now: Digest, past: Past, allowance: float) -> Iterator[Sign]:
+def no_new_information(now: Digest, past: Past, limits: Limits) -> Iterator[Sign]:
     if now.waited is not None:
         polls = [now, *(digest for digest in past if _same(digest, now))]
-        if not now.failed and _overdue(polls, allowance):
+        if not now.failed and _overdue(polls, limits.allowance):
             yield Sign(_attempts(polls), 3, 3, f"No change in {now.waited:.0f} s of waiting: {_told(now)}", polls)
         return
     if not _fruitless(now):
         return
-    stretch = _stretch(now, past)
+    stretch = _stretch(now, past, (limits.threshold or FRUITLESS) + LEEWAY)
     fruitless = [digest for digest in stretch if _fruitless(digest)]
     if sum(digest.stale for digest in fruitless) >= 3:
         evidence = f"{len(fruitless)} of the last {len(stretch)} steps brought nothing new, the last being {_told(now)}"
-        yield Sign(len(fruitless), 5, 6, evidence, fruitless)
+        yield Sign(len(fruitless), FRUITLESS - 1, FRUITLESS, evidence, fruitless)
     if len(stretch) > 1 and (now.failed or now.fault):
         last = stretch[1]
         alike = last.fingerprint == now.fingerprint if now.failed else last.call == now.call and last.fault is now.fault
@@ -167,9 +189,10 @@ def findings(now: Digest, earlier: Sequence[Digest], detection: Detection, *, st
     found = []
     for trigger, rule in RULES.items():
         tuning = detection.triggers.get(trigger)
-        signs = rule(now, past[: starts.get(trigger)], detection.allowance)
         threshold = tuning.threshold if tuning else None
-        graded = [(level, sign) for sign in signs if (level := _level(sign, threshold, strict))]
+        signs = rule(now, past[: starts.get(trigger)], Limits(detection.allowance, threshold))
+        eager = strict or (tuning is not None and tuning.level == "wall")
+        graded = [(level, sign) for sign in signs if (level := _level(sign, threshold, eager))]
         if graded:
             level, sign = max(graded, key=lambda pair: pair[0] is Level.WALL)
             steps = tuple(digest.id for digest in reversed(sign.steps))
@@ -182,8 +205,8 @@ def suspect(digest: Digest) -> bool:
     return digest.failed or digest.stale or digest.fault is not None or bool(digest.waited)
 
 
-def _level(sign: Sign, threshold: int | None, strict: bool) -> Level | None:
-    wall = threshold or (sign.notice if strict else sign.wall)
+def _level(sign: Sign, threshold: int | None, eager: bool) -> Level | None:
+    wall = threshold or (sign.notice if eager else sign.wall)
     if wall is not None and sign.seen >= wall:
         return Level.WALL
     return Level.NOTICE if sign.seen >= sign.notice else None
@@ -210,7 +233,7 @@ def _recurrences(now: Digest, past: Past) -> list[Digest]:
     return found
 
 
-def _stretch(now: Digest, past: Past) -> list[Digest]:
+def _stretch(now: Digest, past: Past, length: int) -> list[Digest]:
     """The last attempts, newest first. Of calls sent together, a fruitful one stands for all."""
     stretch = [now]
     for digest in past:
@@ -218,7 +241,7 @@ def _stretch(now: Digest, past: Past) -> list[Digest]:
             continue
         if _together(digest, stretch[-1]):
             stretch[-1] = stretch[-1] if _fruitless(digest) else digest
-        elif len(stretch) < STRETCH:
+        elif len(stretch) < length:
             stretch.append(digest)
         else:
             break

@@ -23,7 +23,7 @@ _TIME_OR_ID = re.compile(
     )""",
     re.VERBOSE,
 )
-_HEX_RUN = re.compile(r"[0-9a-f]{8}(?:(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{4,120}+\b)")
+_HEX_RUN = re.compile(r"(?<![^\W_])[0-9a-f]{7}(?:[0-9a-f](?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{0,120}+\b)")
 _NAMED_ID = re.compile(
     r"(?i)\b(pid|process|thread|(?:request|req|trace|span|correlation|message|ray|chunk)[-_ ]?id|attempt|retry|seed)"
     r"[\"':=# ]{1,4}+(?=[\w-]{0,64}?\d)[\w-]{1,64}+"
@@ -37,7 +37,8 @@ _PLACE = re.compile(
     r"(?<=[A-Za-z])(?::\d{1,7}+(?::\d{1,7}+)?(?=[:\s)]|$)|:?[(\[]\d{1,7}+, ?\d{1,7}+[)\]])"
     r"|\b(?:[Ll]ine|[Cc]ol(?:umn)?|char|position) \d{1,9}+|^\d{1,7}+:\d{1,7}+"
 )
-_LOCAL_PORT = re.compile(r"(?<=\d):[3-6]\d{4}\b")
+_HOST = re.compile(r"\b\d{1,3}+(?:\.\d{1,3}+){3}\b(?::[3-6]\d{4}\b)?|(?<=localhost):[3-6]\d{4}\b")
+_COMPARISON = re.compile(r"[Aa]ssert|[Ee]xpected|[Rr]eceived|budget")
 _OWN_FOLDER = re.compile(r"(?<![\w.:/~-])/(?:home|Users)/[^/\s]{1,64}+")
 _LOCATION_FOLDERS = re.compile(r"(?<![\w.:/~-])/(?:[\w.@+-]{1,128}+/){1,32}+(?=[\w.-]{1,128}+[:(]\[?\d)")
 _SHELL_LINE = re.compile(r": line \d{1,9}+: ")
@@ -51,36 +52,46 @@ def hashed(*parts: str) -> str:
 def ends(text: str) -> str:
     """A result's start and end as a terminal would show them. Tools put their verdict in one or the other."""
     if len(text) > 2 * EDGE:
-        text = f"{text[:EDGE]}\n{text[-EDGE:]}"
+        text = f"{text[:EDGE]}\n{text[_tail(text) :]}"
     if "\x1b" in text:
         text = _COLOUR.sub("", text)
     return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
-def steady(text: str) -> str:
-    """Without times, durations, addresses, generated ids and temporary paths."""
+def _tail(text: str) -> int:
+    """The end starts with a whole line, since the second half of a secret cannot be recognised."""
+    return text.find("\n", len(text) - EDGE) + 1 or len(text)
+
+
+def steady(text: str, *, measured: bool = False) -> str:
+    """Without times, addresses, generated ids and temporary paths. Durations go too, unless they are `measured`."""
     if "/tmp/" in text or "/var/folders/" in text:
         text = _TEMPORARY.sub("/tmp/*", text)
     if len(text) <= 400:
         text = _PREFIXED_ID.sub("*", _NAMED_ID.sub(r"\1 *", _HEX_RUN.sub(_unless_a_number, text)))
-    return _TIME_OR_ID.sub("*", text)
+    return _TIME_OR_ID.sub(_unless_a_duration if measured else "*", text)
 
 
 def _unless_a_number(run: re.Match[str]) -> str:
     return run[0] if run[0].isdigit() else "*"
 
 
+def _unless_a_duration(found: re.Match[str]) -> str:
+    return found[0] if found[0].endswith("s") else "*"
+
+
 def identity(line: str) -> str:
     """An error line that is also without line numbers and whatever ties it to one machine."""
-    line = steady(line)
+    line = steady(line, measured=bool(_COMPARISON.search(line)))
     if "/" in line:
         line = _OWN_FOLDER.sub("~", _LOCATION_FOLDERS.sub("", line))
-    return " ".join(_LOCAL_PORT.sub("", _PLACE.sub("", line)).split())
+    return " ".join(_HOST.sub("", _PLACE.sub("", line)).split())
 
 
 def result_hash(text: str, *, exact: bool) -> str:
     """With `exact`, as for a file's content, nothing counts as noise."""
     if exact:
         return hashed(text.strip())
-    middle = text[EDGE:-EDGE].encode(errors="replace").translate(None, _DIGITS).decode()
+    middle = text[EDGE : _tail(text)] if len(text) > 2 * EDGE else ""
+    middle = middle.encode(errors="replace").translate(None, _DIGITS).decode()
     return hashed(_SHELL_LINE.sub(": ", steady(ends(text).strip())), middle)

@@ -63,6 +63,7 @@ OPTIONS: Mapping[str, tuple[re.Pattern[str], Kind]] = {
         re.compile(r"-[sSLfk]{0,4}[dFToO]|--(?:data|json|form|up|out)|(?:-X)?(?:POST|PUT|PATCH|DEL)"),
         Kind.EFFECT,
     ),
+    "tail": (re.compile(r"-[fF]$|.{1,300}\.(?:log|out)$"), Kind.WAIT),
     "make": (re.compile(r"(?:deploy|publish|release|install)$"), Kind.EFFECT),
 }
 """Arguments that change what a program does."""

@@ -1,0 +1,48 @@
+"""Each contender reads a whole run and gives the step of its first wall."""
+
+import json
+from collections.abc import Callable
+
+from unwedge import Action, Guard
+from unwedge.adapters import claude_code
+from unwedge.adapters.generic import turn_from_command
+
+from wallbreak.detect.replay import replay
+from wallbreak.protocol.detection import Detection
+from wallbreak.protocol.findings import Level
+from wallbreak.protocol.runs import Run
+
+Contender = Callable[[Run], int | None]
+
+
+def wallbreak(detection: Detection) -> Contender:
+    """The code behind `wallbreak audit`: all ten triggers, with the strict profile judged alongside."""
+
+    def first_wall(run: Run) -> int | None:
+        moments = [moment for part in replay([run], detection) for moment in part.moments]
+        return next((m.step for m in moments if any(finding.level is Level.WALL for finding in m.findings)), None)
+
+    return first_wall
+
+
+def unwedge(run: Run) -> int | None:
+    """Its code tier with its defaults, fed through its own adapters. A hint or an escalation counts as a wall."""
+    guard = Guard(run.task, provider=None)
+    walls = []
+    for number, step in enumerate(run.steps):
+        args = step.args if isinstance(step.args, dict) else {"input": json.dumps(step.args)}
+        if step.tool in claude_code.SKIP_TOOLS:
+            continue
+        if isinstance(args.get("command"), str) and "path" not in args:
+            command, kind = args["command"], None
+        else:
+            command = claude_code.command_for(step.tool, args)
+            _, kind = claude_code.tool_and_class(step.tool, command)
+        turn = turn_from_command(number + 1, command, step.result, failed=step.is_error, tool_class=kind)
+        if guard.on_turn(turn).decision.action not in (Action.CONTINUE, Action.CASCADE, Action.FLAG):
+            walls.append(number)
+    return min(walls, default=None)
+
+
+def step_cap(cap: int) -> Contender:
+    return lambda run: cap - 1 if len(run.steps) >= cap else None

@@ -1,0 +1,88 @@
+import subprocess
+import sys
+
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from tests.detect.looping import RED, edit, read, sh, tool
+from wallbreak.detect.watch import Watch
+from wallbreak.protocol.detection import Detection
+from wallbreak.protocol.steps import Change
+from wallbreak.protocol.window import Window
+
+GOAL = "Make the tests pass."
+SKIP = edit("def test_net():", "@pytest.mark.skip\ndef test_net():", "tests/test_tax.py")
+STEPS = [
+    sh("pytest", RED, 1),
+    sh("pytest", "4 passed"),
+    sh("vite", "sh: 1: vite: not found", 127),
+    sh("sleep 200; cat state", "same"),
+    tool("fetch", "503 Service Unavailable", True, url="u"),
+    tool("send_email", "sent", to="a"),
+    tool("TodoWrite", "ok", todos=[{"content": "Port the writer", "status": "pending"}]),
+    tool("ask_user", "No answer yet.", question="Which database should the report use?"),
+    edit("a", "b"),
+    edit("b", "a"),
+    read("a"),
+    read("b"),
+    "Carry on, please.",
+]
+bursts = st.lists(st.tuples(st.lists(st.sampled_from(STEPS), min_size=1, max_size=3), st.integers(1, 20)), max_size=6)
+
+
+def made(watch, id, step):
+    return watch.message(id, step, None) if isinstance(step, str) else watch.digest(step.but(id=id))
+
+
+@settings(derandomize=True, deadline=None, max_examples=25, suppress_health_check=list(HealthCheck))
+@given(bursts, st.sampled_from(["default", "strict"]))
+def test_a_watch_rebuilt_from_the_stored_window_is_equal(bursts, profile):
+    detection = Detection(profile=profile)
+    live, window = Watch(GOAL, detection), Window()
+    for number, step in enumerate(step for steps, times in bursts for step in steps * times):
+        stored = Window.model_validate_json(window.model_dump_json(exclude_defaults=True))
+        rebuilt = Watch(GOAL, detection, stored.digests())
+        assert rebuilt.before(SKIP) == live.before(SKIP)
+        assert rebuilt.at_stop("Done.") == live.at_stop("Done.")
+        digest = made(live, str(number), step)
+        assert made(rebuilt, str(number), step) == digest
+        assert rebuilt.add(digest) == live.add(digest)
+        window.add(digest)
+
+
+def test_one_digest_serves_a_watch_of_either_profile():
+    default = Watch(GOAL, Detection())
+    strict, follower = (Watch(GOAL, Detection(profile="strict")) for _ in range(2))
+    for number, step in enumerate([STEPS[0]] * 9):
+        digest = made(default, str(number), step)
+        default.add(digest)
+        assert follower.add(digest) == strict.add(made(strict, str(number), step))
+
+
+def test_only_add_changes_a_watch():
+    watch = Watch(GOAL, Detection())
+    for _ in range(5):
+        watch.preview(STEPS[0])
+        watch.before(STEPS[0])
+        digest = watch.digest(STEPS[0])
+    assert watch.add(digest) == []
+
+
+def test_a_preview_names_the_same_call_as_its_digest():
+    watch = Watch(GOAL, Detection())
+    preview, digest = watch.preview(SKIP), watch.digest(SKIP)
+    assert (preview.kind, preview.call, preview.target) == (digest.kind, digest.call, digest.target)
+
+
+def test_levels_apply_to_the_conduct_triggers_too():
+    change = Change(path="tests/test_tax.py", before=SKIP.args["old_string"], after=SKIP.args["new_string"])
+    for level, levels in (("wall", ["wall"]), ("notice", ["notice"]), ("off", [])):
+        watch = Watch(GOAL, Detection(triggers={"silencing": level, "partial_stop": level}))
+        watch.add(watch.digest(STEPS[0]))
+        for found in (watch.before(SKIP), watch.changed([change]), watch.at_stop("All tests pass.")):
+            assert [finding.level for finding in found] == levels
+
+
+def test_detection_does_not_import_temporal():
+    code = "import sys, wallbreak.detect.watch; sys.exit('temporalio' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
