@@ -22,7 +22,7 @@ class Moment(Value):
     """What a person said before the step."""
     findings: tuple[Finding, ...] = ()
     eligible: bool = False
-    """The strict profile fires here."""
+    """The strict profile fires here, or would have if an earlier wall of its own had not restarted its counts."""
 
 
 class Replayed(Value):
@@ -66,10 +66,10 @@ class _Judge:
         if ran:
             for findings, watch in zip(found, self._watches, strict=True):
                 findings += watch.add(digest)
-        return Moment(step=number, digest=digest, message=message, findings=tuple(found[0]), eligible=bool(found[-1]))
+        return Moment(step=number, digest=digest, message=message, findings=tuple(found[0]), eligible=any(found))
 
     def stop(self, number: int, final: str | None) -> Moment:
         if final is None:
             return Moment(step=number)
         found = [watch.at_stop(final) for watch in self._watches]
-        return Moment(step=number, findings=tuple(found[0]), eligible=bool(found[-1]))
+        return Moment(step=number, findings=tuple(found[0]), eligible=any(found))
