@@ -5,7 +5,7 @@ from enum import StrEnum
 from wallbreak.protocol.lessons import one_line, short_id
 from wallbreak.protocol.model import Value
 from wallbreak.protocol.records import Closing, Incident
-from wallbreak.protocol.wall import Outcome, Row, Wall
+from wallbreak.protocol.wall import Outcome, Row, Stage, Wall
 
 MAX_OCCURRENCES = 50
 """A postmortem counts every occurrence, and describes the newest."""
@@ -141,8 +141,9 @@ def gather(
 def occurrence(wall: Wall) -> Occurrence:
     """A wall in the terms of the fixed form."""
     timeline = [Happening(at=moment.at, text=f"{moment.stage}: {moment.note}") for moment in wall.timeline]
-    timeline.insert(0, Happening(at=wall.opened_at, text=f"wall raised: {wall.trigger}"))
-    if wall.closed_at is not None and wall.outcome:
+    if not timeline or timeline[0].at > wall.opened_at:
+        timeline.insert(0, Happening(at=wall.opened_at, text=f"wall raised: {wall.trigger}"))
+    if wall.closed_at is not None and wall.outcome and all(each.stage is not Stage.CLOSED for each in wall.timeline):
         ending = f"{wall.outcome.replace('_', ' ')}: {wall.resolution}".removesuffix(": ")
         timeline.append(Happening(at=wall.closed_at, text=ending))
     retries = [

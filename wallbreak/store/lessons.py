@@ -25,13 +25,24 @@ def add(connection: Connection, new: Sequence[Lesson]) -> int:
     """Store those that are neither known nor forgotten, and say how many."""
     by_id = {lesson.id: lesson for lesson in reversed(new)}
     for table in (lessons, forgotten):
-        for id in connection.scalars(select(table.c.id).where(table.c.id.in_(list(by_id)))):
+        for id in connection.scalars(select(table.c.id).where(table.c.id.in_(list(by_id)))).all():
             del by_id[id]
     rows = [_row(lesson) for lesson in reversed(by_id.values())]
     if rows:
         connection.execute(lessons.insert(), rows)
         _count_terms(connection, [row["terms"] for row in rows], 1)
     return len(rows)
+
+
+def merge(connection: Connection, others: Sequence[Lesson]) -> None:
+    """Add lessons from another store. Of two versions, the later edit wins, and then the longer record."""
+    by_id = {lesson.id: lesson for lesson in others}
+    for body in connection.scalars(select(lessons.c.body).where(lessons.c.id.in_(list(by_id)))).all():
+        ours = tables.decode(Lesson, body)
+        theirs = by_id[ours.id]
+        if (theirs.edited_at, theirs.helped + theirs.misled) > (ours.edited_at, ours.helped + ours.misled):
+            remove(connection, ours.id)
+    add(connection, others)
 
 
 def replace(connection: Connection, lesson: Lesson) -> None:

@@ -1,18 +1,34 @@
 """The store's one door."""
 
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import structlog
 from sqlalchemy import ColumnElement, Select, func, select
 
+from wallbreak.errors import Unavailable, UnknownId, UsageError
 from wallbreak.protocol.breaks import Break
 from wallbreak.protocol.lessons import Lesson, draft
 from wallbreak.protocol.postmortems import Postmortem, Progress
 from wallbreak.protocol.questions import Question
 from wallbreak.protocol.records import Closing, Entry, RecallQuery, Records, Saved, Status, Summary
 from wallbreak.protocol.wall import Recalled, Wall
-from wallbreak.settings import Settings
-from wallbreak.store import lessons, postmortems, recall, tables
+from wallbreak.settings import Settings, load
+from wallbreak.store import lessons, markdown, postmortems, recall, tables, transfer
 from wallbreak.store.database import Database, insert
+from wallbreak.store.health import Health, examine
+from wallbreak.store.meaning import Meaning
+from wallbreak.store.prune import prune
 from wallbreak.store.records import save
 from wallbreak.store.tables import Model
+
+_BATCH = 500
+_PER_PROJECT = {"shared_projects", "recall_filters", "wall_log"}
+
+log = structlog.get_logger(__name__)
 
 
 class Store:
@@ -24,13 +40,35 @@ class Store:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._database = Database(settings)
+        self._meaning = Meaning(self._database, settings.embedding_model)
 
     def close(self) -> None:
+        """Let go of connections and of the model. Using the store again opens it again."""
+        self._meaning.close()
+        self._meaning = Meaning(self._database, self._settings.embedding_model)
         self._database.close()
 
-    def warm(self) -> None:
-        """Get ready for the first recall."""
-        self.lessons(limit=1)
+    def warm(self, *, reembed: bool = False) -> str:
+        """Load the embedding model, downloading it the first time, and embed the lessons that wait for it.
+
+        Until then recall goes by fingerprint and full text, so a worker calls this in a background thread.
+        Returns why there is no recall by meaning, or nothing. `reembed` takes over from another model.
+        """
+        if reembed and not self._meaning.load(download=True):
+            self._meaning.adopt()
+        return self._meaning.warm()
+
+    def warm_briefly(self, *, download: bool = False) -> str:
+        """`warm` for a process that will recall once: a second or two, however many lessons wait."""
+        missing = self._meaning.load(download=download)
+        # A store that cannot be written can still be searched.
+        with suppress(Unavailable):
+            self._meaning.catch_up(most=32)
+        return missing
+
+    def health(self) -> Health:
+        """What works and what is missing. It raises nothing and downloads nothing."""
+        return examine(self._database, self._meaning, self._settings.embedding_model)
 
     def save(self, records: Records) -> None:
         """Write in one transaction. The highest revision of each record wins, so order and repeats do not matter."""
@@ -48,6 +86,8 @@ class Store:
                 lessons.judge(connection, wall, lesson)
                 lessons.add(connection, [lesson] if lesson else [])
                 postmortems.conclude(connection, closing)
+        self._log(wall)
+        self._meaning.catch_up(most=4)
 
     def assignment(self, id: str) -> Summary | None:
         return self._one(Summary, select(tables.assignments.c.body).filter_by(id=id))
@@ -102,10 +142,45 @@ class Store:
     def find_break(self, break_id: str) -> Break | None:
         return self._one(Break, select(tables.breaks.c.body).filter_by(id=break_id))
 
-    def recall(self, query: RecallQuery) -> list[Recalled]:
-        """The lessons that bear on an error or a goal, best first. Empty when none does."""
+    def recall(self, query: RecallQuery, *, filters: Sequence[str] = ()) -> list[Recalled]:
+        """The lessons that bear on an error or a goal, best first. Empty when none does.
+
+        `filters` adds to the setting `recall_filters`.
+        """
+        settings = self._settings_of(query.project)
+        settings = settings.but(recall_filters=(*settings.recall_filters, *filters))
         with self._database.read() as connection:
-            return [lesson.recalled(query.project) for lesson in recall.recall(connection, query)]
+            found = recall.recall(connection, query, settings, self._meaning)
+        return [lesson.recalled(query.project) for lesson in found]
+
+    def learn(self, new: Sequence[Lesson]) -> int:
+        """Add lessons, and say how many were neither known nor forgotten. `warm` then embeds them."""
+        added = 0
+        for start in range(0, len(new), _BATCH):
+            with self._database.write(alone=True) as connection:
+                added += lessons.add(connection, new[start : start + _BATCH])
+        return added
+
+    def lesson(self, id: str) -> Lesson | None:
+        return self._one(Lesson, select(tables.lessons.c.body).filter_by(id=id))
+
+    def edit_lesson(
+        self, id: str, *, at: float, problem: str | None = None, assumption: str | None = None, fix: str | None = None
+    ) -> Lesson:
+        """Reword a lesson. A new fix replaces the recorded calls too, and starts with no failures against it."""
+        with self._database.write(alone=True) as connection:
+            lesson = _known(lessons.find(connection, id), "lesson", id)
+            lesson = lesson.but(edited_at=at, **_given(problem=problem, assumption=assumption))
+            if fix is not None and fix != lesson.fix:
+                lesson = lesson.but(fix=fix, calls=(), misled=0)
+            lessons.replace(connection, lesson)
+        return lesson
+
+    def forget_lessons(self, ids: Sequence[str]) -> None:
+        """Delete all of them or none. They are never learned again."""
+        with self._database.write(alone=True) as connection:
+            for id in dict.fromkeys(ids):
+                lessons.forget(connection, _known(lessons.find(connection, id), "lesson", id).id)
 
     def lessons(self, *, project: str | None = None, limit: int = 50, offset: int = 0) -> list[Lesson]:
         """Newest first."""
@@ -129,12 +204,65 @@ class Store:
             found = found.where(row.id.in_(select(tables.occurrences.c.postmortem).filter_by(assignment=assignment)))
         return self._all(Postmortem, found.order_by(row.updated_at.desc(), row.id).limit(limit).offset(offset))
 
+    def postmortem(self, id: str) -> Postmortem | None:
+        return self._one(Postmortem, select(tables.postmortems.c.body).filter_by(id=id))
+
+    def close_postmortem(self, id: str, *, at: float, note: str = "", item: int | None = None) -> Postmortem:
+        """Close one action item, counted from 1, or all. The postmortem closes with its last."""
+        with self._database.write(alone=True) as connection:
+            postmortem = _known(postmortems.find(connection, id), "postmortem", id)
+            if item is not None and not 1 <= item <= len(postmortem.actions):
+                raise UsageError(f"{id} has no action item {item}. It has {len(postmortem.actions)}.")
+            postmortem = postmortem.close(at, note, item)
+            postmortems.replace(connection, postmortem)
+        return postmortem
+
+    def export(self) -> Iterator[str]:
+        """The whole store as it was at one moment, as lines of JSON without their line ends."""
+        with self._database.read() as connection:
+            yield from transfer.dump(connection)
+
+    def merge(self, lines: Iterable[str]) -> Counter[str]:
+        """Import an export, whole or not at all, and count its records by kind."""
+        with self._database.write(alone=True) as connection:
+            return transfer.load(connection, lines)
+
+    def prune(self, before: float, *, dry_run: bool = False) -> Counter[str]:
+        """Delete the assignments that ended before a time, with their records. Lessons and postmortems stay."""
+        return prune(self._database, before, dry_run=dry_run)
+
+    def _settings_of(self, project: str) -> Settings:
+        """One worker serves many projects. Where it can read a project's own settings of memory, those hold."""
+        if _is_here(project):
+            with suppress(UsageError):
+                own = load(Path(project))
+                return self._settings.but(**{name: getattr(own, name) for name in own.model_fields_set & _PER_PROJECT})
+        return self._settings
+
+    def _log(self, wall: Wall) -> None:
+        if (folder := self._settings_of(wall.project).wall_log) and _is_here(wall.project):
+            try:
+                markdown.write_wall(wall, Path(wall.project), folder)
+            except (OSError, UsageError) as error:
+                log.warning("wall log not written", assignment=wall.assignment, wall=wall.id, error=str(error))
+
     def _all(self, model: type[Model], bodies: Select[str]) -> list[Model]:
         with self._database.read() as connection:
             return [tables.decode(model, body) for body in connection.scalars(bodies)]
 
     def _one(self, model: type[Model], bodies: Select[str]) -> Model | None:
         return next(iter(self._all(model, bodies.limit(1))), None)
+
+
+def _is_here(project: str) -> bool:
+    """A project may be only a name, or a folder on another machine."""
+    return Path(project).is_absolute() and os.path.isdir(project)  # noqa: PTH112 (Path.is_dir can raise)
+
+
+def _known(record: Model | None, kind: str, id: str) -> Model:
+    if record is None:
+        raise UnknownId(f"There is no {kind} {id}. `wallbreak {kind}s list` shows them.")
+    return record
 
 
 def _assignments(**filters: str | None) -> Select[str]:

@@ -8,6 +8,8 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 from sqlalchemy import (
+    ARRAY,
+    REAL,
     BigInteger,
     Boolean,
     Column,
@@ -195,7 +197,8 @@ vectors = Table(
     Column("number", Integer, primary_key=True),
     Column("lesson", Integer, nullable=False),
     Column("model", Key, nullable=False),
-    Column("vector", LargeBinary, nullable=False),
+    Column("vector", LargeBinary().with_variant(ARRAY(REAL), "postgresql"), nullable=False),
     Index("vectors_by_lesson", "lesson"),
     sqlite_autoincrement=True,
 )
+"""Up to two for each lesson. An array on Postgres, so that the store also works without pgvector."""

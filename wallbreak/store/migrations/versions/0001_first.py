@@ -142,7 +142,7 @@ def upgrade() -> None:
         sa.Column("number", sa.Integer, primary_key=True),
         sa.Column("lesson", sa.Integer, nullable=False),
         sa.Column("model", sa.Text, nullable=False),
-        sa.Column("vector", sa.LargeBinary, nullable=False),
+        sa.Column("vector", sa.LargeBinary().with_variant(sa.ARRAY(sa.REAL), "postgresql"), nullable=False),
         sa.Index("vectors_by_lesson", "lesson"),
         sqlite_autoincrement=True,
     )
