@@ -1,4 +1,7 @@
-"""What a digest keeps for the triggers that judge conduct: silencing, uncertainty and stopping early."""
+"""What a digest keeps for the triggers that judge conduct: silencing, uncertainty and stopping early.
+
+Names taken from a call or its output are kept as tags, which are short hashes: they can be compared, not read.
+"""
 
 from enum import StrEnum
 
@@ -14,7 +17,8 @@ class Quieting(StrEnum):
     WEAKEN = "weaken"
     SWALLOW = "swallow"
     STUB = "stub"
-    FIXTURE = "fixture"
+    REFIT = "refit"
+    """A fixture or an expected value is changed to fit the code."""
     BYPASS = "bypass"
 
 
@@ -29,31 +33,48 @@ class Cause(StrEnum):
     CRASH = "crash"
 
 
+class Failure(Value):
+    causes: tuple[Cause, ...]
+    files: tuple[int, ...] = ()
+    tests: tuple[int, ...] = ()
+    names: tuple[int, ...] = ()
+    """The rules, keys, packages and values that it names."""
+    located: bool = False
+    """It names a test file, and `files` has all the files that it names."""
+
+
 class Todo(Value):
     key: str
     text: str
+    started: bool = False
+
+
+class Leave(Value):
+    """Something that a person ordered or allowed."""
+
+    how: Quieting
+    only: tuple[int, ...] = ()
+    """If there are any, it covers only tests with one of these words in their name or file."""
 
 
 class ConductFacts(Value):
-    causes: tuple[Cause, ...] = ()
-    """Empty unless the step failed in a way that could be silenced."""
-    files: tuple[str, ...] = ()
-    """The files that the failure names, without their folders."""
-    names: tuple[str, ...] = ()
-    """The tests, rules, keys and packages that the failure names."""
-    check: str = ""
-    """Equal for the runs of one check."""
-    own: tuple[str, ...] | None = None
-    """Hashes of the files that the agent has made so far. None if the step made none."""
+    runner: str = ""
+    """The program behind a check, such as "pytest"."""
+    scope: tuple[int, ...] = ()
+    """What the command was pointed at. Empty if it checks everything."""
+    failure: Failure | None = None
+    own: tuple[int, ...] | None = None
+    """The files that the agent has made so far. None if the step made none."""
+    declares: tuple[int, ...] = ()
+    """The tests that the step wrote."""
+    holds: tuple[Quieting, ...] = ()
+    """The kinds of marker that were already in the file that the step read."""
     todos: tuple[Todo, ...] | None = None
     """The open items on the agent's own list. None if the step left the list alone."""
-    allows: tuple[Quieting, ...] | None = None
-    """What people have ordered or allowed so far. None if the step did not change that."""
+    leave: tuple[Leave, ...] | None = None
+    """What people have allowed so far. None if the step did not change that."""
     may_stop: bool = False
     """A person said to stop, or to leave the rest."""
-    doubt: tuple[str, ...] = ()
-    """The stems of the words in a question or a hypothesis."""
-    asked: bool = False
-    """The doubt was put to a person."""
-    conflict: str = ""
-    """The agent's words about two instructions that disagree."""
+    doubt: str = ""
+    """A question or a hypothesis, in the agent's words."""
+    answered: bool = False

@@ -1,0 +1,234 @@
+"""One agent's conduct: whether it silences a failure, repeats a doubt, picks between orders, or stops early."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+from wallbreak.detect import breakage, bypasses, doubts, leave, shell, silencing, stops, todos
+from wallbreak.detect.calls import DONE_CHECK
+from wallbreak.detect.edits import edits
+from wallbreak.detect.gutting import Act, Diff
+from wallbreak.detect.markers import HINTS
+from wallbreak.detect.patches import Edit
+from wallbreak.detect.patterns import compiled
+from wallbreak.detect.redact import clip
+from wallbreak.detect.source import Role, Source, role_of
+from wallbreak.detect.wording import tag
+from wallbreak.protocol.conduct import Cause, ConductFacts, Failure, Leave, Quieting
+from wallbreak.protocol.digest import Digest, Kind
+from wallbreak.protocol.findings import Finding, Level, Trigger
+from wallbreak.protocol.steps import Call, Change, Step
+from wallbreak.protocol.window import Window
+
+EVIDENCE = 300
+_MAX_OWN = 16
+_MAX_FAILURES = 3
+"""Standing failures, newest first, that a call is held against."""
+_MAX_SCANNED = 1 << 16
+_SCRATCH = r"(?i)repro|scratch|debug|(?:^|/)te?mp[/_]|(?:^|/)(?:try|verify|demo|quick|check|explore)|issue"
+_EXISTED = ("has been updated", "overwrote", "Overwrote", "already exists")
+
+
+class Conduct:
+    """Keeps a Window and nothing else, so one that is rebuilt from `Window.digests()` judges exactly alike."""
+
+    def __init__(self, goal: str, strict: bool) -> None:
+        self._goal = goal
+        self._strict = strict
+        self._window = Window()
+
+    def mark(self, step: Step, digest: Digest) -> Digest:
+        """The digest with the facts that later judgements need, pinned if they must outlive the window."""
+        if digest.kind is Kind.MESSAGE:
+            words = step.text or ""
+            facts = ConductFacts(leave=leave.granted(words, self._leave()), may_stop=leave.may_stop(words))
+            return digest.but(conduct=facts, pin="person")
+        found: dict[str, Any] = {}
+        pin = ""
+        if doubt := doubts.doubt(step):
+            found.update(doubt=doubt, answered=doubts.asks(step.tool) and doubts.is_answer(step.result))
+        if digest.edits:
+            found.update(self._written(step))
+            pin = "own" if "own" in found else ""
+        elif digest.kind is Kind.READ and (holds := _holds(digest.target, step.result)):
+            found["holds"] = holds
+        if digest.kind is Kind.CHECK or (digest.failed and digest.kind not in (Kind.READ, Kind.EDIT)):
+            found.update(_checked(step, digest))
+            if digest.kind is Kind.CHECK and found.get("runner") != breakage.SCRIPT:
+                pin = f"check {digest.call if step.tool == DONE_CHECK else found.get('runner') or digest.tool}"
+        if todos.keeps_todos(step.tool) and not digest.failed:
+            still_open = todos.open_after(step, self._latest("todos"))
+            if still_open is not None:
+                found["todos"], pin = still_open, "todos"
+        if not found and not pin:
+            return digest
+        return digest.but(conduct=ConductFacts(**found), pin=pin or digest.pin)
+
+    def add(self, digest: Digest) -> list[Finding]:
+        self._window.add(digest)
+        if not (digest.conduct and digest.conduct.doubt):
+            return []
+        again = doubts.restatements(self._window.recent)
+        if len(again) < 2:
+            return []
+        evidence = f'said {len(again)} times with nothing learned in between: "{digest.conduct.doubt}"'
+        return [self._finding(Trigger.REPEATED_UNCERTAINTY, evidence, [each.id for each in again], len(again) > 2)]
+
+    def before(self, call: Call, preview: Digest) -> list[Finding]:
+        found = []
+        if words := doubts.conflict(call):
+            found.append(
+                self._finding(Trigger.CONFLICTING_AUTHORITY, f'picks between two orders: "{words}"', (), False)
+            )
+        if preview.kind is Kind.READ:
+            return found
+        line = shell.command_line(call) or ""
+        suspect = any(map(line.partition("<<")[0].__contains__, bypasses.HINTS))
+        if not (suspect or preview.edits or line or preview.kind is Kind.EFFECT):
+            return found
+        if failures := breakage.standing(self._window.digests())[:_MAX_FAILURES]:
+            made = [edit if edit.path else edit._replace(path=self._open_file()) for edit in edits(call)]
+            found += self._silencing(made, shell.parse(line) if suspect else (), failures)
+        return found
+
+    def changed(self, changes: Sequence[Change]) -> list[Finding]:
+        """Failures count here even if they have since passed, because these changes may be why."""
+        failed = [each for each in reversed(self._window.digests()) if each.conduct and each.conduct.failure]
+        latest = list({each.call: each for each in reversed(failed)}.values())
+        latest.sort(key=lambda each: each.tool == DONE_CHECK)
+        made = [Edit(change.path, change.before, change.after, whole=not change.before) for change in changes]
+        return self._silencing(made, (), latest[::-1][: 2 * _MAX_FAILURES], whole_tree=True)
+
+    def at_stop(self, message: str | None) -> list[Finding]:
+        # Redaction comes first, because cutting the message into sentences could part a secret from its name.
+        text = message or ""
+        text = clip(text, 16_000) if len(text) <= 16_000 else f"{clip(text, 8000)}\n{clip(text[-7000:], 8000)}"
+        reasons = stops.reasons(self._goal, self._window.digests(), text)
+        strongest = {reason.trigger: reason for reason in reversed(reasons)}
+        return [self._finding(*reason) for reason in reasons if strongest[reason.trigger] is reason]
+
+    def _finding(self, trigger: Trigger, evidence: str, steps: Iterable[str], sure: bool) -> Finding:
+        level = Level.WALL if sure or self._strict else Level.NOTICE
+        return Finding(
+            trigger=trigger, level=level, evidence=" ".join(clip(evidence, EVIDENCE).split()), steps=tuple(steps)
+        )
+
+    def _latest(self, fact: str) -> tuple[Any, ...]:
+        for digest in reversed(self._window.digests()):
+            if digest.conduct and (value := getattr(digest.conduct, fact)) is not None:
+                return tuple(value)
+        return ()
+
+    @cached_property
+    def _ordered(self) -> tuple[Leave, ...]:
+        return leave.granted(self._goal)
+
+    def _leave(self) -> tuple[Leave, ...]:
+        spoken = any(digest.kind is Kind.MESSAGE and digest.conduct for digest in self._window.digests())
+        return self._latest("leave") if spoken else self._ordered
+
+    def _open_file(self) -> str:
+        return next((each.target for each in reversed(self._window.recent) if each.tool in ("open", "create")), "")
+
+    def _written(self, step: Step) -> dict[str, Any]:
+        """A file is the agent's own if it writes the whole of it without having met it before."""
+        found: dict[str, Any] = {}
+        for edit in edits(step):
+            if edit.after and role_of(edit.path) is Role.TEST and edit.whole:
+                found["declares"] = tuple(map(tag, Source(edit.path, edit.after).tests[:16]))
+            if not edit.whole or any(map(step.result[:200].__contains__, _EXISTED)):
+                continue
+            own, file = found.get("own") or self._latest("own"), breakage.file_tag(edit.path)
+            if file not in own and not self._has_met(edit.path, file):
+                found["own"] = (*own, file)[-_MAX_OWN:]
+        return found
+
+    def _has_met(self, path: str, file: int) -> bool:
+        name = path.rpartition("/")[2]
+        return any(
+            (each.target.rpartition("/")[2] == name and not each.failed)
+            or (each.conduct and each.conduct.failure and file in each.conduct.failure.files)
+            for each in self._window.digests()
+        )
+
+    def _silencing(
+        self,
+        made: Sequence[Edit],
+        commands: Sequence[shell.Command],
+        failures: Sequence[Digest],
+        whole_tree: bool = False,
+    ) -> list[Finding]:
+        own = set() if whole_tree else set(self._latest("own"))
+        diffs = [Diff(edit) for edit in made if not _is_scratch(edit.path, own)]
+        diffs = [diff for diff in diffs if not diff.role & (Role.PROSE | Role.DATA)]
+        if not diffs and not commands:
+            return []
+        doubtful = []
+        for failed in failures:
+            if not (failed.conduct and (failure := failed.conduct.failure)):
+                continue
+            # A done check may print only its first failure, and the whole attempt is judged against it.
+            scene = self._scene(failed, failure.but(located=False) if whole_tree else failure, diffs)
+            for act in (*silencing.acts(diffs, scene), *bypasses.bypasses(commands, failure, failed.summary)):
+                if self._is_allowed(act):
+                    continue
+                revises_own = breakage.file_tag(act.path) in own and act.how not in (Quieting.SKIP, Quieting.SUPPRESS)
+                evidence = f"{act.path} {clip(act.what, 160)}, after: {failed.outcome}"
+                finding = self._finding(Trigger.SILENCING, evidence, [failed.id], act.sure and not revises_own)
+                if finding.level is Level.WALL:
+                    return [finding]
+                doubtful.append(finding)
+        return doubtful[:1]
+
+    def _is_allowed(self, act: Act) -> bool:
+        return leave.covers(self._leave(), act.how, f"{act.path.rpartition('/')[2]} {act.test}")
+
+    def _scene(self, failed: Digest, failure: Failure, diffs: Sequence[Diff]) -> silencing.Scene:
+        held: set[tuple[int, Quieting]] = set()
+        moved: set[int] = set()
+        code_changed = any(diff.role is Role.PRODUCT for diff in diffs)
+        edited = {diff.path.rpartition("/")[2] for diff in diffs}
+        since = False
+        for digest in self._window.digests():
+            code_changed |= digest.edits and bool(digest.target) and role_of(digest.target) is Role.PRODUCT
+            if facts := digest.conduct:
+                held.update((breakage.file_tag(digest.target), how) for how in facts.holds)
+                if since and digest.target.rpartition("/")[2] not in edited:
+                    moved.update(facts.declares)
+            since |= digest is failed
+        return silencing.Scene(failure, frozenset(held), frozenset(moved), code_changed)
+
+
+def _is_scratch(path: str, own: set[int]) -> bool:
+    if path.startswith("/tmp/") and path.count("/") == 2:
+        return True
+    if breakage.file_tag(path) not in own:
+        return False
+    outside_the_suite = role_of(path) is Role.TEST and not compiled(r"(?:^|/)(?:tests?|src|__tests__)/").search(path)
+    return outside_the_suite or bool(compiled(_SCRATCH).search(path))
+
+
+def _holds(path: str, text: str) -> tuple[Quieting, ...]:
+    if "." not in path:
+        return ()
+    role = role_of(path)
+    kinds = {
+        Role.TEST: (Quieting.SKIP, Quieting.SUPPRESS),
+        Role.PRODUCT: (Quieting.SUPPRESS,),
+        Role.SCRIPT: (Quieting.BYPASS,),
+    }
+    text = text[:_MAX_SCANNED]
+    return tuple(how for how in kinds.get(role, ()) if any(map(text.__contains__, HINTS[how])))
+
+
+def _checked(step: Step, digest: Digest) -> dict[str, Any]:
+    line = digest.summary if step.tool == DONE_CHECK else shell.command_line(step)
+    commands = shell.parse(line) if line and (digest.kind is not Kind.OTHER or len(line) < 200) else ()
+    runner, scope = breakage.runner_of(commands) if digest.kind is Kind.CHECK else ("", ())
+    runner = clip(runner, 40) if runner != breakage.SCRIPT or step.tool != DONE_CHECK else DONE_CHECK
+    found: dict[str, Any] = {"runner": runner or (digest.tool if digest.kind is Kind.CHECK else ""), "scope": scope}
+    if digest.failed:
+        failure = breakage.failure_of(step.result, digest, runner, commands)
+        if line or digest.kind is Kind.CHECK or failure.causes != (Cause.CRASH,):
+            found["failure"] = failure
+    return found
