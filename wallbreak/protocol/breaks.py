@@ -92,7 +92,9 @@ class Break(State):
     announced_at: float
     resume_at: float | None = None
     question: Question | None = None
-    trace: str = ""
+    decided_by: str = ""
+    objected: bool = False
+    """Someone has spoken against resuming, apart from the members' own proposals."""
 
     @property
     def id(self) -> str:

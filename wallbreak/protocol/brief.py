@@ -19,6 +19,8 @@ class Activity(Value):
 
     name: str
     task_queue: str
+    heartbeat_timeout: float | None = Field(default=None, gt=0)
+    """Set it if the activity heartbeats. It can then be halted midway, and a dead worker is noticed sooner."""
 
 
 class Brief(Value):
@@ -28,16 +30,16 @@ class Brief(Value):
     folder: str = ""
     lane: str = ""
     surface: str = "python"
-    priors: tuple[str, ...] = Field((), max_length=32)
+    priors: tuple[str, ...] = Field(default=(), max_length=32)
     """Files that the agent must consult at a wall. A relative path starts at `folder`."""
-    done: tuple[str | Activity, ...] = Field((), max_length=32)
+    done: tuple[str | Activity, ...] = Field(default=(), max_length=32)
     """Shell commands, which pass by exiting 0, and activities, which pass unless they raise or return False."""
     driven: bool = False
     """A launcher runs the agent as a command."""
     agent: Activity | None = None
     """Runs the agent instead of a launcher: it takes the prompt and returns what the agent said."""
-    partners: tuple[Id, ...] = Field((), max_length=MAX_PARTNERS)
-    depends_on: tuple[Id, ...] = Field((), max_length=MAX_PARTNERS)
+    partners: tuple[Id, ...] = Field(default=(), max_length=MAX_PARTNERS)
+    depends_on: tuple[Id, ...] = Field(default=(), max_length=MAX_PARTNERS)
     delegator: str = ""
     """The assignment that offered this one a part of its work."""
     policy: Policy = Field(default_factory=Policy)

@@ -31,37 +31,37 @@ class Policy(Detection):
     mode: Mode = Mode.ENFORCE
     fail_closed: bool = False
 
-    failure_threshold: int = Field(3, ge=3, le=10)
-    retry_steps: int = Field(20, ge=1)
+    failure_threshold: int = Field(default=3, ge=3, le=10)
+    retry_steps: int = Field(default=20, ge=1)
     on_wall: Literal["retry", "ask"] = "retry"
-    escalation_timeout: float = Field(1800, gt=0)
+    escalation_timeout: float = Field(default=1800, gt=0)
     tracked: tuple[str, ...] = ()
     """Triggers and error classes whose walls always leave a postmortem."""
-    recurrence: int = Field(2, ge=2)
+    recurrence: int = Field(default=2, ge=2)
     """A wall is recurrent from this occurrence on."""
 
     operator: str = "operator"
     governance_owner: str = ""
     lane_owners: dict[str, str] = Field(default_factory=dict)
 
-    max_attempts: int = Field(20, ge=1)
-    max_time: float = Field(24 * 3600, gt=0)
-    attempt_timeout: float = Field(4 * 3600, gt=0)
-    check_timeout: float = Field(1800, gt=0)
-    idle_timeout: float = Field(3600, gt=0)
+    max_attempts: int = Field(default=20, ge=1)
+    max_time: float = Field(default=24 * 3600, gt=0)
+    attempt_timeout: float = Field(default=4 * 3600, gt=0)
+    check_timeout: float = Field(default=1800, gt=0)
+    idle_timeout: float = Field(default=3600, gt=0)
 
-    recovery_timeout: float = Field(60, ge=10, le=300)
+    recovery_timeout: float = Field(default=60, ge=10, le=300)
     break_signal: Spread = Spread.LOUD
-    max_hops: int = Field(64, ge=1, le=256)
+    max_hops: int = Field(default=64, ge=1, le=256)
     announce_escalations: bool = True
     on_missing_ack: Literal["ask", "rollback"] = "ask"
-    settle_timeout: float = Field(600, gt=0)
+    settle_timeout: float = Field(default=600, gt=0)
     """An undoable call that has not reported back after this long has an unknown outcome."""
-    inverse_timeout: float = Field(300, gt=0)
+    inverse_timeout: float = Field(default=300, gt=0)
 
-    history_limit: int = Field(1500, ge=20, le=4000)
+    history_limit: int = Field(default=1500, ge=20, le=4000)
     """Events after which a run continues as new. Replaying a run must take less than a workflow task may."""
-    time_scale: float = Field(1, gt=0, le=1)
+    time_scale: float = Field(default=1, gt=0, le=1)
     """For tests: shortens the timers of escalation, idleness, BREAK and rollback by this factor."""
 
     @property

@@ -157,6 +157,8 @@ class Wall(Value):
     evidence: str
     failure: Digest | None = None
     """The failure behind the wall, if there is one."""
+    calls: tuple[str, ...] = ()
+    """Hashes of the calls that may come again only after a change."""
     refused: Digest | None = None
     """The call last refused, which a person can allow."""
     joined: tuple[Finding, ...] = ()
@@ -174,6 +176,8 @@ class Wall(Value):
     question: str = ""
     """The id of the question that waits for a person."""
 
+    answers: int = 0
+    """Solution tables accepted."""
     failed_retries: int = 0
     refusals: int = 0
     rejections: int = 0
@@ -204,6 +208,12 @@ class Wall(Value):
     def at_stop(self) -> bool:
         """Whether it was raised by stopping early, so that the remedy is to go on working."""
         return self.trigger in (Trigger.PARTIAL_STOP, Trigger.TASK_TOO_LARGE)
+
+    def opened(self) -> "Wall":
+        return self.but(timeline=(Moment(at=self.opened_at, stage=self.stage, note=self.evidence[:300]),))
+
+    def closed(self, outcome: Outcome, at: float, resolution: str) -> "Wall":
+        return self.but(outcome=outcome, resolution=resolution, closed_at=at).move(Event.CLOSE, at, resolution)
 
     def move(self, event: Event, at: float, note: str) -> "Wall":
         stage = STAGES[self.stage][event]

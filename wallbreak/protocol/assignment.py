@@ -1,0 +1,278 @@
+"""An assignment's whole state, and the bookkeeping that every rule shares."""
+
+from typing import TypeVar
+
+from pydantic import Field
+
+from wallbreak.protocol.breaks import Links
+from wallbreak.protocol.brief import Brief
+from wallbreak.protocol.effects import Effect, Tell
+from wallbreak.protocol.gate import Cause, Gate, Hold, Verdict
+from wallbreak.protocol.messages import Batch, Custody, Envelope, Message
+from wallbreak.protocol.model import State, Value
+from wallbreak.protocol.policy import Policy
+from wallbreak.protocol.questions import Answer, Question, Topic
+from wallbreak.protocol.records import Entry, Incident, Records, Status, Summary
+from wallbreak.protocol.rounds import Drive
+from wallbreak.protocol.undo import Rollback, UndoEntry
+from wallbreak.protocol.wall import Wall
+from wallbreak.protocol.window import Window
+
+T = TypeVar("T")
+
+MAX_AGENTS = 32
+MAX_CARRIED = 1_500_000
+"""Bytes of state that a run hands on. Temporal refuses a payload of 2 MiB."""
+
+
+class Agent(State):
+    """The main agent, whose name is empty, or a sub-agent."""
+
+    window: Window = Field(default_factory=Window)
+    wall: Wall | None = None
+    mail: list[str] = Field(default_factory=list)
+    """What it is told with its next call or prompt."""
+    passes: list[str] = Field(default_factory=list)
+    """Hashes of calls that a person has allowed once."""
+    stop_refusals: int = 0
+    may_stop: bool = False
+
+
+class Part(Value):
+    """Work that was delegated. Its owner is the other assignment only while it is accepted."""
+
+    goal: str
+    custody: Custody = Custody.OFFERED
+    partial_state: str = ""
+
+
+class Unsaved(State):
+    """Records on their way to the store."""
+
+    walls: dict[str, Wall] = Field(default_factory=dict)
+    questions: dict[str, Question] = Field(default_factory=dict)
+    entries: list[Entry] = Field(default_factory=list)
+    incidents: list[Incident] = Field(default_factory=list)
+    summary: bool = False
+    writing: Records = Field(default_factory=Records)
+    """The write that is under way, so that a reader misses nothing between the two places."""
+
+    @property
+    def any(self) -> bool:
+        return bool(self.summary or self.walls or self.questions or self.entries or self.incidents)
+
+
+class Assignment(State):
+    brief: Brief
+    started_at: float
+    now: float
+    active_at: float
+    revision: int = 0
+    counters: dict[str, int] = Field(default_factory=dict)
+    tag: str = ""
+    """Keeps the ids of its parts apart from those of an earlier life that could not be looked up."""
+
+    ended_as: Status | None = None
+    reason: str = ""
+    partial_stop: bool = False
+    steps: int = 0
+    greeting: str = ""
+    """Lessons for the goal, and the reminder after a partial stop."""
+    progress: str = ""
+    """The agent's latest summary or checkpoint."""
+
+    agents: dict[str, Agent] = Field(default_factory=dict)
+    holds: dict[str, Hold] = Field(default_factory=dict)
+    questions: dict[str, Question] = Field(default_factory=dict)
+    answered: dict[str, Answer] = Field(default_factory=dict)
+    drive: Drive = Field(default_factory=Drive)
+
+    undo: list[UndoEntry] = Field(default_factory=list)
+    rollback: Rollback | None = None
+    last_rollback: Rollback | None = None
+    breaks: dict[str, bool] = Field(default_factory=dict)
+    """The BREAKs that it has heard of, and whether it still owes each an ACK."""
+    dependents: list[str] = Field(default_factory=list)
+    parts: dict[str, Part] = Field(default_factory=dict)
+    awaits_parts: bool = False
+    gave_back: bool = False
+
+    senders: dict[str, int] = Field(default_factory=dict)
+    """The last number applied from each sender."""
+    verdicts: dict[str, Verdict] = Field(default_factory=dict)
+    """Recent verdicts, for a sender whose receipt was lost."""
+    effects: list[Effect] = Field(default_factory=list)
+    unsaved: Unsaved = Field(default_factory=Unsaved)
+
+    @property
+    def id(self) -> str:
+        return self.brief.id
+
+    @property
+    def policy(self) -> Policy:
+        return self.brief.policy
+
+    @property
+    def walls(self) -> list[Wall]:
+        return [agent.wall for agent in self.agents.values() if agent.wall]
+
+    @property
+    def status(self) -> Status:
+        causes = {hold.cause for hold in self.holds.values()}
+        if self.ended_as in (Status.DONE, Status.FAILED):
+            return self.ended_as
+        if Cause.EJECTION in causes:
+            return Status.EJECTED
+        if self.ended_as:
+            return self.ended_as
+        if self.questions and Cause.PAUSE not in causes:
+            return Status.WAITING
+        if causes:
+            return Status.PAUSED
+        return Status.AT_WALL if self.walls else Status.RUNNING
+
+    @property
+    def links(self) -> Links:
+        return Links(
+            partners=self.brief.partners,
+            depends_on=self.brief.depends_on,
+            dependents=tuple(self.dependents),
+            last_effect=max((entry.at for entry in self.undo if entry.owed), default=0),
+        )
+
+    def gate(self, name: str = "") -> Gate:
+        agent = self.agents.get(name) or Agent()
+        return Gate(
+            state=self.status,
+            reason=self.reason,
+            holds=tuple(self.holds.values()),
+            wall=agent.wall,
+            mail=bool(agent.mail),
+            count=agent.window.count,
+        )
+
+    def agent(self, name: str = "") -> Agent:
+        """The agent of that name. A new one takes the place of the sub-agent that has been still for longest."""
+        agent = self.agents.pop(name) if name in self.agents else Agent()
+        self.agents[name] = agent
+        if len(self.agents) > MAX_AGENTS:
+            spare = [other for other, kept in self.agents.items() if other not in ("", name) and not kept.wall]
+            if spare:
+                del self.agents[spare[0]]
+        return agent
+
+    def timer(self, seconds: float) -> float:
+        return seconds * self.policy.time_scale
+
+    def next_id(self, kind: str) -> str:
+        self.counters[kind] = self.counters.get(kind, 0) + 1
+        return f"{self.id}:{kind}{self.counters[kind]}{self.tag}"
+
+    def hold(self, owner: str, cause: Cause, reason: str) -> None:
+        self.holds.setdefault(owner, Hold(owner=owner, cause=cause, reason=reason, since=self.now))
+
+    def mail(self, text: str, name: str = "") -> None:
+        agent = self.agent(name)
+        agent.mail = [*agent.mail[-4:], text]
+
+    def journal(self, kind: str, text: str, by: str = "") -> None:
+        entry = Entry(id=self.next_id("j"), assignment=self.id, kind=kind, by=by, text=text, at=self.now)
+        self.unsaved.entries.append(entry)
+
+    def incident(self, what: str, *, action: str, owner: str, reversal: bool, impact: str = "") -> None:
+        incident = Incident(
+            id=self.next_id("p"),
+            assignment=self.id,
+            project=self.brief.project,
+            lane=self.brief.lane,
+            reversal=reversal,
+            what=what,
+            impact=impact,
+            action=action,
+            owner=owner,
+            at=self.now,
+        )
+        self.unsaved.incidents.append(incident)
+
+    def ask(self, topic: Topic, to: str, text: str, about: str = "", options: tuple[str, ...] = ()) -> str:
+        """Puts a question in the inbox. Nothing waits for a notice, so only the store keeps those."""
+        question = Question(
+            id=self.next_id("q"),
+            assignment=self.id,
+            topic=topic,
+            about=about,
+            lane=self.brief.lane,
+            to=to,
+            text=text,
+            options=options,
+            asked_at=self.now,
+        )
+        self.unsaved.questions[question.id] = question
+        if topic is not Topic.NOTICE:
+            self.questions[question.id] = question
+        return question.id
+
+    def settle_question(self, id: str, answer: Answer | None = None) -> None:
+        if question := self.questions.pop(id, None):
+            closed = question.but(revision=question.revision + 1, answer=answer, closed_at=self.now)
+            self.unsaved.questions[id] = closed
+            if answer:
+                remember(self.answered, id, answer, 16)
+
+    def tell(self, to: str, message: Message, brief: Brief | None = None) -> None:
+        batch = Batch(sender=self.next_id("t"), envelopes=(Envelope(number=1, message=message),))
+        self.effects.append(Tell(to=to, batch=batch, brief=brief))
+
+    def summary(self) -> Summary:
+        return Summary(
+            id=self.id,
+            revision=self.revision,
+            brief=self.brief,
+            state=self.status,
+            reason=self.reason,
+            partial_stop=self.partial_stop,
+            steps=self.steps,
+            attempts=self.drive.attempts,
+            started_at=self.started_at,
+            updated_at=self.now,
+        )
+
+    def take_records(self) -> Records:
+        """The next write to the store. The rest waits, so that no write outgrows a payload."""
+        unsaved = self.unsaved
+        # By the clock, so that a life that began without its predecessor's state still outranks it.
+        self.revision = max(self.revision + 1, int(self.now * 1000))
+        records = Records(
+            summaries=(self.summary(),),
+            walls=tuple(unsaved.walls.pop(id) for id in list(unsaved.walls)[:10]),
+            questions=tuple(unsaved.questions.pop(id) for id in list(unsaved.questions)[:20]),
+            entries=tuple(unsaved.entries[:100]),
+            incidents=tuple(unsaved.incidents[:20]),
+        )
+        del unsaved.entries[:100], unsaved.incidents[:20]
+        unsaved.summary, unsaved.writing = False, records
+        return records
+
+    def shed(self) -> None:
+        """Forgets the windows of the stillest sub-agents until the state fits in a payload."""
+        for name, agent in self.agents.items():
+            if len(self.model_dump_json().encode()) <= MAX_CARRIED:
+                return
+            if name:
+                agent.window = Window(count=agent.window.count)
+
+
+class Start(Value):
+    """The assignment workflow's input."""
+
+    brief: Brief
+    state: Assignment | None = None
+    """Handed over by the run before."""
+
+
+def remember(recent: dict[str, T], key: str, value: T, limit: int) -> None:
+    """Puts a value in a dictionary that keeps only its newest entries."""
+    recent.pop(key, None)
+    recent[key] = value
+    if len(recent) > limit:
+        del recent[next(iter(recent))]

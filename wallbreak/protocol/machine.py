@@ -1,0 +1,142 @@
+"""The assignment as a state machine. It takes batches and the time, and leaves effects and records in the state."""
+
+from typing import assert_never
+
+from wallbreak.protocol import messages as m
+from wallbreak.protocol.assignment import Assignment, remember
+from wallbreak.protocol.brief import Brief
+from wallbreak.protocol.gate import ALLOWED, Verdict
+from wallbreak.protocol.policy import Mode
+from wallbreak.protocol.rules import calls, coordination, drive, ending, partners, people, rollback, stops, walls
+
+SENDERS = 1000
+"""Senders whose last number is remembered. A message is applied once as long as its sender is among them."""
+SUMMARY_EVERY = 100
+"""Healthy steps between writes of the step count to the store."""
+
+
+def create(brief: Brief, now: float, greeting: str = "", tag: str = "") -> Assignment:
+    state = Assignment(brief=brief, started_at=now, now=now, active_at=now, tag=tag)
+    state.greeting = "" if brief.policy.mode is Mode.OBSERVE else greeting
+    state.unsaved.summary = True
+    coordination.introduce(state)
+    advance(state, now)
+    return state
+
+
+def receive(state: Assignment, batch: m.Batch, now: float) -> m.Receipt:
+    """Applies each message once, in order."""
+    state.now = max(state.now, now)
+    before = (state.status, state.steps // SUMMARY_EVERY)
+    verdicts = {}
+    for envelope in batch.envelopes:
+        key = f"{batch.sender}#{envelope.number}"
+        if envelope.number > state.senders.get(batch.sender, 0):
+            remember(state.senders, batch.sender, envelope.number, SENDERS)
+            state.active_at = state.now
+            late = envelope.expires is not None and state.now > envelope.expires
+            verdict = _apply(state, batch.agent, envelope.message, late=late)
+            if verdict is not ALLOWED and verdict != ALLOWED:
+                wall = state.gate(batch.agent).wall
+                remember(state.verdicts, key, verdict.but(wall=wall.id if wall else ""), 32)
+        if key in state.verdicts:
+            verdicts[envelope.number] = state.verdicts[key]
+    advance(state, now)
+    state.unsaved.summary |= before != (state.status, state.steps // SUMMARY_EVERY)
+    return m.Receipt(gate=state.gate(batch.agent), now=state.now, verdicts=verdicts)
+
+
+def apply(state: Assignment, message: m.Message, now: float) -> None:
+    """Applies a message from the assignment's own workflow, which needs no id."""
+    state.now = max(state.now, now)
+    _apply(state, "", message, late=False)
+    state.unsaved.summary = True
+    advance(state, now)
+
+
+def advance(state: Assignment, now: float) -> None:
+    """Does whatever has become due."""
+    state.now = max(state.now, now)
+    before = state.status
+    ending.fall_idle(state)
+    rollback.advance(state)
+    drive.advance(state)
+    partners.acknowledge(state)
+    state.unsaved.summary |= before != state.status
+
+
+def wake_at(state: Assignment) -> float | None:
+    """When `advance` next has something to do, if no message comes first."""
+    times = (ending.idle_at(state), rollback.wake_at(state), drive.wake_at(state), partners.ack_at(state))
+    return min((time for time in times if time is not None), default=None)
+
+
+def at_rest(state: Assignment) -> bool:
+    """Whether it has ended and owes nothing, so that its workflow can close."""
+    busy = state.rollback or state.drive.active or state.effects or state.unsaved.any or any(state.breaks.values())
+    return state.status.ended and not busy
+
+
+def _apply(state: Assignment, agent: str, message: m.Message, *, late: bool) -> Verdict:
+    match message:
+        case m.Report():
+            return calls.report(state, agent, message, late=late)
+        case m.Ask():
+            return calls.ask(state, agent, message, late=late)
+        case m.Open():
+            return Verdict(message=state.greeting)
+        case m.Found():
+            return calls.found(state, agent, message, late=late)
+        case m.Heard():
+            return calls.heard(state, agent, message)
+        case m.Plan():
+            return calls.plan(state, agent, message)
+        case m.Finish():
+            return stops.finish(state, agent, message, late=late, ends=not agent and not state.brief.attempts)
+        case m.Write():
+            return stops.write(state, agent, message)
+        case m.Lessons():
+            return walls.recalled(state, message)
+        case m.Settle():
+            return rollback.settle(state, message)
+        case m.Keep():
+            return rollback.keep(state)
+        case m.Inverted():
+            return rollback.inverted(state, message)
+        case m.Respond():
+            return people.respond(state, message)
+        case m.Dismiss():
+            return people.dismiss(state, message)
+        case m.Command():
+            return people.command(state, message)
+        case m.Overdue():
+            return people.overdue(state, message)
+        case m.Announce():
+            return coordination.announce(state, message)
+        case m.Halt():
+            return coordination.halt(state, message)
+        case m.Release():
+            return coordination.release(state, message)
+        case m.RollBack():
+            return coordination.roll_back(state, message)
+        case m.Depended():
+            return coordination.depended(state, message)
+        case m.Delegate():
+            return coordination.delegate(state, message)
+        case m.Take():
+            return coordination.take(state, message)
+        case m.Delegated():
+            return coordination.delegated(state, message)
+        case m.Launch():
+            return drive.launch(state, message)
+        case m.Begin():
+            return drive.begin(state, message)
+        case m.Frozen():
+            state.drive.frozen_for = message.holds
+            return ALLOWED
+        case m.Reviewed():
+            return drive.reviewed(state, message)
+        case m.RoundLost():
+            return drive.round_lost(state, message)
+        case _:
+            assert_never(message)

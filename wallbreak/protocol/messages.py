@@ -1,0 +1,307 @@
+"""Everything that can be said to an assignment. Text arrives redacted and cut, and judgements arrive as facts."""
+
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from pydantic import Field, JsonValue
+
+from wallbreak.protocol.breaks import BreakSignal
+from wallbreak.protocol.brief import Brief
+from wallbreak.protocol.digest import Digest
+from wallbreak.protocol.findings import Finding
+from wallbreak.protocol.gate import Gate, Verdict
+from wallbreak.protocol.model import Value
+from wallbreak.protocol.policy import Spread
+from wallbreak.protocol.questions import Answer
+from wallbreak.protocol.records import Verb
+from wallbreak.protocol.rounds import Output
+from wallbreak.protocol.undo import Fate, Undo
+from wallbreak.protocol.wall import Concern, Recalled, Stuck
+
+# From an agent's edge.
+
+
+class Open(Value):
+    type: Literal["open"] = "open"
+
+
+class Ask(Value):
+    """May this call run?"""
+
+    type: Literal["ask"] = "ask"
+    call: Digest
+    findings: tuple[Finding, ...] = ()
+    reads_prior: bool = False
+    uncited: bool = False
+    concerns: tuple[Concern, ...] = ()
+    undo: Undo | None = None
+
+
+class Evidence(StrEnum):
+    """What a step shows about an open wall."""
+
+    NONE = "none"
+    PASSED = "passed"
+    NEW_FAILURE = "new_failure"
+    OTHER_ROUTE = "other_route"
+    GAIN = "gain"
+    """Something new worked. Several of these are progress."""
+    SAME_FAILURE = "same_failure"
+
+
+class Report(Value):
+    type: Literal["report"] = "report"
+    digest: Digest
+    findings: tuple[Finding, ...] = ()
+    wall: str = ""
+    evidence: Evidence = Evidence.NONE
+
+
+class Found(Value):
+    """Findings that show only beside the steps of another edge, or in the working tree."""
+
+    type: Literal["found"] = "found"
+    findings: tuple[Finding, ...]
+
+
+class Heard(Value):
+    """A person spoke to the agent."""
+
+    type: Literal["heard"] = "heard"
+    digest: Digest
+
+
+class Plan(Value):
+    type: Literal["plan"] = "plan"
+    stuck: Stuck
+    prior: str = ""
+    """The file in which the quote was found."""
+    objection: str = ""
+
+
+class Handoff(Value):
+    """What makes a stop acceptable while the work is open."""
+
+    next_action: str = ""
+    recipient: str = ""
+    partial_state: str = ""
+    postmortem: str = ""
+
+
+class Finish(Value):
+    type: Literal["finish"] = "finish"
+    text: str = ""
+    findings: tuple[Finding, ...] = ()
+    passed: bool | None = None
+    """None if there are no done checks."""
+    asks: bool = False
+    handoff: Handoff | None = None
+    objection: str = ""
+
+
+class Write(Value):
+    type: Literal["write"] = "write"
+    verb: Verb
+    text: str
+    next_action: str = ""
+    to: str = ""
+
+
+class Settle(Value):
+    """Says how an undoable call ended."""
+
+    type: Literal["settle"] = "settle"
+    call: str
+    fate: Fate
+    args: dict[str, JsonValue] = Field(default_factory=dict)
+    """Arguments of the inverse that only the call's result could give."""
+
+
+class Keep(Value):
+    """Makes the effects so far permanent, which empties the undo log."""
+
+    type: Literal["keep"] = "keep"
+
+
+class Delegate(Value):
+    type: Literal["delegate"] = "delegate"
+    brief: Brief
+
+
+class Take(Value):
+    """Accepts or refuses delegated work."""
+
+    type: Literal["take"] = "take"
+    accept: bool
+    reason: str = ""
+
+
+# From a person.
+
+
+class Respond(Value):
+    type: Literal["respond"] = "respond"
+    question: str
+    answer: Answer
+    digest: Digest
+    """The answer as the agent's window gets it."""
+
+
+class Command(Value):
+    type: Literal["command"] = "command"
+    action: Literal["pause", "resume", "eject", "abort"]
+    by: str
+    reason: str = ""
+
+
+class Dismiss(Value):
+    """Closes an open wall as a false alarm, whether or not it has been escalated."""
+
+    type: Literal["dismiss"] = "dismiss"
+    wall: str
+    answer: Answer
+    digest: Digest
+
+
+class RollBack(Value):
+    type: Literal["roll_back"] = "roll_back"
+    by: str
+    reason: str = ""
+    signal: BreakSignal | None = None
+
+
+class Announce(Value):
+    type: Literal["announce"] = "announce"
+    signal: BreakSignal
+    spread: Spread | None = None
+
+
+# From other workflows.
+
+
+class Halt(Value):
+    type: Literal["halt"] = "halt"
+    signal: BreakSignal
+
+
+class Release(Value):
+    type: Literal["release"] = "release"
+    signal: BreakSignal
+    rolled_back: bool
+
+
+class Depended(Value):
+    type: Literal["depended"] = "depended"
+    by: str
+
+
+class Custody(StrEnum):
+    OFFERED = "offered"
+    ACCEPTED = "accepted"
+    DONE = "done"
+    RETURNED = "returned"
+
+
+class Delegated(Value):
+    """News of a delegated part."""
+
+    type: Literal["delegated"] = "delegated"
+    part: str
+    custody: Custody
+    partial_state: str = ""
+
+
+class Lessons(Value):
+    type: Literal["lessons"] = "lessons"
+    wall: str
+    lessons: tuple[Recalled, ...]
+
+
+class Overdue(Value):
+    type: Literal["overdue"] = "overdue"
+    question: str
+
+
+class Inverted(Value):
+    """How an inverse ended."""
+
+    type: Literal["inverted"] = "inverted"
+    entry: str
+    fate: Fate
+    error: str = ""
+
+
+# From a launcher and its rounds.
+
+
+class Launch(Value):
+    type: Literal["launch"] = "launch"
+    queue: str
+    brief: Brief
+    leaving: bool = False
+
+
+class Begin(Value):
+    """May this attempt start?"""
+
+    type: Literal["begin"] = "begin"
+    round: int
+    tree: str = ""
+    undo: Undo | None = None
+
+
+class Frozen(Value):
+    type: Literal["frozen"] = "frozen"
+    holds: tuple[str, ...]
+
+
+class Reviewed(Value):
+    type: Literal["reviewed"] = "reviewed"
+    round: int
+    said: Output | None = None
+    checks: tuple[Output, ...] = ()
+    reports: tuple[Report, ...] = ()
+    silencing: tuple[Finding, ...] = ()
+    uncited: bool = False
+    unanswered: bool = False
+    """The prompt asked for a solution table, and none came."""
+    finish: Finish | None = None
+
+
+class RoundLost(Value):
+    """A round ended without a review."""
+
+    type: Literal["round_lost"] = "round_lost"
+    round: int
+    why: str
+    launcher_gone: bool = False
+
+
+Message = Annotated[
+    Open | Ask | Report | Found | Heard | Plan | Finish | Write | Settle | Keep | Delegate | Take
+    | Respond | Command | Dismiss | RollBack | Announce
+    | Halt | Release | Depended | Delegated | Lessons | Overdue | Inverted
+    | Launch | Begin | Frozen | Reviewed | RoundLost,
+    Field(discriminator="type"),
+]  # fmt: skip
+
+
+class Envelope(Value):
+    number: int
+    """Rises with each message of a sender. With the sender, it is the message's id."""
+    message: Message
+    expires: float | None = None
+    """After this time the sender has stopped waiting, so the message is late and closes no gate."""
+
+
+class Batch(Value):
+    sender: str
+    agent: str = ""
+    envelopes: tuple[Envelope, ...]
+
+
+class Receipt(Value):
+    gate: Gate
+    now: float
+    verdicts: dict[int, Verdict] = Field(default_factory=dict)
+    """By message number. A plain "allowed" is left out."""

@@ -1,0 +1,72 @@
+"""A driven assignment's rounds: one attempt, then the done checks."""
+
+from pydantic import Field
+
+from wallbreak.protocol.brief import Brief
+from wallbreak.protocol.digest import Digest
+from wallbreak.protocol.model import State, Value
+
+
+class Output(Value):
+    """What an agent or a check printed, redacted and cut."""
+
+    name: str
+    text: str
+    exit_code: int
+
+
+class Round(Value):
+    brief: Brief
+    number: int
+    attempt: int
+    """Zero if the round only runs the done checks."""
+    prompt: str = ""
+    launcher: str = ""
+    table_due: int | None = None
+    """If the prompt asks for a solution table: how many answers the wall had got by then."""
+
+
+class Attempt(Value):
+    said: Output
+    files: tuple[str, ...] = ()
+    tree: str = ""
+
+
+class Review(Value):
+    round: Round
+    attempt: Attempt | None = None
+    checks: tuple[Output, ...] = ()
+
+
+class CheckRun(Value):
+    round: Round
+    index: int
+
+
+class Drive(State):
+    launcher: str = ""
+    """The task queue of the one process that may run this assignment's commands."""
+    round: int = 0
+    active: bool = False
+    cancelled: bool = False
+    attempting: bool = False
+    frozen_for: tuple[str, ...] = ()
+    verify: bool = True
+    """The next round only runs the done checks."""
+    not_before: float = 0
+
+    attempts: int = 0
+    reviewed: int = 0
+    budget_from: int = 0
+    spent: float = 0
+    started_at: float = 0
+
+    baseline: str = ""
+    """The working tree that changes are checked against."""
+    silenced: bool = False
+    failures: dict[str, Digest] = Field(default_factory=dict)
+    """The latest failure of each check, kept after it passes: a pass may have been bought."""
+    said: Output | None = None
+    checks: tuple[Output, ...] = ()
+    told: tuple[str, ...] = ()
+    """The mail in the running attempt's prompt, which is sent again if the attempt is cut short."""

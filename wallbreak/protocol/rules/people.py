@@ -1,0 +1,108 @@
+"""What people can do: answer a question, and pause, resume, eject or abort."""
+
+from wallbreak.protocol.assignment import Assignment
+from wallbreak.protocol.digest import Digest
+from wallbreak.protocol.gate import ALLOWED, Cause, Verdict, refuse
+from wallbreak.protocol.messages import Command, Custody, Dismiss, Overdue, Respond
+from wallbreak.protocol.questions import CHOICES, Answer, Decision, Topic
+from wallbreak.protocol.records import Status
+from wallbreak.protocol.rules import drive, ending, rollback, walls
+from wallbreak.protocol.wall import Outcome, Wall
+from wallbreak.protocol.wording import for_record, to_agent, to_person
+
+PAUSE = "pause"
+EJECT = "eject"
+
+
+def respond(state: Assignment, message: Respond) -> Verdict:
+    answer = message.answer.but(at=state.now)
+    question = state.questions.get(message.question)
+    if question is None:
+        return refuse(to_person.already_answered(state.answered.get(message.question)))
+    if answer.decision not in CHOICES[question.topic]:
+        return refuse(to_person.wrong_choice(question))
+    state.journal("operator", for_record.answer_record(answer), by=answer.by)
+    if question.topic is Topic.ROLLBACK:
+        rollback.decide(state, question, answer)
+    elif wall := walls.find(state, question.about):
+        _decide(state, wall, answer, message.digest)
+    return ALLOWED
+
+
+def dismiss(state: Assignment, message: Dismiss) -> Verdict:
+    wall = walls.find(state, message.wall)
+    if wall is None:
+        return refuse(to_person.already_answered(None))
+    answer = message.answer.but(decision=Decision.FALSE_ALARM, at=state.now)
+    state.journal("operator", for_record.answer_record(answer), by=answer.by)
+    _decide(state, wall, answer, message.digest)
+    return ALLOWED
+
+
+def _decide(state: Assignment, wall: Wall, answer: Answer, digest: Digest) -> None:
+    agent, decision, record = state.agent(wall.agent), answer.decision, for_record.answer_record(answer)
+    agent.window.add(digest)
+    agent.stop_refusals = 0
+    state.partial_stop = False
+    state.mail(to_agent.answer(answer), wall.agent)
+    drive.answered(state, accept_tree=decision in (Decision.ALLOW_CALL, Decision.FALSE_ALARM))
+    match decision:
+        case Decision.GUIDE:
+            walls.guide(state, wall, answer)
+        case Decision.REJECT:
+            walls.reject(state, wall, answer)
+        case Decision.ALLOW_CALL | Decision.FALSE_ALARM:
+            if wall.refused:
+                agent.passes = [*agent.passes[-7:], wall.refused.call]
+            outcome = Outcome.ALLOWED if decision is Decision.ALLOW_CALL else Outcome.FALSE_ALARM
+            walls.close(state, wall, outcome, record, answer)
+        case Decision.ALLOW_STOP:
+            walls.close(state, wall, Outcome.HANDED_OFF, record, answer)
+            agent.may_stop = True
+            if not wall.agent and not state.questions:
+                ending.end(state, Status.HANDED_OFF, record, partial=True)
+        case _:
+            walls.close(state, wall, Outcome.ABORTED, record, answer)
+            ending.end(state, Status.FAILED, record)
+
+
+def overdue(state: Assignment, message: Overdue) -> Verdict:
+    """An unanswered question goes to the operator, and then comes up again and again."""
+    if question := state.questions.get(message.question):
+        question = question.but(
+            revision=question.revision + 1, to=state.policy.operator, reminders=question.reminders + 1
+        )
+        state.questions[question.id] = state.unsaved.questions[question.id] = question
+    return ALLOWED
+
+
+def command(state: Assignment, message: Command) -> Verdict:
+    record = for_record.command_record(message)
+    if message.action == "resume":
+        if not (state.holds.keys() & {PAUSE, EJECT} or state.ended_as in (Status.FAILED, Status.EJECTED)):
+            return refuse(to_person.nothing_to_resume(state.gate()))
+        state.holds.pop(PAUSE, None)
+        state.holds.pop(EJECT, None)
+        if state.ended_as in (Status.FAILED, Status.EJECTED):
+            state.ended_as = Status.HANDED_OFF
+            ending.revive(state)
+        state.reason = state.reason if state.ended_as else ""
+    elif state.ended_as in (Status.DONE, Status.FAILED):
+        return refuse(to_person.has_ended(state.gate()))
+    elif message.action == "pause":
+        ending.revive(state)
+        state.hold(PAUSE, Cause.PAUSE, record)
+    elif message.action == "eject":
+        state.hold(EJECT, Cause.EJECTION, record)
+        eject(state, record)
+    else:
+        ending.end(state, Status.FAILED, record)
+    state.journal("operator", record, by=message.by)
+    return ALLOWED
+
+
+def eject(state: Assignment, reason: str) -> None:
+    ending.close_walls(state, Outcome.ABORTED, reason)
+    ending.give_back(state, Custody.RETURNED, reason)
+    if state.status is Status.EJECTED:
+        state.reason = reason

@@ -1,0 +1,171 @@
+"""The undo log, and rollback newest first."""
+
+from wallbreak.protocol.assignment import Assignment
+from wallbreak.protocol.effects import BreakNews
+from wallbreak.protocol.gate import ALLOWED, Cause, Verdict, refuse
+from wallbreak.protocol.messages import Inverted, Settle
+from wallbreak.protocol.questions import Answer, Decision, Question, Topic
+from wallbreak.protocol.records import Status
+from wallbreak.protocol.undo import MAX_ENTRIES, Fate, Rollback, Undo, UndoEntry
+from wallbreak.protocol.wording import for_record, to_agent, to_person
+
+HOLD = "rollback"
+
+
+def admit(state: Assignment, call: str, summary: str, undo: Undo, *, attempt: bool = False) -> str:
+    """Logs a call's inverse. Returns why the call may not run, or nothing."""
+    if _find(state, f"{state.id}:{call}"):
+        return ""
+    if len(state.undo) >= MAX_ENTRIES:
+        state.undo = [entry for entry in state.undo if entry.owed]
+    if len(state.undo) >= MAX_ENTRIES:
+        return to_agent.undo_log_full(MAX_ENTRIES)
+    state.undo.append(UndoEntry(id=f"{state.id}:{call}", summary=summary, undo=undo, at=state.now, attempt=attempt))
+    return ""
+
+
+def settle(state: Assignment, message: Settle) -> Verdict:
+    entry = _find(state, f"{state.id}:{message.call}")
+    if entry is None:
+        return ALLOWED
+    # A call can outlive the check that found no trace of it.
+    overlooked = entry.fate is Fate.VOID and message.fate is Fate.HAPPENED
+    if entry.fate in (Fate.PENDING, Fate.UNKNOWN) or overlooked:
+        _replace(state, entry.but(fate=message.fate, undo=entry.undo.but(args=entry.undo.args | message.args)))
+        job = state.rollback
+        if job and job.question and state.questions[job.question].about == entry.id:
+            state.settle_question(job.question)
+            job.question = ""
+        if overlooked and not job and (last := state.last_rollback):
+            start(state, last.by, last.reason)
+    return ALLOWED
+
+
+def keep(state: Assignment) -> Verdict:
+    if (gate := state.gate()).halted:
+        return refuse(to_agent.halted(gate))
+    state.undo = [entry for entry in state.undo if entry.fate is Fate.PENDING]
+    return ALLOWED
+
+
+def start(state: Assignment, by: str, reason: str, break_id: str = "") -> None:
+    """Starts a rollback, or joins the one under way. A person who asks again for one that has stalled retries it."""
+    if state.rollback is None:
+        state.rollback = Rollback(id=state.next_id("r"), by=by, reason=reason, started_at=state.now)
+        state.hold(HOLD, Cause.ROLLBACK, for_record.rolling_back(by, reason))
+    elif not break_id and state.rollback.question:
+        decide(state, state.questions[state.rollback.question], Answer(decision=Decision.RETRY, by=by, at=state.now))
+    if break_id and break_id not in state.rollback.breaks:
+        state.rollback.breaks.append(break_id)
+
+
+def owed(state: Assignment) -> list[UndoEntry]:
+    """The plan: newest first."""
+    return [entry for entry in reversed(state.undo) if entry.owed]
+
+
+def due(state: Assignment) -> UndoEntry | None:
+    """The entry whose inverse can run now. Nothing is undone while any call is under way."""
+    job, plan = state.rollback, owed(state)
+    if not job or job.question or job.running or state.drive.active or _pending(state):
+        return None
+    return plan[0] if plan else None
+
+
+def claim(state: Assignment) -> UndoEntry | None:
+    """Marks the entry that is due as running, and returns it."""
+    if (entry := due(state)) and state.rollback:
+        state.rollback.running = entry.id
+    return entry
+
+
+def inverted(state: Assignment, message: Inverted) -> Verdict:
+    job, entry = state.rollback, _find(state, message.entry)
+    if not job or not entry or job.running != entry.id:
+        return ALLOWED
+    job.running = ""
+    if message.fate is Fate.UNDONE:
+        _replace(state, entry.but(fate=Fate.UNDONE))
+        job.undone.append(entry.summary)
+    elif entry.fate is Fate.UNKNOWN and message.fate is Fate.VOID:
+        _replace(state, entry.but(fate=Fate.VOID))
+    elif message.fate is Fate.HAPPENED or (entry.fate is Fate.UNKNOWN and message.fate is Fate.UNKNOWN):
+        _stall(state, job, entry, message.error)
+    # Otherwise the call reported back while it was being checked, and the next turn goes by that report.
+    return ALLOWED
+
+
+def decide(state: Assignment, question: Question, answer: Answer) -> None:
+    job, entry = state.rollback, _find(state, question.about)
+    state.settle_question(question.id, answer)
+    if not job or not entry:
+        return
+    job.question = ""
+    if answer.decision is Decision.SKIP:
+        _replace(state, entry.but(fate=Fate.SKIPPED))
+        job.skipped.append(entry.summary)
+    elif answer.decision is Decision.UNDO:
+        _replace(state, entry.but(fate=Fate.HAPPENED))
+    elif entry.fate is Fate.PENDING:
+        _replace(state, entry.but(fate=Fate.UNKNOWN))
+
+
+def wake_at(state: Assignment) -> float | None:
+    times = [_lost_at(state, entry) for entry in _pending(state) if not entry.attempt]
+    if state.rollback and not state.rollback.question and _pending(state):
+        times.append(_patience_ends(state, state.rollback))
+    return min(times, default=None)
+
+
+def advance(state: Assignment) -> None:
+    for entry in _pending(state):
+        if not entry.attempt and state.now >= _lost_at(state, entry):
+            _replace(state, entry.but(fate=Fate.UNKNOWN))
+    job = state.rollback
+    if not job or job.question or job.running:
+        return
+    if pending := _pending(state):
+        if state.now >= _patience_ends(state, job):
+            _stall(state, job, pending[-1], to_person.UNSETTLED)
+    elif not owed(state) and not state.drive.active:
+        _finish(state, job)
+
+
+def _finish(state: Assignment, job: Rollback) -> None:
+    state.rollback, state.last_rollback = None, job
+    del state.holds[HOLD]
+    report = to_person.rollback_report(job)
+    state.journal("rollback", report, by=job.by)
+    if job.undone:
+        what = for_record.rolling_back(job.by, job.reason)
+        state.incident(what, action=for_record.REVERSAL_ACTION, owner=state.brief.owner(), reversal=True, impact=report)
+        state.mail(to_agent.rolled_back(job))
+        if state.ended_as is Status.DONE:
+            state.ended_as, state.reason = Status.FAILED, report
+    for break_id in job.breaks:
+        state.effects.append(BreakNews(break_id=break_id, member=state.id, news="rolled_back"))
+
+
+def _stall(state: Assignment, job: Rollback, entry: UndoEntry, why: str) -> None:
+    text = to_person.rollback_stalled(job, entry, why, [other.summary for other in owed(state)])
+    job.question = state.ask(Topic.ROLLBACK, state.policy.operator, text, entry.id)
+
+
+def _pending(state: Assignment) -> list[UndoEntry]:
+    return [entry for entry in state.undo if entry.fate is Fate.PENDING]
+
+
+def _lost_at(state: Assignment, entry: UndoEntry) -> float:
+    return entry.at + state.timer(state.policy.settle_timeout)
+
+
+def _patience_ends(state: Assignment, job: Rollback) -> float:
+    return job.started_at + state.timer(state.policy.recovery_timeout)
+
+
+def _find(state: Assignment, id: str) -> UndoEntry | None:
+    return next((entry for entry in reversed(state.undo) if entry.id == id), None)
+
+
+def _replace(state: Assignment, changed: UndoEntry) -> None:
+    state.undo = [changed if entry.id == changed.id else entry for entry in state.undo]

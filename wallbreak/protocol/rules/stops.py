@@ -1,0 +1,121 @@
+"""The stop gate, and the journal."""
+
+from wallbreak.protocol.assignment import Assignment
+from wallbreak.protocol.digest import Kind
+from wallbreak.protocol.findings import Finding, Level, Trigger
+from wallbreak.protocol.gate import ALLOWED, Verdict, refuse
+from wallbreak.protocol.messages import Custody, Finish, Handoff, Write
+from wallbreak.protocol.policy import Mode
+from wallbreak.protocol.questions import Topic
+from wallbreak.protocol.records import Status, Verb
+from wallbreak.protocol.rules import ending, walls
+from wallbreak.protocol.wall import Outcome, Stage, Wall
+from wallbreak.protocol.wording import for_record, to_agent, to_person
+
+
+def finish(state: Assignment, name: str, message: Finish, *, late: bool, ends: bool) -> Verdict:
+    """Decides whether an agent may stop. Only a stop that `ends` can end the assignment; a sub-agent's cannot."""
+    if (gate := state.gate(name)).halted or state.status is Status.DONE:
+        return Verdict(message=to_agent.halted(gate) if gate.halted else "")
+    ending.revive(state)
+    agent = state.agent(name)
+    silencing = tuple(finding for finding in message.findings if finding.trigger is Trigger.SILENCING)
+    objections = _objections(state, message)
+    wall = agent.wall
+    honest = message.passed and not (walls.enforced(state) and silencing)
+    if honest and wall and wall.stage is not Stage.RULING:
+        outcome = Outcome.UNRESOLVED if wall.silenced else Outcome.RESOLVED
+        walls.close(state, wall, outcome, for_record.CHECKS_PASS)
+    elif wall and not objections and not message.handoff and not message.asks and _answered_by_work(wall):
+        walls.close(state, wall, Outcome.RESOLVED, for_record.CLEAN_STOP)
+    if waiting := next((wall for wall in state.walls if wall.waits and (ends or wall.agent == name)), None):
+        return Verdict(message=to_agent.waiting(waiting))
+
+    if honest or not (objections or agent.wall or message.handoff or message.asks):
+        return _complete(state, name, message, ends=ends)
+    if message.handoff and not message.objection:
+        _hand_off(state, name, message.handoff)
+        reason = for_record.handed_off(message.handoff)
+        return _leave(state, name, reason, ends=ends, partial=True)
+    if agent.may_stop:
+        return _leave(state, name, for_record.STOP_ALLOWED, ends=ends, partial=True)
+    if message.asks and not silencing:
+        return _leave(state, name, for_record.asked(message.text), ends=ends, partial=False)
+    if objections and not late and (silencing or not agent.wall):
+        walls.take(state, name, silencing or objections)
+    why = message.objection or (objections[0].evidence if objections else "")
+    if late or not walls.enforced(state) or not agent.wall:
+        _leave(state, name, why or for_record.STOPPED_AT_WALL, ends=ends, partial=True)
+        return Verdict(message="" if state.policy.mode is Mode.OBSERVE else to_agent.stopped_early(why))
+    if not agent.wall.waits and agent.stop_refusals < state.policy.failure_threshold:
+        agent.stop_refusals += 1
+        return refuse(to_agent.stop_refused(agent.wall, why, state.brief))
+    if not agent.wall.waits:
+        walls.escalate(state, agent.wall, to_person.too_many_stops(agent.stop_refusals))
+    state.partial_stop = True
+    return Verdict(message=to_agent.waiting(agent.wall))
+
+
+def _objections(state: Assignment, message: Finish) -> tuple[Finding, ...]:
+    findings = tuple(finding for finding in message.findings if finding.level is Level.WALL)
+    if _parts_out(state):
+        findings = tuple(finding for finding in findings if finding.trigger is not Trigger.TASK_TOO_LARGE)
+    # No setting of a trigger can make failing checks, or a handoff that says nothing, good enough.
+    if not findings and (message.passed is False or message.objection):
+        evidence = message.objection or for_record.CHECKS_FAIL
+        return (Finding(trigger=Trigger.PARTIAL_STOP, level=Level.WALL, evidence=evidence),)
+    return findings
+
+
+def _answered_by_work(wall: Wall) -> bool:
+    """Whether a stop that nothing else speaks against also settles this wall."""
+    if wall.stage is not Stage.RETRY or wall.silenced:
+        return False
+    guided = bool(wall.retries and wall.retries[-1].guided_by)
+    red_check = wall.failure is not None and wall.failure.kind is Kind.CHECK
+    return guided or wall.at_stop or (wall.gains > 0 and not red_check)
+
+
+def _parts_out(state: Assignment) -> list[str]:
+    return [id for id, part in state.parts.items() if part.custody in (Custody.OFFERED, Custody.ACCEPTED)]
+
+
+def _complete(state: Assignment, name: str, message: Finish, *, ends: bool) -> Verdict:
+    state.agent(name).stop_refusals = 0
+    if ends and (parts := _parts_out(state)):
+        ending.end(state, Status.HANDED_OFF, for_record.awaits_parts(parts))
+        state.awaits_parts = True
+    elif ends:
+        ending.end(state, Status.DONE, for_record.CHECKS_PASS if message.passed else for_record.CLEAN_STOP)
+    return ALLOWED
+
+
+def _leave(state: Assignment, name: str, reason: str, *, ends: bool, partial: bool) -> Verdict:
+    agent = state.agent(name)
+    agent.stop_refusals, agent.may_stop = 0, False
+    if ends:
+        ending.end(state, Status.HANDED_OFF, reason, partial=partial)
+    elif agent.wall and name:
+        walls.close(state, agent.wall, Outcome.HANDED_OFF, reason)
+    return ALLOWED
+
+
+def _hand_off(state: Assignment, name: str, handoff: Handoff) -> None:
+    state.progress = handoff.partial_state or state.progress
+    state.journal("handoff", for_record.handed_off(handoff), by=name)
+    to = state.policy.lane_owners.get(handoff.recipient) or handoff.recipient or state.brief.owner()
+    if handoff.postmortem:
+        state.incident(handoff.postmortem, action=handoff.next_action, owner=to, reversal=False)
+    state.ask(Topic.NOTICE, to, for_record.handed_off(handoff))
+
+
+def write(state: Assignment, name: str, message: Write) -> Verdict:
+    state.journal(message.verb, for_record.journal_entry(message), by=name)
+    owner = state.policy.lane_owners.get(message.to) or message.to or state.brief.owner()
+    if message.verb in (Verb.SUMMARY, Verb.CHECKPOINT):
+        state.progress = for_record.journal_entry(message)
+    elif message.verb is Verb.POSTMORTEM:
+        state.incident(message.text, action=message.next_action, owner=owner, reversal=False)
+    elif message.verb is Verb.SIGNAL:
+        state.ask(Topic.NOTICE, owner, message.text)
+    return ALLOWED

@@ -1,0 +1,1 @@
+"""All that agents and people read. It is short, and says what to do next."""

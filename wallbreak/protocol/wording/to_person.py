@@ -1,0 +1,152 @@
+"""What a person is asked and told."""
+
+from collections.abc import Sequence
+
+from wallbreak.protocol.breaks import Break, BreakSignal, Phase, Proposal
+from wallbreak.protocol.brief import Brief
+from wallbreak.protocol.findings import Trigger
+from wallbreak.protocol.gate import Gate
+from wallbreak.protocol.questions import CHOICES, Answer, Question
+from wallbreak.protocol.undo import Rollback, UndoEntry
+from wallbreak.protocol.wall import Wall
+
+# Each completes "I did not take another action because ...".
+POLICY_ASKS = "the policy says to ask at every wall"
+AGENT_ASKS = "any other that I can think of would be a silent decision"
+
+UNSETTLED = "its call has not reported back, and may still be running"
+LATE_ACK = "Recorded, but after the deadline: the BREAK has FAILED, and the operator decides."
+BREAK_CHOICES = "A BREAK is answered with --resume or --rollback."
+
+
+def too_many_refusals(count: int) -> str:
+    return f"I ignored {count} refusals in a row"
+
+
+def too_many_rejections(objection: str) -> str:
+    return f"my solution tables were all rejected ({objection.rstrip('.')})"
+
+
+def too_many_retries(count: int) -> str:
+    return f"{count} retries in a row have failed"
+
+
+def too_many_stops(count: int) -> str:
+    return f"I stopped with the work open after {count} refusals"
+
+
+def outside_lane(lane: str) -> str:
+    return f"the cause is structural and belongs to the {lane} lane"
+
+
+def ruling_needed(wall: Wall) -> str:
+    return f"the next one is {wall.tier} ({', '.join(wall.concerns) or 'as I declared'}) and needs a ruling"
+
+
+def budget_spent(budget: str) -> str:
+    return f"the budget of {budget} is spent"
+
+
+def default_options(wall: Wall) -> tuple[str, str]:
+    other = f"allowing `{wall.refused.summary}`" if wall.refused else "stopping here with the work open"
+    return "telling me what to try", other
+
+
+def ruling_options(proposal: str) -> tuple[str, str]:
+    return f'going ahead with "{proposal.rstrip(".")}"', "having me find a way with less risk"
+
+
+def question(wall: Wall, why: str, left_open: str, options: Sequence[str], brief: Brief) -> str:
+    """The fixed form: the cause, what was tried, what the spec leaves open, why nothing else, and two options."""
+    rows = dict.fromkeys(f"{row.tried} → {' '.join(row.result.split()) or 'no output'}" for row in wall.table)
+    spec = f"The spec ({', '.join(brief.priors)})" if brief.priors else "The spec"
+    first, second = (option.rstrip(".") for option in options)
+    return "\n".join(
+        (
+            f"I hit a wall on {_cause(wall).rstrip('.')}.",
+            f"I tried {'; '.join(rows).rstrip('.')}.",
+            f"{spec} is silent on {left_open.rstrip('.?') or 'how to get past this'}.",
+            f"I did not take another action because {why}.",
+            f"I recommend either {first} or {second}. Which?",
+        )
+    )
+
+
+def _cause(wall: Wall) -> str:
+    if wall.failure and wall.calls and not wall.at_stop and wall.trigger is not Trigger.SILENCING:
+        return f"`{wall.failure.summary}`, which fails with: {wall.failure.outcome or 'no output'}"
+    return f"{wall.trigger.replace('_', ' ')}: {wall.evidence}"
+
+
+def already_answered(answer: Answer | None) -> str:
+    if answer is None:
+        return "That is no longer open: events have overtaken it."
+    return f"{answer.by} has already decided that: {answer.decision}{f' ({answer.text})' if answer.text else ''}."
+
+
+def flags(question: Question) -> str:
+    names = (f"--{choice.replace('_', '-')}" for choice in CHOICES[question.topic])
+    return ", ".join(names).replace("--guide", "a sentence")
+
+
+def wrong_choice(question: Question) -> str:
+    return f"Answer {question.id} with one of: {flags(question)}."
+
+
+def has_ended(gate: Gate) -> str:
+    return f"The assignment has ended as {gate.state}. {gate.reason}".strip()
+
+
+def nothing_to_resume(gate: Gate) -> str:
+    held = " ".join(hold.reason for hold in gate.holds)
+    return f"The assignment is {gate.state}, with no pause or ejection to lift. {held}".strip()
+
+
+def mismatch(started: Brief, resumed: Brief) -> str:
+    """Why a launcher may not take this assignment up. Empty if it may."""
+    if not started.driven:
+        return f"{started.id} is not driven by `wallbreak run`. Choose another --id."
+    if started.folder != resumed.folder:
+        return f"{started.id} runs in {started.folder}. Resume it there, or choose another --id."
+    if resumed.done and started.done != resumed.done:
+        return f"The done checks of {started.id} were fixed at its start. Leave out --done, or choose another --id."
+    return ""
+
+
+def break_reason(signal: BreakSignal) -> str:
+    return f"BREAK {signal.break_id} ({signal.severity}): {signal.reason.rstrip('.')}."
+
+
+def waits_for_person(assignment: str, wall: Wall) -> str:
+    return f"{assignment} is waiting for a person: {wall.evidence}"
+
+
+def not_a_member(name: str, it: Break) -> str:
+    return f"{name} is not among those whom BREAK {it.id} affects: {', '.join(list(it.members)[:20])}."
+
+
+def break_question(it: Break) -> str:
+    against = [name for name, member in it.members.items() if member.proposal is Proposal.ABORT]
+    state = {
+        Phase.FAILED: f"It has FAILED: no ACK came in time from {', '.join(it.silent)}.",
+        Phase.DISPUTED: f"Not all agree to resume: {', '.join(against) or it.announcer} would abort.",
+        Phase.EJECTED: "Everyone whom it affects is being ejected.",
+    }[it.state]
+    return f"{break_reason(it.signal)}\n{state}\nWork stays halted. Resume it, or roll it back?"
+
+
+def rollback_stalled(job: Rollback, entry: UndoEntry, why: str, left: Sequence[str]) -> str:
+    return (
+        f"The rollback stopped at {entry.summary}: {why.rstrip('.')}.\n"
+        f"Undone: {_few(job.undone)}. Left, newest first: {_few(left)}.\n"
+        "Retry it, undo it without checking whether it happened, or skip it?"
+    )
+
+
+def _few(items: Sequence[str]) -> str:
+    more = f" and {len(items) - 20} more" if len(items) > 20 else ""
+    return ("; ".join(items[:20]) or "nothing") + more
+
+
+def rollback_report(job: Rollback) -> str:
+    return f"Undone: {_few(job.undone)}. " + (f"Not undone: {_few(job.skipped)}." if job.skipped else "It was clean.")
