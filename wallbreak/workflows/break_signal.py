@@ -1,0 +1,119 @@
+"""The break workflow: one for each BREAK, from its announcement until all have resumed or rolled back."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+from pydantic import ValidationError
+from temporalio import workflow
+from temporalio.exceptions import ActivityError
+
+from wallbreak.protocol import consensus
+from wallbreak.protocol.breaks import Break, Phase
+from wallbreak.protocol.effects import BreakNews, Tell
+from wallbreak.protocol.messages import Batch, Envelope, Halt, Message, Release, RollBack
+from wallbreak.protocol.questions import Answer
+from wallbreak.protocol.records import Records
+from wallbreak.protocol.wording import to_person
+from wallbreak.workflows import errand, family, wire
+
+
+@workflow.defn(name=wire.BREAK, sandboxed=False)
+class BreakWorkflow:
+    @workflow.init
+    def __init__(self, given: Any) -> None:
+        self._break = Break.model_validate(given)
+        consensus.start(self._break, workflow.time())
+        self._deliveries: dict[str, asyncio.Task[None]] = {}
+
+    @workflow.run
+    async def run(self, given: Any) -> Any:
+        it = self._break
+        recording = asyncio.create_task(self._record())
+        while not (it.over or it.state is Phase.ROLLING_BACK):
+            self._deliver_to_new_members()
+            await self._wait()
+            consensus.advance(it, workflow.time())
+        while it.state is Phase.ROLLING_BACK:
+            self._deliver_to_new_members()
+            await self._roll_back_next()
+        for delivery in self._deliveries.values():
+            delivery.cancel()
+        release = Release(signal=it.signal, rolled_back=it.state is Phase.ROLLED_BACK)
+        await asyncio.gather(recording, *(self._tell(name, release) for name in it.members))
+        await workflow.wait_condition(workflow.all_handlers_finished)
+        return wire.pack(it)
+
+    async def _wait(self) -> None:
+        it = self._break
+        phase, deadline = it.state, consensus.wake_at(it)
+        await family.until(lambda: it.state is not phase or self._undelivered() or self._sooner(deadline), deadline)
+
+    def _sooner(self, deadline: float | None) -> bool:
+        due = consensus.wake_at(self._break)
+        return due is not None and (deadline is None or due < deadline)
+
+    def _undelivered(self) -> bool:
+        return len(self._deliveries) < len(self._break.members)
+
+    def _deliver_to_new_members(self) -> None:
+        for name in self._break.members:
+            if name not in self._deliveries:
+                self._deliveries[name] = asyncio.create_task(self._deliver(name))
+
+    async def _deliver(self, name: str) -> None:
+        """Keeps trying, even past the deadline: a partner that comes back late must still halt."""
+        with suppress(ActivityError):
+            await self._halt(name, insist=True)
+
+    async def _roll_back_next(self) -> None:
+        it = self._break
+        # Those who have only just been reached may have dependents of their own, who have to go first.
+        await asyncio.gather(*(self._halt(name) for name, member in it.members.items() if member.links is None))
+        if self._undelivered():
+            return
+        for name in consensus.rollback_order(it):
+            member = it.members[name]
+            if not member.rolled_back:
+                by = it.decided_by or it.announcer
+                told = await self._tell(
+                    name, RollBack(by=by, reason=to_person.break_reason(it.signal), signal=it.signal)
+                )
+                member.rolled_back |= told.verdict is None
+                await workflow.wait_condition(lambda member=member: member.rolled_back)  # type: ignore[misc]
+            if self._undelivered():
+                return
+        consensus.advance(it, workflow.time())
+
+    async def _halt(self, name: str, *, insist: bool = False) -> None:
+        verdict = (await self._tell(name, Halt(signal=self._break.signal), insist=insist)).verdict
+        if verdict and verdict.links:
+            consensus.delivered(self._break, name, verdict.links, workflow.time(), ended=not verdict.allowed)
+
+    async def _tell(self, name: str, message: Message, *, insist: bool = False) -> wire.Told:
+        batch = Batch(sender=workflow.uuid4().hex, envelopes=(Envelope(number=1, message=message),))
+        return await wire.TELL(Tell(to=name, batch=batch, insist=insist))
+
+    async def _record(self) -> None:
+        it, saved = self._break, -1
+        while not (it.over and saved == it.revision):
+            await workflow.wait_condition(lambda saved=saved: it.revision != saved)  # type: ignore[misc]
+            saved = it.revision
+            await errand.save(Records(breaks=(it,), questions=(it.question,) if it.question else ()))
+
+    @workflow.signal(name=wire.NEWS)
+    def news(self, given: Any) -> None:
+        with suppress(ValidationError):
+            consensus.hear(self._break, BreakNews.model_validate(given), workflow.time())
+
+    @workflow.update(name=wire.ACK)
+    def ack(self, given: Any) -> Any:
+        return wire.pack(consensus.hear(self._break, wire.unpack(BreakNews, given), workflow.time()))
+
+    @workflow.update(name=wire.DECIDE)
+    def decide(self, given: Any) -> Any:
+        return wire.pack(consensus.decide(self._break, wire.unpack(Answer, given), workflow.time()))
+
+    @workflow.query(name=wire.STATE)
+    def state(self) -> Any:
+        return wire.pack(self._break)

@@ -1,0 +1,77 @@
+"""Carries out what an assignment's state asks for."""
+
+from contextlib import suppress
+from datetime import timedelta
+from typing import assert_never
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy, WorkflowIDReusePolicy
+from temporalio.exceptions import ActivityError, FailureError, TimeoutError, TimeoutType
+
+from wallbreak.protocol import machine
+from wallbreak.protocol.assignment import Assignment
+from wallbreak.protocol.effects import BreakNews, CancelRound, Effect, StartBreak, StartRound, Tell, WallNews
+from wallbreak.protocol.messages import Inverted, Release
+from wallbreak.protocol.undo import UndoEntry
+from wallbreak.workflows import errand, family, wire
+from wallbreak.workflows.wall_break import WallJob
+
+_INVERSE_HEARTBEAT = timedelta(seconds=5)
+_INVERSE_TRIES = 5
+
+
+async def perform(state: Assignment, effect: Effect) -> None:
+    """Each takes one round trip to the server, and waits for no other workflow."""
+    match effect:
+        case WallNews():
+            id = wire.workflow_id(effect.wall.id)
+            # A wall whose workflow someone has terminated gets a new one.
+            if effect.first or not await family.signal(id, effect.wall):
+                job = WallJob(wall=effect.wall, policy=state.policy, owner=state.brief.owner())
+                await family.start(wire.WALL_BREAK, job, id)
+        case StartRound():
+            await family.start(wire.ROUND, effect.round, _round_id(state, effect.round.number))
+        case CancelRound():
+            with suppress(FailureError):
+                await workflow.get_external_workflow_handle(_round_id(state, effect.number)).cancel()
+        case StartBreak():
+            await _start_break(state, effect)
+        case BreakNews():
+            await family.signal(wire.break_workflow_id(effect.break_id), effect)
+        case Tell():
+            await errand.send(errand.Errand(tell=effect))
+        case _:
+            assert_never(effect)
+
+
+def _round_id(state: Assignment, number: int) -> str:
+    return wire.workflow_id(f"{state.id}:round{number}{state.tag}")
+
+
+async def _start_break(state: Assignment, effect: StartBreak) -> None:
+    it, id = effect.announced, wire.break_workflow_id(effect.announced.id)
+    if await family.start(wire.BREAK, it, id, id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE):
+        return
+    # The same BREAK was announced elsewhere first: join it, unless it is already over.
+    if not await family.signal(id, BreakNews(break_id=it.id, member=state.id, news="join", links=state.links)):
+        machine.apply(state, Release(signal=it.signal, rolled_back=False), workflow.time())
+
+
+async def undo(state: Assignment, entry: UndoEntry) -> None:
+    """Runs one inverse, with retries, and tells the state how it went."""
+    queue = entry.undo.queue or wire.undo_queue(workflow.info().task_queue)
+    try:
+        result = await wire.UNDO(
+            entry,
+            task_queue=queue,
+            timeout=state.policy.inverse_timeout,
+            schedule_to_start_timeout=timedelta(seconds=state.policy.recovery_timeout),
+            heartbeat_timeout=_INVERSE_HEARTBEAT,
+            retry_policy=RetryPolicy(timedelta(seconds=state.timer(1)), maximum_attempts=_INVERSE_TRIES),
+        )
+    except ActivityError as error:
+        why = str(error.cause)
+        if isinstance(error.cause, TimeoutError) and error.cause.type is TimeoutType.SCHEDULE_TO_START:
+            why = f"no worker that has the inverse {entry.undo.inverse} is running (task queue {queue})"
+        result = Inverted(entry=entry.id, fate=entry.fate, error=why)
+    machine.apply(state, result, workflow.time())

@@ -1,0 +1,129 @@
+"""The names and payloads that live in histories. None of them can ever change.
+
+Models travel as plain JSON, so they pass through any data converter and codec.
+"""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel, ValidationError
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ApplicationError
+
+from wallbreak.errors import explain
+from wallbreak.protocol.assignment import Assignment
+from wallbreak.protocol.brief import Brief
+from wallbreak.protocol.effects import Tell
+from wallbreak.protocol.gate import Verdict
+from wallbreak.protocol.messages import Inverted
+from wallbreak.protocol.model import Value
+from wallbreak.protocol.records import Closing, RecallQuery, Records
+from wallbreak.protocol.rounds import Attempt, CheckRun, Output, Review, Round
+from wallbreak.protocol.spans import Emitted, Span
+from wallbreak.protocol.undo import UndoEntry
+from wallbreak.protocol.wall import Recalled
+
+ASSIGNMENT = "wallbreak.assignment"
+WALL_BREAK = "wallbreak.wall_break"
+BREAK = "wallbreak.break"
+ROUND = "wallbreak.round"
+ERRAND = "wallbreak.errand"
+
+SEND = "wallbreak.send"
+NEWS = "wallbreak.news"
+LOOK = "wallbreak.look"
+STATE = "wallbreak.state"
+ACK = "wallbreak.ack"
+DECIDE = "wallbreak.decide"
+
+BAD_MESSAGE = "WallbreakBadMessage"
+NO_SUCH_ASSIGNMENT = "WallbreakNoSuchAssignment"
+
+TASK_TIMEOUT = timedelta(seconds=4)
+"""Bounds how long a dead worker holds a task. A cold replay of `Policy.history_limit` events must fit in it."""
+PATIENTLY = RetryPolicy(initial_interval=timedelta(seconds=0.5), maximum_interval=timedelta(seconds=15))
+ONCE = RetryPolicy(maximum_attempts=1)
+
+In = TypeVar("In", bound=BaseModel)
+Out = TypeVar("Out", bound=BaseModel)
+
+
+def workflow_id(id: str) -> str:
+    """Of an assignment, or of a part of one such as a wall."""
+    return f"wallbreak:{id}"
+
+
+def break_workflow_id(break_id: str) -> str:
+    return f"wallbreak-break:{break_id}"
+
+
+def undo_queue(task_queue: str) -> str:
+    """Served only by workers that have inverses registered."""
+    return f"{task_queue}-undo"
+
+
+def pack(model: BaseModel) -> Any:
+    return model.model_dump(mode="json")
+
+
+def unpack(model: type[In], given: Any) -> In:
+    """For a handler: a bad message fails its own call, where any other error would fail the workflow's task."""
+    try:
+        return model.model_validate(given)
+    except ValidationError as error:
+        raise ApplicationError(explain(error), type=BAD_MESSAGE, non_retryable=True) from None
+
+
+class Nothing(Value):
+    pass
+
+
+class Past(Value):
+    """What the store knows when an assignment starts."""
+
+    state: Assignment | None = None
+    greeting: str = ""
+
+
+class Recollection(Value):
+    lessons: tuple[Recalled, ...] = ()
+
+
+class Told(Value):
+    verdict: Verdict | None = None
+    """None if no assignment has that id."""
+
+
+@dataclass(frozen=True)
+class Job(Generic[In, Out]):
+    """An activity's name and types, shared by the workflow that calls it and the worker that serves it."""
+
+    name: str
+    takes: type[In]
+    gives: type[Out]
+
+    async def __call__(self, argument: In, *, timeout: float = 10, within: float | None = None, **options: Any) -> Out:
+        """Runs it, giving each try `timeout` seconds. It is retried for `within` seconds, by default for ever."""
+        options.setdefault("retry_policy", PATIENTLY)
+        result = await workflow.execute_activity(
+            self.name,
+            pack(argument),
+            start_to_close_timeout=timedelta(seconds=timeout),
+            schedule_to_close_timeout=None if within is None else timedelta(seconds=within),
+            **options,
+        )
+        return self.gives.model_validate(result)
+
+
+LOOK_BACK = Job("wallbreak.look_back", Brief, Past)
+SAVE = Job("wallbreak.save", Records, Nothing)
+RECALL = Job("wallbreak.recall", RecallQuery, Recollection)
+CONCLUDE = Job("wallbreak.conclude", Closing, Nothing)
+TRACE = Job("wallbreak.trace", Span, Emitted)
+TELL = Job("wallbreak.tell", Tell, Told)
+UNDO = Job("wallbreak.undo", UndoEntry, Inverted)
+ATTEMPT = Job("wallbreak.attempt", Round, Attempt)
+CHECK = Job("wallbreak.check", CheckRun, Output)
+REVIEW = Job("wallbreak.review", Review, Nothing)
