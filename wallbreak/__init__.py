@@ -1,1 +1,63 @@
 """Wallbreak keeps long-running agents from looping, silencing a failing check, or stopping early."""
+
+# Names are imported on first use, so that commands and hooks that need none of them start fast.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from wallbreak.activities.inverses import Inverse
+    from wallbreak.edge.blocking import Assignment
+    from wallbreak.edge.client import AsyncAssignment
+    from wallbreak.edge.operator import Operator
+    from wallbreak.errors import Refused, WallbreakError
+    from wallbreak.plugin import WallbreakPlugin
+    from wallbreak.protocol.breaks import BreakSignal
+    from wallbreak.protocol.gate import Verdict
+    from wallbreak.protocol.messages import Handoff
+    from wallbreak.protocol.policy import Policy
+    from wallbreak.protocol.questions import Decision
+    from wallbreak.protocol.records import Status
+    from wallbreak.protocol.undo import Undo
+    from wallbreak.protocol.wall import Stuck
+
+_HOMES = {
+    "Assignment": "edge.blocking",
+    "AsyncAssignment": "edge.client",
+    "BreakSignal": "protocol.breaks",
+    "Decision": "protocol.questions",
+    "Handoff": "protocol.messages",
+    "Inverse": "activities.inverses",
+    "Operator": "edge.operator",
+    "Policy": "protocol.policy",
+    "Refused": "errors",
+    "Status": "protocol.records",
+    "Stuck": "protocol.wall",
+    "Undo": "protocol.undo",
+    "Verdict": "protocol.gate",
+    "WallbreakError": "errors",
+    "WallbreakPlugin": "plugin",
+}
+
+__all__ = [
+    "Assignment",
+    "AsyncAssignment",
+    "BreakSignal",
+    "Decision",
+    "Handoff",
+    "Inverse",
+    "Operator",
+    "Policy",
+    "Refused",
+    "Status",
+    "Stuck",
+    "Undo",
+    "Verdict",
+    "WallbreakError",
+    "WallbreakPlugin",
+]
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'wallbreak' has no attribute {name!r}")
+    from importlib import import_module
+
+    return getattr(import_module(f"wallbreak.{_HOMES[name]}"), name)

@@ -1,0 +1,1 @@
+"""The activities: all that the workflows need from the world."""

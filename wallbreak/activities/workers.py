@@ -1,0 +1,114 @@
+"""The workers that serve Wallbreak's task queues."""
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from datetime import timedelta
+from typing import Any
+
+from temporalio.client import Client, WorkflowHandle
+from temporalio.worker import Worker
+
+from wallbreak.activities import inverses
+from wallbreak.activities.serving import Activity
+from wallbreak.activities.shared import Shared
+from wallbreak.edge import spool
+from wallbreak.edge.channel import reaching
+from wallbreak.edge.connection import Connection, local_queue
+from wallbreak.errors import Unavailable, WallbreakError
+from wallbreak.logs import log
+from wallbreak.store import Store
+from wallbreak.workflows import wire
+from wallbreak.workflows.assignment import AssignmentWorkflow
+from wallbreak.workflows.break_signal import BreakWorkflow
+from wallbreak.workflows.errand import ErrandWorkflow
+from wallbreak.workflows.round import RoundWorkflow
+from wallbreak.workflows.wall_break import WallBreakWorkflow
+
+WORKFLOWS = (AssignmentWorkflow, WallBreakWorkflow, BreakWorkflow, RoundWorkflow, ErrandWorkflow)
+_DRAIN_EVERY = 2.0
+_FLUSH_SECONDS = 5
+
+
+def worker(
+    client: Client, task_queue: str, activities: Sequence[Activity], grace: float = 10, **options: Any
+) -> Worker:
+    return Worker(
+        client,
+        task_queue=task_queue,
+        activities=activities,
+        # With the default of 10 s, every call to an assignment would hang that long after its worker had died.
+        sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
+        max_heartbeat_throttle_interval=timedelta(seconds=1),
+        graceful_shutdown_timeout=timedelta(seconds=grace),
+        **options,
+    )
+
+
+@asynccontextmanager
+async def undoing(connection: Connection, registered: inverses.Inverses) -> AsyncIterator[None]:
+    """Serves the inverses for this machine's files, those that are given, and those that the settings name."""
+    settings, client = connection.settings, await connection.client()
+    queues = {local_queue(settings): inverses.local(settings.home)}
+    if known := {**inverses.named(settings.inverses), **registered}:
+        queues[wire.undo_queue(settings.task_queue)] = known
+    async with AsyncExitStack() as stack:
+        for queue, served in queues.items():
+            await stack.enter_async_context(worker(client, queue, [inverses.activity_for(served)]))
+        yield
+
+
+@asynccontextmanager
+async def serving(connection: Connection, registered: inverses.Inverses) -> AsyncIterator[None]:
+    """Serves the workflows, their activities and the inverses, and delivers this home's spool."""
+    with closing(Store(connection.settings)) as store:
+        await asyncio.to_thread(_open, store)
+        threading.Thread(target=_warm, args=[store], name="wallbreak-warm", daemon=True).start()
+        activities = Shared(connection, store).all()
+        main = worker(await connection.client(), connection.settings.task_queue, activities, workflows=WORKFLOWS)
+        async with main, undoing(connection, registered):
+            draining = asyncio.create_task(_drain(connection))
+            try:
+                yield
+            finally:
+                draining.cancel()
+
+
+async def flush(connection: Connection) -> None:
+    """Before a worker stops: gives records and spans that are on their way a few seconds to arrive."""
+    client = await connection.client()
+    running = f"TaskQueue = '{connection.settings.task_queue}' AND ExecutionStatus = 'Running'"
+    with suppress(WallbreakError):
+        async with reaching("work in hand", _FLUSH_SECONDS):
+            await spool.drain(connection)
+            async for run in client.list_workflows(running, limit=200):
+                while await _writing(client.get_workflow_handle(run.id)):  # noqa: ASYNC110 (It is another process.)
+                    await asyncio.sleep(0.05)
+
+
+async def _writing(handle: WorkflowHandle[Any, Any]) -> bool:
+    described = (await handle.describe()).raw_description
+    writes = (wire.SAVE.name, wire.CONCLUDE.name, wire.TRACE.name)
+    due = any(job.activity_type.name in writes and job.attempt <= 1 for job in described.pending_activities)
+    return due or described.HasField("pending_workflow_task")
+
+
+def _open(store: Store) -> None:
+    """Migrates now, so that no assignment waits for it. A store that is too new stops the worker here."""
+    try:
+        store.assignments(limit=1)
+    except Unavailable as error:
+        log().warning("the store is out of reach; records will wait in Temporal", cause=str(error))
+
+
+def _warm(store: Store) -> None:
+    with suppress(WallbreakError):
+        store.warm()
+
+
+async def _drain(connection: Connection) -> None:
+    while True:
+        with suppress(Unavailable, OSError):
+            await spool.drain(connection)
+        await asyncio.sleep(_DRAIN_EVERY)

@@ -1,0 +1,128 @@
+"""Calls to one assignment's workflow. A workflow that has closed is brought back, with its state, by a message."""
+
+import asyncio
+import uuid
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from typing import Any
+
+from temporalio import client as temporal
+from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.exceptions import ApplicationError, TemporalError
+from temporalio.service import RPCError, RPCStatusCode
+
+from wallbreak.edge.connection import Connection
+from wallbreak.errors import Unavailable, UnknownId, UsageError
+from wallbreak.protocol.assignment import Assignment, Start
+from wallbreak.protocol.brief import Brief
+from wallbreak.protocol.gate import ALLOWED, Look, Peek, Verdict
+from wallbreak.protocol.messages import Batch, Envelope, Message, Receipt
+from wallbreak.workflows import wire
+
+PATIENCE = 15.0
+"""Seconds for one call. An Update with no worker would otherwise hang for ever."""
+
+
+@asynccontextmanager
+async def reaching(what: str, patience: float = PATIENCE) -> AsyncIterator[None]:
+    """Bounds calls to Temporal, and turns their failures into Wallbreak's errors."""
+    try:
+        async with asyncio.timeout(patience):
+            try:
+                yield
+            except temporal.WorkflowUpdateRPCTimeoutOrCancelledError as error:
+                # The SDK puts this in the place of a cancellation, which the time limit and the caller both need.
+                if (task := asyncio.current_task()) and task.cancelling():
+                    raise asyncio.CancelledError from error
+                raise
+    except TimeoutError:
+        raise Unavailable(
+            f"Temporal did not answer about {what} in {patience:g} s. Are it and `wallbreak worker` running?"
+        ) from None
+    except TemporalError as error:
+        if is_absent(error):
+            raise UnknownId(f"There is no {what}. `wallbreak status` lists the assignments.") from None
+        if isinstance(error.cause, ApplicationError) and error.cause.type == wire.BAD_MESSAGE:
+            raise UsageError(f"The worker refused a message: {error.cause.message}. Is it an older release?") from None
+        raise Unavailable(f"Temporal failed on {what}: {error.cause or error}") from error
+
+
+def is_absent(error: BaseException) -> bool:
+    """Whether no open workflow has the id. A missing namespace has the same status."""
+    missing = isinstance(error, RPCError) and error.status is RPCStatusCode.NOT_FOUND
+    return missing and "namespace" not in str(error).casefold().split(":")[0]
+
+
+class Channel:
+    def __init__(self, connection: Connection, id: str, brief: Callable[[], Brief | None] = lambda: None) -> None:
+        """`brief` is asked, in a thread, only if Temporal does not know the id."""
+        self.id = id
+        self._connection = connection
+        self._brief = brief
+        self._what = f"assignment {id}"
+
+    async def say(self, message: Message, agent: str = "") -> Verdict:
+        """Sends one message from a sender of its own."""
+        batch = Batch(sender=uuid.uuid4().hex, agent=agent, envelopes=(Envelope(number=1, message=message),))
+        return (await self.send(batch)).verdicts.get(1, ALLOWED)
+
+    async def send(self, batch: Batch) -> Receipt:
+        # Sending a batch again joins the first try, so that tries do not pile up against Temporal's limit of ten.
+        id = f"{batch.sender}/{batch.envelopes[0].number}-{batch.envelopes[-1].number}"
+        client = await self._connection.client()
+        async with reaching(self._what):
+            try:
+                receipt = await self._handle(client).execute_update(wire.SEND, wire.pack(batch), id=id)
+            except RPCError as error:
+                if not is_absent(error):
+                    raise
+                start = await self._start(client)
+                receipt = await client.execute_update_with_start_workflow(
+                    wire.SEND, wire.pack(batch), id=id, start_workflow_operation=start
+                )
+        return Receipt.model_validate(receipt)
+
+    async def look(self, peek: Peek) -> Look:
+        return Look.model_validate(await self._query(wire.LOOK, wire.pack(peek)))
+
+    async def state(self) -> Assignment:
+        """Without the agents' windows."""
+        async with reaching(self._what):
+            while (state := await self._query(wire.STATE)) is None:  # noqa: ASYNC110 (It is another process.)
+                await asyncio.sleep(0.05)
+        return Assignment.model_validate(state)
+
+    async def _query(self, name: str, *args: Any) -> Any:
+        client = await self._connection.client()
+        async with reaching(self._what):
+            return await self._handle(client).query(name, args=args)
+
+    def _handle(self, client: temporal.Client) -> temporal.WorkflowHandle[Any, Any]:
+        return client.get_workflow_handle(wire.workflow_id(self.id))
+
+    async def _start(self, client: temporal.Client) -> temporal.WithStartWorkflowOperation[Any, Any]:
+        state = await self._last_state(client)
+        brief = state.brief if state else await asyncio.to_thread(self._brief)
+        if brief is None:
+            raise UnknownId(f"There is no {self._what}. `wallbreak status` lists the assignments.")
+        return temporal.WithStartWorkflowOperation(
+            wire.ASSIGNMENT,
+            wire.pack(Start(brief=brief, state=state)),
+            id=wire.workflow_id(self.id),
+            task_queue=self._connection.settings.task_queue,
+            id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
+            task_timeout=wire.TASK_TIMEOUT,
+        )
+
+    async def _last_state(self, client: temporal.Client) -> Assignment | None:
+        """What the closed run returned. Without that, the new run looks in the store."""
+        try:
+            run = await self._handle(client).describe()
+        except RPCError as error:
+            if is_absent(error):
+                return None
+            raise
+        if run.status is temporal.WorkflowExecutionStatus.COMPLETED:
+            return Assignment.model_validate(await client.get_workflow_handle(run.id, run_id=run.run_id).result())
+        # It is running again, or it was terminated or cancelled, and a query still shows where it had got to.
+        return await self.state()

@@ -1,0 +1,88 @@
+"""Finds Temporal: the one that its own configuration names, or else the embedded one."""
+
+import asyncio
+import hashlib
+import socket
+from typing import Any
+
+from temporalio.client import Client
+from temporalio.envconfig import ClientConfig
+
+from wallbreak.errors import Unavailable, UsageError
+from wallbreak.host.embedded import EmbeddedServer
+from wallbreak.host.resident import Resident
+from wallbreak.settings import Settings
+
+_CONNECT_SECONDS = 10
+
+
+def local_queue(settings: Settings) -> str:
+    """The task queue for inverses that need this machine's files and this home's backups."""
+    return f"{settings.task_queue}-{_short(f'{socket.gethostname()} {settings.home}')}"
+
+
+class Connection:
+    """One client, made on first use and shared by all that are given this object."""
+
+    def __init__(self, settings: Settings, client: Client | None = None) -> None:
+        self.settings = settings
+        self._client = client
+        self._config: dict[str, Any] = {} if client else _configured()
+        self._resident = None if client or self._config.get("target_host") else Resident(settings.home)
+        self._lock = asyncio.Lock()
+
+    @property
+    def embedded(self) -> bool:
+        return self._resident is not None
+
+    @property
+    def key(self) -> str:
+        """Equal for connections to the same assignments."""
+        client = self._client
+        host = client.service_client.config.target_host if client else self._config.get("target_host")
+        namespace = client.namespace if client else self._config.get("namespace") or "default"
+        ours = self.embedded or host == EmbeddedServer(self.settings.home).address()
+        return _short(f"{'embedded' if ours else host} {namespace} {self.settings.task_queue}")
+
+    async def start(self) -> None:
+        """Starts the embedded server and its worker, if they are to be used. The first time takes some seconds."""
+        if self._resident:
+            running = await asyncio.to_thread(self._resident.start, self._worker_env())
+            self._aim_at(running.address)
+
+    async def heal(self) -> None:
+        """After a failure: restarts the embedded server or worker if it has crashed."""
+        if self._resident:
+            await asyncio.to_thread(self._resident.restart, self._worker_env())
+            self._aim_at(self._resident.server.address())
+
+    async def client(self) -> Client:
+        async with self._lock:
+            if self._client is None:
+                if "target_host" not in self._config:
+                    await self.start()
+                try:
+                    self._client = await asyncio.wait_for(Client.connect(**self._config), _CONNECT_SECONDS)
+                except (RuntimeError, TimeoutError, ValueError) as error:
+                    fix = "Run `wallbreak server start`" if self.embedded else "Check TEMPORAL_ADDRESS and the server"
+                    raise Unavailable(f"Cannot reach Temporal at {self._config['target_host']}. {fix}.") from error
+            return self._client
+
+    def _aim_at(self, address: str | None) -> None:
+        if address and address != self._config.get("target_host"):
+            self._config, self._client = {"target_host": address}, None
+
+    def _worker_env(self) -> dict[str, str]:
+        return {"WALLBREAK_STORE": self.settings.store, "WALLBREAK_TASK_QUEUE": self.settings.task_queue}
+
+
+def _configured() -> dict[str, Any]:
+    try:
+        config = dict(ClientConfig.load_client_connect_config())
+    except (RuntimeError, ValueError, OSError) as error:
+        raise UsageError(f"Cannot read Temporal's client configuration: {error}") from None
+    return config if config.get("target_host") else {}
+
+
+def _short(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:12]

@@ -1,0 +1,131 @@
+"""Turns what an agent does and says into messages: redacted, cut, and with every judgement already made."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from wallbreak.detect import edits, evidence, handoff, risk, shell, table
+from wallbreak.detect.redact import clip
+from wallbreak.detect.watch import Watch
+from wallbreak.errors import UsageError
+from wallbreak.protocol.brief import Brief
+from wallbreak.protocol.digest import Digest, Kind
+from wallbreak.protocol.findings import Finding, Level
+from wallbreak.protocol.messages import Ask, Evidence, Finish, Handoff, Heard, Plan, Report, Write
+from wallbreak.protocol.records import Verb
+from wallbreak.protocol.steps import Call, Step
+from wallbreak.protocol.wall import Concern, Stuck, Wall
+from wallbreak.protocol.window import Window
+
+CELL = 600
+"""Characters kept of each field of `stuck`, and of a handoff."""
+ENTRY = 4000
+_PRIOR_BYTES = 5_000_000
+
+
+class Judge:
+    """For one agent."""
+
+    def __init__(self, brief: Brief, window: Sequence[Digest] = ()) -> None:
+        self.brief = brief
+        self.watch = Watch(brief.goal, brief.policy, window)
+        self.window = Window()
+        for digest in window:
+            self.window.add(digest)
+
+    def ask(self, call: Call, preview: Digest, wall: Wall | None) -> Ask:
+        ask = Ask(call=preview, findings=tuple(self.watch.before(call)))
+        if wall is None:
+            return ask
+        line = shell.command_line(call)
+        acts = preview.kind not in (Kind.READ, Kind.EDIT)
+        touched = risk.concerns(line or f"{' '.join(shell.name_words(call.tool))} {preview.summary}") if acts else ()
+        return ask.but(
+            reads_prior=preview.kind is Kind.READ and self._names_prior(f"{preview.target} {preview.summary}"),
+            uncited=bool(wall.cite) and table.uncited(wall.cite, edits.changes(call)),
+            concerns=tuple(concern for concern in touched if concern is Concern.IRREVERSIBLE),
+        )
+
+    def report(self, step: Step, wall: Wall | None) -> Report:
+        digest = self.watch.digest(step)
+        shows = evidence.weigh(wall, digest, self.window.recent) if wall else Evidence.NONE
+        return Report(digest=digest, findings=self._add(digest), wall=wall.id if wall else "", evidence=shows)
+
+    def heard(self, id: str, text: str, at: float) -> Heard:
+        digest = self.watch.message(id, text, at)
+        self._add(digest)
+        return Heard(digest=digest)
+
+    def second_look(self, id: str) -> tuple[Finding, ...]:
+        """The walls that a step shows in a window which has since turned out to hold other edges' steps too."""
+        digests = self.window.digests()
+        index = next((index for index, digest in enumerate(digests) if digest.id == id), None)
+        if index is None:
+            return ()
+        found = Watch(self.brief.goal, self.brief.policy, digests[:index]).add(digests[index])
+        return tuple(finding for finding in found if finding.level is Level.WALL)
+
+    def plan(self, raw: Stuck, wall: Wall | None) -> Plan:
+        texts = {name: clip(value, CELL) for name, value in raw if type(value) is str}
+        stuck = raw.but(**texts, options=tuple(clip(option, CELL) for option in raw.options))
+        stuck = stuck.but(concerns=tuple(dict.fromkeys((*stuck.concerns, *risk.concerns(stuck.next_attempt)))))
+        objection, priors = table.objection(stuck, wall), self._priors()
+        source = table.source_of(raw.quote[:20_000], priors)
+        if priors and source is None and not (objection or stuck.need_person):
+            names = ", ".join(priors)
+            objection = (
+                f"The quote is not in {names}. Read it again, and copy a whole passage word for word."
+                if raw.quote.strip()
+                else f"It has no quote. Read {names}, and copy the relevant passage word for word."
+            )
+        if source:
+            stuck = stuck.but(takes_default=stuck.takes_default or table.gives_default(raw.quote))
+        return Plan(stuck=stuck, prior=source or "", objection=objection)
+
+    def finish(self, text: str | None, given: Handoff | None = None, *, passed: bool | None = None) -> Finish:
+        finish = Finish(
+            text=clip((text or "")[-ENTRY:], ENTRY),
+            findings=tuple(self.watch.at_stop(text)),
+            passed=passed,
+            asks=bool(text) and handoff.asks_person(text or ""),
+        )
+        if given is None:
+            return finish
+        given = given.but(**{name: clip(value, CELL) for name, value in given})
+        return finish.but(handoff=given, objection=self._against(given))
+
+    def _against(self, given: Handoff) -> str:
+        lanes = self.brief.policy.lane_owners
+        to_lane_owner = given.recipient in (*lanes, *lanes.values()) and given.partial_state.strip()
+        if to_lane_owner and not given.next_action and not handoff.vague(given.partial_state):
+            return ""
+        if why := handoff.vague(given.next_action):
+            return f"The handoff names no concrete next action: {why.rstrip('.')}."
+        if not (given.recipient.strip() or given.postmortem.strip()):
+            return "The handoff names no recipient."
+        return ""
+
+    def _add(self, digest: Digest) -> tuple[Finding, ...]:
+        self.window.add(digest)
+        return tuple(self.watch.add(digest))
+
+    def _names_prior(self, text: str) -> bool:
+        return any(Path(prior).name in text for prior in self.brief.priors)
+
+    def _priors(self) -> dict[str, str]:
+        """Those that this edge can read. An agent is never asked to quote a file that has gone."""
+        texts = {}
+        for prior in self.brief.priors:
+            try:
+                with Path(self.brief.folder, prior).open(encoding="utf-8-sig", errors="replace") as file:
+                    texts[prior] = file.read(_PRIOR_BYTES)
+            except OSError:
+                continue
+        return {prior: text for prior, text in texts.items() if text.strip()}
+
+
+def journal_entry(verb: Verb, text: str, next_action: str, to: str) -> Write:
+    if not text.strip():
+        raise UsageError(f"The {verb} is empty.")
+    if verb in (Verb.CHECKPOINT, Verb.POSTMORTEM) and (why := handoff.vague(next_action)):
+        raise UsageError(f"A {verb} needs a concrete next action: {why.rstrip('.')}.")
+    return Write(verb=verb, text=clip(text, ENTRY), next_action=clip(next_action, CELL), to=clip(to, 100))

@@ -1,0 +1,209 @@
+"""One agent's line to its assignment: ordered, batched, bounded in time, and spooled through an outage.
+
+One task makes every call to Temporal, so the cached gate and window only ever move forward.
+"""
+
+import asyncio
+import time
+import uuid
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from wallbreak.edge import spool
+from wallbreak.edge.channel import Channel
+from wallbreak.edge.connection import Connection
+from wallbreak.errors import Unavailable, WallbreakError
+from wallbreak.logs import log
+from wallbreak.protocol.brief import Brief
+from wallbreak.protocol.digest import Digest
+from wallbreak.protocol.gate import ALLOWED, Gate, Peek, Verdict
+from wallbreak.protocol.messages import Batch, Envelope, Heard, Message, Report
+from wallbreak.protocol.policy import GATE_TRUST
+
+_LINGER = 1.5
+"""Seconds for which healthy steps are collected."""
+_GRACE = 2.0
+"""A message that arrives this soon after its caller gave up still counts as on time."""
+_MAX_BACKOFF = 2.0
+
+
+class Link:
+    def __init__(
+        self,
+        connection: Connection,
+        id: str,
+        agent: str,
+        brief: Brief | None,
+        on_window: Callable[[Brief, Sequence[Digest]], None],
+    ) -> None:
+        """`on_window` is called at first contact, and whenever another edge has written to the agent's window."""
+        self.gate = Gate()
+        self.agent = agent
+        self.down = False
+        self._connection = connection
+        self._channel = Channel(connection, id, lambda: brief)
+        self._header = spool.Header(sender=uuid.uuid4().hex[:16], agent=agent, assignment=id, brief=brief)
+        self._spool = spool.Spool(connection, self._header)
+        self._on_window = on_window
+
+        self._number = 0
+        self._pending: list[Envelope] = []
+        self._in_flight: Batch | None = None
+        self._waiters: dict[int, asyncio.Future[Verdict | None]] = {}
+        self._lookers: list[asyncio.Future[Verdict | None]] = []
+        self._hurry = asyncio.Event()
+        self._pump: asyncio.Task[None] | None = None
+        self._count = -1
+        self._trusted_until = 0.0
+        self._skew = 0.0
+
+    @property
+    def fresh(self) -> bool:
+        return time.monotonic() < self._trusted_until
+
+    def post(self, message: Message, *, expires: float | None = None) -> int:
+        """Queues a message that waits for nothing."""
+        self._number += 1
+        self._pending.append(Envelope(number=self._number, message=message, expires=expires))
+        if self.down:
+            self._spool.keep(self._pending)
+        self._wake(hurry=len(self._pending) >= spool.BATCH and not self.down)
+        return self._number
+
+    def submit(self, message: Message, expires: float | None = None) -> asyncio.Future[Verdict | None]:
+        future = self._waiters[self.post(message, expires=expires)] = asyncio.get_running_loop().create_future()
+        self._wake(hurry=True)
+        return future
+
+    async def send(self, message: Message, *, insist: bool = False, patience: float = 0) -> Verdict | None:
+        """The verdict, or None if the message had to be spooled. In a known outage it waits only if told to insist."""
+        if self.down and not insist:
+            self.post(message, expires=0)
+            return None
+        patience = max(patience, self._connection.settings.timeout)
+        future = self.submit(message, time.time() + self._skew + patience + _GRACE)
+        return await self.wait(future, patience)
+
+    async def refresh(self, *, insist: bool = False) -> bool:
+        """Brings the gate up to date, and delivers what is queued. False if that could not be done in time."""
+        if self.down and not insist:
+            return False
+        self._lookers = [looker for looker in self._lookers if not looker.done()]
+        self._lookers.append(future := asyncio.get_running_loop().create_future())
+        self._wake(hurry=True)
+        try:
+            return await self.wait(future, self._connection.settings.timeout) is not None
+        finally:
+            future.cancel()
+
+    async def wait(self, future: asyncio.Future[Verdict | None], patience: float) -> Verdict | None:
+        await asyncio.wait([future], timeout=patience)
+        if future.done():
+            return future.result()
+        self._go_down(f"no answer in {patience:g} s")
+        return None
+
+    async def close(self) -> None:
+        """Leaves everything either in Temporal or in the spool."""
+        if self._pending:
+            await self.refresh()
+        self._spool.keep(self._pending)
+        if self._pump:
+            self._pump.cancel()
+            await asyncio.wait([self._pump])
+        self._spool.release()
+
+    def _wake(self, *, hurry: bool) -> None:
+        if hurry:
+            self._hurry.set()
+        if self._pump is None or self._pump.done():
+            self._pump = asyncio.create_task(self._run(), name=f"wallbreak {self._header.assignment}")
+
+    async def _run(self) -> None:
+        pause, backoff = _LINGER, 0.1
+        while self._pending or self._lookers or self.down:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._hurry.wait(), pause)
+            self._hurry.clear()
+            try:
+                await self._exchange()
+            except Unavailable as error:
+                self._go_down(str(error))
+                self._give_up_waiting(None)
+                pause = backoff = min(2 * backoff, _MAX_BACKOFF)
+                with suppress(WallbreakError, OSError):
+                    await self._connection.heal()
+            except WallbreakError as error:  # Sending it again cannot help.
+                log(assignment=self._header.assignment).error("messages refused", error=str(error))
+                self._give_up_waiting(error)
+                del self._pending[: len(self._in_flight.envelopes) if self._in_flight else 0]
+                self._in_flight, self.down = None, False
+            else:
+                backlog = self.down or self._waiters or len(self._pending) >= spool.BATCH
+                pause, backoff = 0 if backlog else _LINGER, 0.1
+
+    async def _exchange(self) -> None:
+        header, lookers, started = self._header, list(self._lookers), time.monotonic()
+        if self._count < 0:
+            await spool.drain(self._connection, header.assignment)
+        # The receipt for a batch that is sent again may be the first try's, with an old gate.
+        stale, verdicts, last = self._in_flight is not None, {}, self._number
+        if self._pending:
+            batch = self._in_flight = self._in_flight or spool.next_batch(header.sender, header.agent, self._pending)
+            receipt = await self._channel.send(batch)
+            del self._pending[: len(batch.envelopes)]
+            self._in_flight, self.gate = None, receipt.gate
+            self._skew = self._skew if stale else receipt.now - time.time()
+            self._count += len(_digests(batch.envelopes)) if self._count >= 0 else 0
+            verdicts = {e.number: receipt.verdicts.get(e.number, ALLOWED) for e in batch.envelopes}
+        try:
+            if stale or not verdicts or self.gate.count != self._count:
+                await self._look()
+        finally:
+            for number, verdict in verdicts.items():
+                if waiter := self._waiters.pop(number, None):
+                    waiter.set_result(verdict)
+        self._trusted_until = started + GATE_TRUST
+        if self._pending and self._pending[0].number <= last:
+            self._hurry.set()
+            return
+        self._lookers = [looker for looker in self._lookers if looker not in lookers]
+        _resolve(lookers, ALLOWED)
+        if self.down and not self._pending:
+            self.down = False
+            self._spool.clear()
+            log(assignment=self._header.assignment).info("Temporal is back, and every step has been delivered")
+
+    async def _look(self) -> None:
+        look = await self._channel.look(Peek(agent=self._header.agent, count=self._count))
+        if look.gate.count >= 0:
+            self.gate, self._count = look.gate, look.gate.count
+        if look.brief:
+            self._on_window(look.brief, [*look.window, *_digests(self._pending)])
+
+    def _go_down(self, why: str) -> None:
+        if not self.down:
+            log(assignment=self._header.assignment).warning(
+                "out of reach: calls go ahead, and steps are spooled", cause=why
+            )
+        self.down = True
+        self._spool.keep(self._pending)
+        self._wake(hurry=False)
+
+    def _give_up_waiting(self, error: WallbreakError | None) -> None:
+        waiting = [*self._waiters.values(), *self._lookers]
+        self._waiters, self._lookers = {}, []
+        for future in waiting:
+            if error and not future.done():
+                future.set_exception(error)
+        _resolve(waiting, None)
+
+
+def _resolve(futures: Sequence[asyncio.Future[Verdict | None]], verdict: Verdict | None) -> None:
+    for future in futures:
+        if not future.done():
+            future.set_result(verdict)
+
+
+def _digests(envelopes: Sequence[Envelope]) -> list[Digest]:
+    return [e.message.digest for e in envelopes if isinstance(e.message, Report | Heard)]

@@ -1,0 +1,260 @@
+"""The operator's client: see assignments, answer them, halt them and roll them back."""
+
+import asyncio
+import getpass
+import os
+import time
+import uuid
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+from typing import Any, Literal, TypeVar
+
+from temporalio.client import Client
+
+from wallbreak import settings as configuration
+from wallbreak.detect.redact import clip
+from wallbreak.detect.watch import Watch
+from wallbreak.edge import briefs
+from wallbreak.edge.breaks import Breaks
+from wallbreak.edge.channel import Channel
+from wallbreak.edge.connection import Connection
+from wallbreak.edge.judge import ENTRY
+from wallbreak.errors import Refused, Unavailable, UnknownId, UsageError
+from wallbreak.host.resident import ASSIGNMENT
+from wallbreak.protocol import consensus
+from wallbreak.protocol import messages as m
+from wallbreak.protocol.assignment import Assignment
+from wallbreak.protocol.breaks import Break, BreakSignal, Proposal, Severity
+from wallbreak.protocol.brief import Brief
+from wallbreak.protocol.details import Details
+from wallbreak.protocol.detection import Detection
+from wallbreak.protocol.digest import Digest
+from wallbreak.protocol.gate import Verdict
+from wallbreak.protocol.policy import Spread
+from wallbreak.protocol.questions import CHOICES, Answer, Decision, Question, Topic
+from wallbreak.protocol.records import Records, Status, Summary
+from wallbreak.protocol.rules import partners
+from wallbreak.protocol.undo import UndoEntry
+from wallbreak.protocol.wall import Wall
+from wallbreak.protocol.wording import to_agent, to_person
+from wallbreak.settings import Settings
+from wallbreak.store import Store
+
+R = TypeVar("R")
+
+
+class Operator:
+    """Async. `by` is recorded with each decision. What the assignment does not allow raises `Refused`."""
+
+    def __init__(
+        self, *, by: str | None = None, settings: Settings | None = None, client: Client | Connection | None = None
+    ) -> None:
+        self.connection = (
+            client if isinstance(client, Connection) else Connection(settings or configuration.load(), client)
+        )
+        self.by = clip(by or _user(), 100)
+        self.store = Store(self.connection.settings)
+        self._breaks = Breaks(self.connection)
+
+    async def assignments(self, state: Status | None = None, limit: int = 50) -> list[Summary]:
+        """From the store, newest first."""
+        return await asyncio.to_thread(lambda: self.store.assignments(state=state, limit=limit))
+
+    async def inbox(self) -> list[Question]:
+        return await asyncio.to_thread(self.store.inbox)
+
+    async def show(self, id: str) -> Details:
+        """The store's record, brought up to date by the workflow. Either alone will do if the other is down."""
+        try:
+            state = await self.state(id)
+        except (Unavailable, UnknownId):
+            if stored := await self._stored(lambda: self._record(id)):
+                return stored
+            raise
+        # Read second: a record that has left the workflow is then either here or still among its unsaved ones.
+        stored = await self._stored(lambda: self._record(id))
+        return Details.of(state, stored, await self._holding(state))
+
+    async def answer(self, id: str, text: str = "", decision: Decision = Decision.GUIDE) -> Question:
+        """Answers a question, or the oldest one of an assignment that takes this decision. Returns that question."""
+        self._refuse_agents()
+        if decision is Decision.GUIDE and not text.strip():
+            raise UsageError("The guidance is empty. Say what the agent should do, or choose a decision.")
+        question = await self._question(id, decision)
+        answer = self._answer(decision, text)
+        if question.topic is Topic.NOTICE:
+            closed = question.but(revision=question.revision + 1, answer=answer, closed_at=answer.at)
+            await asyncio.to_thread(self.store.save, Records(questions=(closed,)))
+        elif question.topic is Topic.BREAK:
+            _granted(await self._breaks.decide(question.about, answer))
+        else:
+            await self._say(question.assignment, m.Respond(question=question.id, answer=answer, digest=_digest(text)))
+        return question
+
+    async def false_alarm(self, id: str, text: str = "") -> Wall:
+        """Releases an open wall, escalated or not. `id` names it, its question or its assignment. Returns the wall."""
+        self._refuse_agents()
+        state = await self.state(id.partition(":")[0])
+        wall = next((wall for wall in state.walls if id in (state.id, wall.id, wall.question)), None)
+        if wall is None:
+            raise Refused(f"{id} has no open wall.")
+        answer = self._answer(Decision.FALSE_ALARM, text)
+        await self._say(state.id, m.Dismiss(wall=wall.id, answer=answer, digest=_digest(text)))
+        return wall
+
+    async def pause(self, id: str, reason: str = "") -> None:
+        await self._command(id, "pause", reason)
+
+    async def eject(self, id: str, reason: str = "") -> None:
+        """Halts it at once, and stops a driven agent's processes. Only `resume` brings it back."""
+        await self._command(id, "eject", reason)
+
+    async def abort(self, id: str, reason: str = "") -> None:
+        """Ends it as failed."""
+        await self._command(id, "abort", reason)
+
+    async def resume(self, id: str) -> None:
+        """Lifts a pause or an ejection, and resumes each BREAK that holds it and waits for the operator."""
+        self._refuse_agents()
+        decided = await self._decide_breaks(id, Decision.RESUME, "")
+        try:
+            await self._command(id, "resume", "")
+        except Refused:
+            if not decided:
+                raise
+
+    async def rollback(self, id: str, reason: str = "") -> None:
+        """Starts to undo its effects, newest first. If a BREAK waits for the operator, all its members roll back."""
+        self._refuse_agents()
+        if not await self._decide_breaks(id, Decision.ROLLBACK, reason):
+            await self._say(id, m.RollBack(by=self.by, reason=clip(reason, 1000)))
+
+    async def plan(self, id: str) -> list[UndoEntry]:
+        """What `rollback` would undo, in order."""
+        state = await self.state(id)
+        undecided = [it for it in await self._holding(state) if it.question and not it.question.closed_at]
+        members = [name for it in undecided for name in consensus.rollback_order(it) if it.members[name].links]
+        states = [await self.state(name) for name in dict.fromkeys(members)] or [state]
+        return [entry for each in states for entry in reversed(each.undo) if entry.owed]
+
+    async def announce(
+        self, id: str, signal: BreakSignal | dict[str, Any], spread: Spread | None = None
+    ) -> BreakSignal:
+        """Announces a BREAK in an assignment's name. A dictionary is a BREAK as any system writes it."""
+        checked = briefs.signal(signal)
+        await self._say(id, m.Announce(signal=checked, spread=spread))
+        return checked
+
+    async def find_break(self, break_id: str) -> Break:
+        it = await self._breaks.find(break_id) or await self._stored(lambda: self.store.find_break(break_id))
+        if it is None:
+            raise UnknownId(f"There is no BREAK {break_id}. `wallbreak show ID` lists an assignment's BREAKs.")
+        return it
+
+    def listen(self, name: str) -> AsyncIterator[Break]:
+        """For an outside process: yields each BREAK that affects it, and again whenever that reaches a new state."""
+        return self._breaks.listen(name)
+
+    async def ack(self, break_id: str, name: str, proposal: Proposal = Proposal.RESUME) -> str:
+        """Says that an outside process has halted and saved its place. Returns a warning if that came too late."""
+        return _granted(await self._breaks.ack(break_id, name, proposal)).message
+
+    def channel(self, id: str) -> Channel:
+        def recorded() -> Brief | None:
+            with suppress(Unavailable):
+                summary = self.store.assignment(id)
+                return summary.brief if summary else None
+            return None
+
+        return Channel(self.connection, id, recorded)
+
+    async def state(self, id: str) -> Assignment:
+        """The workflow's own state, or its last if Temporal has forgotten it."""
+        try:
+            return await self.channel(id).state()
+        except UnknownId:
+            if saved := await self._stored(lambda: self.store.saved(id)):
+                return Assignment.model_validate(saved.state)
+            raise
+
+    def _record(self, id: str) -> Details | None:
+        store = self.store
+        if (summary := store.assignment(id)) is None:
+            return None
+        return Details(
+            **dict(summary),
+            walls=tuple(store.walls(id)),
+            breaks=tuple(store.breaks(id)),
+            questions=tuple(store.questions(id)),
+            journal=tuple(store.journal(id)),
+            postmortems=tuple(store.postmortems(assignment=id)),
+        )
+
+    async def _question(self, id: str, decision: Decision) -> Question:
+        if id.startswith("break:") and (it := await self._breaks.find(id.removeprefix("break:"))) and it.question:
+            return it.question
+        details = await self.show(id.partition(":")[0]) if not id.startswith("break:") else None
+        known = details.questions if details else ()
+        named = [question for question in known if ":" not in id or id in (question.id, question.about)]
+        if not named and (stored := await self._stored(lambda: self.store.question(id))):
+            named = [stored]
+        waiting = [question for question in named if question.closed_at is None]
+        if fitting := [question for question in waiting if decision in CHOICES[question.topic]]:
+            return fitting[0]
+        if waiting:
+            raise UsageError(to_person.wrong_choice(waiting[0]))
+        if named:
+            raise Refused(to_person.already_answered(named[-1].answer))
+        raise UnknownId(f"No question waits for {id}. `wallbreak inbox` lists those that do.")
+
+    async def _holding(self, state: Assignment) -> list[Break]:
+        return [it for break_id in partners.held_by(state) if (it := await self._breaks.find(break_id))]
+
+    async def _decide_breaks(self, id: str, decision: Decision, text: str) -> bool:
+        decided = False
+        for break_id in partners.held_by(await self.state(id)):
+            it = await self._breaks.find(break_id)
+            if it and it.question and it.question.closed_at is None:
+                decided |= (await self._breaks.decide(break_id, self._answer(decision, text))).allowed
+            elif it is None and decision is Decision.RESUME:  # Its workflow was terminated, so nobody else will.
+                signal = BreakSignal(break_id=break_id, severity=Severity.TRANSIENT, reason=text, recoverable=True)
+                decided |= (await self._say(id, m.Release(signal=signal, rolled_back=False))).allowed
+        return decided
+
+    async def _command(self, id: str, action: Literal["pause", "resume", "eject", "abort"], reason: str) -> None:
+        self._refuse_agents()
+        await self._say(id, m.Command(action=action, by=self.by, reason=clip(reason, 1000)))
+
+    async def _say(self, id: str, message: m.Message) -> Verdict:
+        return _granted(await self.channel(id).say(message))
+
+    def _answer(self, decision: Decision, text: str) -> Answer:
+        return Answer(decision=decision, text=clip(text, ENTRY), by=self.by, at=time.time())
+
+    @staticmethod
+    async def _stored(read: Callable[[], R]) -> R | None:
+        with suppress(Unavailable):
+            return await asyncio.to_thread(read)
+        return None
+
+    @staticmethod
+    def _refuse_agents() -> None:
+        if os.environ.get(ASSIGNMENT):
+            raise Refused(to_agent.OPERATOR_ONLY)
+
+
+def _granted(verdict: Verdict) -> Verdict:
+    if not verdict:
+        raise Refused(verdict.message)
+    return verdict
+
+
+def _digest(text: str) -> Digest:
+    return Watch("", Detection()).message(uuid.uuid4().hex[:16], text, time.time())
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # A container can run as a user id that has no name.
+        return "operator"

@@ -1,0 +1,140 @@
+"""Messages that wait on disk while Temporal is out of reach. They keep their ids, so each is still applied once."""
+
+import bisect
+import fcntl
+import hashlib
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import IO
+
+from pydantic import ValidationError
+
+from wallbreak.edge.channel import Channel
+from wallbreak.edge.connection import Connection
+from wallbreak.errors import UsageError
+from wallbreak.host.disk import private_folder
+from wallbreak.logs import log
+from wallbreak.protocol.brief import Brief
+from wallbreak.protocol.messages import Batch, Envelope
+from wallbreak.protocol.model import Value
+
+BATCH = 100
+_BATCH_BYTES = 400_000
+
+
+class Header(Value):
+    """A spool file's first line. Each further line is an `Envelope`."""
+
+    sender: str
+    agent: str
+    assignment: str
+    brief: Brief | None
+
+
+def next_batch(sender: str, agent: str, envelopes: Sequence[Envelope]) -> Batch:
+    """The first of the envelopes, as many as one call should carry."""
+    size, count = 0, 0
+    for envelope in envelopes[:BATCH]:
+        size += len(envelope.model_dump_json())
+        if count and size > _BATCH_BYTES:
+            break
+        count += 1
+    return Batch(sender=sender, agent=agent, envelopes=tuple(envelopes[:count]))
+
+
+class Spool:
+    """One edge's file. The edge holds a lock on it, so an unlocked file is one whose edge has gone."""
+
+    def __init__(self, connection: Connection, header: Header) -> None:
+        self._connection = connection
+        self._header = header
+        self._file: IO[bytes] | None = None
+        self._path = Path()
+        self._last = 0
+
+    def keep(self, envelopes: Sequence[Envelope]) -> None:
+        """Writes those that are not on disk yet, as late: nobody waits for their verdicts any more."""
+        first = bisect.bisect_right(envelopes, self._last, key=lambda envelope: envelope.number)
+        if not (new := [envelope.but(expires=0) for envelope in envelopes[first:]]):
+            return
+        try:
+            file = self._file or self._create()
+            file.write(b"".join(b"\n" + envelope.model_dump_json().encode() for envelope in new))
+            os.fsync(file.fileno())
+            self._last = new[-1].number
+        except OSError as error:
+            log().warning("cannot spool; steps wait in memory", assignment=self._header.assignment, error=str(error))
+
+    def clear(self) -> None:
+        if self._file:
+            self._path.unlink(missing_ok=True)
+            self.release()
+
+    def release(self) -> None:
+        if self._file:
+            self._file.close()
+            self._file = None
+
+    def _create(self) -> IO[bytes]:
+        folder = private_folder(self._connection.settings.home, "spool", self._connection.key)
+        self._path = folder / f"{_prefix(self._header.assignment)}-{self._header.sender}.jsonl"
+        # It gets its name only once it is locked and has its header.
+        file = self._path.with_suffix(".new").open("wb", buffering=0)
+        fcntl.flock(file, fcntl.LOCK_EX)
+        file.write(self._header.model_dump_json().encode())
+        self._path.with_suffix(".new").replace(self._path)
+        self._file = file
+        return file
+
+
+async def drain(connection: Connection, assignment: str | None = None) -> None:
+    """Delivers what edges that have gone left behind, for one assignment or for all."""
+    for path, file in _orphans(connection, assignment):
+        try:
+            header = Header.model_validate_json(file.readline())
+            channel = Channel(connection, header.assignment, lambda header=header: header.brief)  # type: ignore[misc]
+            envelopes = list(_envelopes(file))
+            while envelopes:
+                batch = next_batch(header.sender, header.agent, envelopes)
+                await channel.send(batch)
+                del envelopes[: len(batch.envelopes)]
+            path.unlink()
+        except (ValidationError, UsageError) as error:
+            kept = path.replace(path.with_suffix(".refused"))
+            log().error("a spool file cannot be delivered", kept=str(kept), error=str(error)[:300])
+
+
+def _envelopes(file: IO[bytes]) -> Iterator[Envelope]:
+    for line in file:
+        try:
+            yield Envelope.model_validate_json(line)
+        except ValidationError as error:
+            # A line that a crash or a full disk cut off was never acknowledged. Any other must not be dropped.
+            if error.errors()[0]["type"] != "json_invalid":
+                raise
+
+
+def _orphans(connection: Connection, assignment: str | None) -> Iterator[tuple[Path, IO[bytes]]]:
+    folder = connection.settings.home / "spool" / connection.key
+    paths = []
+    for path in folder.glob(f"{_prefix(assignment)}-*.jsonl" if assignment else "*.jsonl"):
+        with suppress(FileNotFoundError):
+            paths.append((path.stat().st_mtime, path))
+    for _, path in sorted(paths):
+        try:
+            file = path.open("rb")
+        except FileNotFoundError:
+            continue
+        with file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                continue
+            if path.exists():
+                yield path, file
+
+
+def _prefix(assignment: str) -> str:
+    return hashlib.sha256(assignment.encode()).hexdigest()[:16]
