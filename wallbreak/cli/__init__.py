@@ -12,6 +12,22 @@ from wallbreak.errors import UsageError, WallbreakError
 
 # name -> (a function or a typer.Typer group, its line in --help)
 COMMANDS: dict[str, tuple[str, str]] = {
+    "run": ("wallbreak.cli.run:run", "Drive an agent command until its done checks pass or a person decides."),
+    "status": ("wallbreak.cli.status:status", "List the assignments, or give the state of one."),
+    "show": ("wallbreak.cli.show:show", "Show an assignment with its walls and solution tables."),
+    "inbox": ("wallbreak.cli.inbox:inbox", "List what waits for a person."),
+    "answer": ("wallbreak.cli.inbox:answer", "Answer a question from the inbox."),
+    "stuck": ("wallbreak.cli.verbs:stuck", "For an agent: give the solution table, or ask for a person."),
+    "note": ("wallbreak.cli.verbs:note", "For an agent: write to the journal."),
+    "delegate": ("wallbreak.cli.verbs:delegate", "Offer part of the work as a new assignment, or answer an offer."),
+    "pause": ("wallbreak.cli.halting:pause", "Halt an assignment until it is resumed."),
+    "resume": ("wallbreak.cli.halting:resume", "Lift a pause or an ejection, or resume after a BREAK."),
+    "eject": ("wallbreak.cli.halting:eject", "Halt an assignment at once, and stop its agent's processes."),
+    "rollback": ("wallbreak.cli.rollback:rollback", "Undo an assignment's side effects, newest first."),
+    "break": ("wallbreak.cli.breaks:announce", "Announce a BREAK to an assignment's partners."),
+    "ack": ("wallbreak.cli.breaks:ack", "For an outside process: listen for a BREAK, or ACK one."),
+    "server": ("wallbreak.cli.server:server", "Start or stop the embedded Temporal server and its worker."),
+    "worker": ("wallbreak.cli.server:worker", "Serve Wallbreak's workflows and activities."),
     "audit": ("wallbreak.cli.audit:audit", "Find the walls in transcripts of past runs, with no server."),
 }
 

@@ -1,0 +1,73 @@
+"""`wallbreak pause`, `resume` and `eject`."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import Annotated
+
+import typer
+
+from wallbreak.cli import session
+from wallbreak.cli.output import JsonOption, console, line, print_json, print_warning
+from wallbreak.edge.operator import Operator
+from wallbreak.protocol.assignment import Assignment
+
+_SETTLE_SECONDS = 10
+
+
+def pause(id: session.IdArgument, reason: session.ReasonOption = "", as_json: JsonOption = False) -> None:
+    """Halt an assignment until it is resumed. A driven agent's processes are frozen."""
+    _then_report(id, lambda operator: operator.pause(id, reason), _stands_still, as_json)
+
+
+def resume(id: session.IdArgument, as_json: JsonOption = False) -> None:
+    _then_report(id, lambda operator: operator.resume(id), lambda state: True, as_json)
+
+
+def eject(
+    id: session.IdArgument,
+    reason: session.ReasonOption = "",
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what it would do.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Halt an assignment at once, and stop a driven agent's processes. Nothing is undone, and only `resume` brings
+    it back. To eject its partners too, announce a catastrophic BREAK."""
+    if not dry_run:
+        _then_report(id, lambda operator: operator.eject(id, reason), lambda state: not state.drive.active, as_json)
+        return
+    state = session.operate(lambda operator: operator.state(id))
+    owed = sum(entry.owed for entry in state.undo)
+    would = {
+        "refuse every further call": True,
+        f"stop the processes of attempt {state.drive.attempts}": state.drive.attempting,
+        f"close the walls {', '.join(wall.id for wall in state.walls)}": bool(state.walls),
+        f"leave {owed} side effects in place, for `wallbreak rollback`": owed > 0,
+    }
+    actions = [action for action, applies in would.items() if applies]
+    if as_json:
+        print_json({"id": id, "state": state.status, "would": actions})
+    else:
+        console().print(line(f"{id} is {state.status}. Ejecting it would {'; '.join(actions)}."))
+
+
+def _stands_still(state: Assignment) -> bool:
+    return not state.drive.attempting or set(state.holds) <= set(state.drive.frozen_for)
+
+
+def _then_report(
+    id: str, act: Callable[[Operator], Awaitable[None]], settled: Callable[[Assignment], bool], as_json: bool
+) -> None:
+    async def work(operator: Operator) -> Assignment:
+        await act(operator)
+        state = await operator.state(id)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_SETTLE_SECONDS):
+                while not settled(state):
+                    await asyncio.sleep(0.1)
+                    state = await operator.state(id)
+        return state
+
+    state = session.operate(work)
+    if not settled(state):
+        print_warning("Its agent has not confirmed that it has stopped. Is its launcher running?")
+    session.print_state(id, state.status, " ".join(hold.reason for hold in state.holds.values()), as_json)

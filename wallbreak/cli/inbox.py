@@ -1,0 +1,69 @@
+"""`wallbreak inbox` and `wallbreak answer`."""
+
+from typing import Annotated
+
+import typer
+from rich.console import Group
+from rich.panel import Panel
+
+from wallbreak.cli import session
+from wallbreak.cli.output import JsonOption, console, line, plain, print_json
+from wallbreak.errors import UsageError
+from wallbreak.protocol.questions import CHOICES, Decision, Question
+from wallbreak.protocol.wording import to_person
+
+
+def inbox(
+    to: Annotated[str | None, typer.Option(help="Only what is addressed to this person.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    questions = [one for one in session.operate(lambda operator: operator.inbox()) if to in (None, one.to)]
+    if as_json:
+        print_json(questions)
+    else:
+        console().print(*map(question_panel, questions) if questions else ["Nothing waits for a person."])
+
+
+def question_panel(question: Question) -> Panel:
+    first = CHOICES[question.topic][0]
+    example = '"GUIDANCE"' if first is Decision.GUIDE else f"--{first}"
+    how = line(f"wallbreak answer {question.id} {example}", "bold")
+    choices = line(f"It takes: {to_person.flags(question)}.", "dim")
+    title = line(f"{question.assignment} · {question.topic} for {question.to} · {session.age(question.asked_at)} ago")
+    return Panel(Group(plain(question.text), "", how, choices), title=title, title_align="left", border_style="magenta")
+
+
+def _flag(name: str, meaning: str) -> object:
+    return typer.Option(name, help=meaning, rich_help_panel="Decisions")
+
+
+def answer(
+    id: Annotated[str, typer.Argument(metavar="ID", help="A question, or the assignment that asks it.")],
+    text: Annotated[str, typer.Argument(metavar="[TEXT]", help="Guidance, or a comment on the decision.")] = "",
+    reject: Annotated[bool, _flag("--reject", "Turn the plan down, and ask for another.")] = False,
+    allow_call: Annotated[bool, _flag("--allow-call", "Let the refused call or change through, once.")] = False,
+    allow_stop: Annotated[bool, _flag("--allow-stop", "Let the agent stop with the work open.")] = False,
+    false_alarm: Annotated[bool, _flag("--false-alarm", "Release a wall that was none, even unescalated.")] = False,
+    abort: Annotated[bool, _flag("--abort", "End the assignment as failed.")] = False,
+    resume: Annotated[bool, _flag("--resume", "Resume after a BREAK.")] = False,
+    rollback: Annotated[bool, _flag("--rollback", "Roll back after a BREAK.")] = False,
+    retry: Annotated[bool, _flag("--retry", "Try the inverse again.")] = False,
+    undo: Annotated[bool, _flag("--undo", "Run the inverse of a call whose outcome is unknown.")] = False,
+    skip: Annotated[bool, _flag("--skip", "Leave this entry, and go on with the rollback.")] = False,
+    dismiss: Annotated[bool, _flag("--dismiss", "Take a notice out of the inbox.")] = False,
+    by: Annotated[str | None, typer.Option(help="Who decides. By default your user name.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    flags = locals()
+    chosen = [decision for decision in Decision if flags.get(decision.value)] or [Decision.GUIDE]
+    if len(chosen) > 1:
+        raise UsageError(f"Choose one decision, not {' and '.join(chosen)}.")
+    decision = chosen[0]
+    if decision is Decision.FALSE_ALARM:
+        answered = session.operate(lambda operator: operator.false_alarm(id, text), by).id
+    else:
+        answered = session.operate(lambda operator: operator.answer(id, text, decision), by).id
+    if as_json:
+        print_json({"id": answered, "decision": decision})
+    else:
+        console().print(line(f"Answered {answered}: {decision}."))

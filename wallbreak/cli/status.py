@@ -1,0 +1,52 @@
+"""`wallbreak status`."""
+
+from typing import Annotated
+
+import typer
+from rich.table import Column, Table
+
+from wallbreak.cli import session
+from wallbreak.cli.output import JsonOption, console, line, print_json
+from wallbreak.edge.operator import Operator
+from wallbreak.protocol.details import Details
+from wallbreak.protocol.records import Status
+
+
+def status(
+    id: Annotated[str | None, typer.Argument(metavar="[ID]", help="One assignment.")] = None,
+    state: Annotated[Status | None, typer.Option(help="List only those in this state.")] = None,
+    limit: Annotated[int, typer.Option(min=1, max=10_000, help="List at most this many, newest first.")] = 50,
+    as_json: JsonOption = False,
+) -> None:
+    if id is not None:
+        details = session.operate(lambda operator: operator.show(id))
+        if as_json:
+            print_json(details)
+        else:
+            session.print_state(id, details.state, details.why, as_json)
+        return
+    listed = session.operate(lambda operator: _listed(operator, state, limit))
+    if as_json:
+        print_json(listed)
+    elif listed:
+        console().print(_table(listed))
+    else:
+        console().print('No assignments. Start one: wallbreak run "GOAL" --done "CHECK" -- AGENT')
+
+
+async def _listed(operator: Operator, state: Status | None, limit: int) -> list[Details]:
+    store = operator.store
+    return [
+        Details(**dict(summary), walls=tuple(store.walls(summary.id)), breaks=tuple(store.breaks(summary.id)))
+        for summary in await operator.assignments(state, limit)
+    ]
+
+
+def _table(listed: list[Details]) -> Table:
+    numbers = (Column(name, justify="right", no_wrap=True) for name in ("Walls", "Steps", "Changed"))
+    goal = Column("Goal", no_wrap=True, ratio=1)
+    table = Table(Column("Id", overflow="fold"), Column("State", no_wrap=True), *numbers, goal, box=None, expand=True)
+    for one in listed:
+        counts = (str(len(one.walls)), str(one.steps), f"{session.age(one.updated_at)} ago")
+        table.add_row(line(one.id), session.state(one.state), *counts, line(one.brief.goal[:200]))
+    return table
