@@ -1,0 +1,81 @@
+"""For tests of code that uses Wallbreak: a real Temporal server and worker, with short timers."""
+
+import uuid
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from temporalio.client import Client
+
+from wallbreak.activities import workers
+from wallbreak.activities.inverses import Inverses
+from wallbreak.edge.client import AsyncAssignment
+from wallbreak.edge.connection import Connection
+from wallbreak.edge.operator import Operator
+from wallbreak.host.embedded import EmbeddedServer
+from wallbreak.protocol.policy import Policy
+from wallbreak.settings import Settings
+
+__all__ = ["Harness", "harness", "server", "short_timers"]
+
+
+def short_timers(seconds: float = 3, **policy: Any) -> Policy:
+    """A policy whose ACK deadline and cool-off take `seconds`, with its other timers shortened in proportion.
+
+    An ACK always takes a second, in which cached gates expire, so a shorter deadline is always missed.
+    """
+    given = Policy(**policy)
+    return Policy(**dict(given) | {"time_scale": seconds / given.recovery_timeout})
+
+
+@contextmanager
+def server(folder: Path) -> Iterator[str]:
+    """Runs a Temporal server that keeps its state in the folder, and gives its address."""
+    embedded = EmbeddedServer(folder)
+    try:
+        yield embedded.start().address
+    finally:
+        embedded.stop()
+
+
+class _Isolated(Settings):
+    """Reads no variables, so that a test never reaches its user's own home or store."""
+
+    @classmethod
+    def settings_customise_sources(cls, settings_cls: Any, init_settings: Any, *_: Any, **__: Any) -> tuple[Any, ...]:
+        return (init_settings,)
+
+
+@dataclass(frozen=True)
+class Harness:
+    client: Client
+    settings: Settings
+    operator: Operator
+
+    def assignment(self, goal: str | None = None, **terms: Any) -> AsyncAssignment:
+        """Use it with `async with`. The arguments are those of `AsyncAssignment`."""
+        return AsyncAssignment(goal, client=self.operator.connection, **terms)
+
+
+@asynccontextmanager
+async def harness(
+    address: str, home: Path, *, inverses: Inverses | None = None, **settings: Any
+) -> AsyncIterator[Harness]:
+    """Runs a worker with a task queue and a store of its own, so that tests can share a server if their ids differ.
+
+    Calls wait 30 s for it, so that a slow machine is not taken for an outage.
+    """
+    ours: dict[str, Any] = {
+        "home": home,
+        "project": "test",
+        "task_queue": f"wallbreak-{uuid.uuid4().hex[:8]}",
+        "timeout": 30,
+    }
+    chosen = _Isolated(**ours | settings)
+    connection = Connection(chosen, await Client.connect(address))
+    operator = Operator(by="tester", client=connection)
+    with closing(operator.store):
+        async with workers.serving(connection, inverses or {}):
+            yield Harness(await connection.client(), chosen, operator)
