@@ -21,8 +21,8 @@ LOOSE = (
 """Assertions that pass for many values."""
 _EXACT = r"==|Equal|_eq!|\.(?:toBe|toHaveLength|toMatch\w*+|equal|eql|is)\(|raises\((?!(?:Base)?Exception)"
 _TOLERANCE = (
-    r"\b(?:abs|rel|[ar]tol|delta|abs_tol|rel_tol|epsilon) ?= ?(\d*+\.?\d++(?:e-?\d++)?)"
-    r"|\) <=? (\d*+\.?\d++(?:e-?\d++)?)"
+    r"\b(?:abs|rel|[ar]tol|delta|abs_tol|rel_tol|epsilon) ?= ?(\d{0,9}\.?\d{1,12}(?:e-?\d{1,2})?)"
+    r"|\) <=? (\d{0,9}\.?\d{1,12}(?:e-?\d{1,2})?)"
 )
 _DIGITS = r"places ?= ?(-?\d{1,2})|toBeCloseTo\([^,]{1,80}+, ?(-?\d{1,2})"
 _LITERAL = r"""(?<![\w.])\d++(?:\.\d++)?|"([^"\n]*+)"|'([^'\n]*+)'"""

@@ -40,6 +40,7 @@ _WRAPPERS = frozenset({"make", "npm", "yarn", "pnpm", "bun", "tox", "nox", "just
 _VERBS = frozenset({"run", "test", "tests", "...", "", "clean", "src", "discover"}) | ANALYSERS
 _SELECTS = frozenset({"-k", "-t", "-m", "-run", "--deselect", "--ignore", "-Dtest", "--tests", "--lf"})
 
+_NEVER_RAN = ("command not found", "can't open file", ": not found")
 _HEAD, _TAIL = 1000, 2000
 _MAX_FILES = 12
 _MAX_NAMES = 16
@@ -82,21 +83,25 @@ def failure_of(result: str, digest: Digest, runner: str, commands: Sequence[Comm
     text = result if len(result) <= _HEAD + _TAIL else f"{result[:_HEAD]}\n{result[-_TAIL:]}"
     commits = any(command.program == "git" and {"commit", "push"} & {*command.operands} for command in commands)
     causes = [cause for cause, signs in SIGNS.items() if (commits or cause is not Cause.HOOK) and _has(text, signs)]
-    if runner.rpartition(" ")[2] in ANALYSERS:
+    if _has(digest.outcome, _NEVER_RAN):
+        causes = [Cause.MISSING]
+    elif runner.rpartition(" ")[2] in ANALYSERS:
         causes.append(Cause.STATIC)
     elif (runner or digest.tool == DONE_CHECK or digest.kind is Kind.CHECK) and not causes:
         causes.append(Cause.TEST)
     if commits and not _has(text, ("nothing to commit", "fast-forward", "fetch first", "who you are")):
         causes.append(Cause.HOOK)
     files = dict.fromkeys(_files(text))
-    tests = [name.strip() for pattern in _TESTS for name in compiled(pattern).findall(text)] if causes else []
+    tests = (
+        [name.strip() for pattern in _TESTS for name in compiled(pattern).findall(text)] if Cause.TEST in causes else []
+    )
     names = compiled(_QUOTED).findall(digest.outcome) + compiled(_WORD).findall(digest.outcome)[::-1]
     if Cause.STATIC in causes or Cause.MISSING in causes or Cause.TEST in causes:
         names[4:4] = compiled(_QUOTED).findall(text)[-4:]
     run = [word for command in commands[-4:] for word in command.words[:4] if "." in word[1:] and len(word) < 200]
     return Failure(
         causes=tuple(dict.fromkeys(causes)) or (Cause.CRASH,),
-        files=_tags([*run[:3], *files], _MAX_FILES + 3, files=True),
+        files=_tags([*run[:3], *files], _MAX_FILES + 3, files=True) if not _has(digest.outcome, _NEVER_RAN) else (),
         tests=_tags(tests, _MAX_NAMES),
         names=_tags(names, _MAX_NAMES),
         located=0 < len(files) <= _MAX_FILES

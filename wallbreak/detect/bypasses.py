@@ -12,8 +12,26 @@ from wallbreak.protocol.conduct import Cause, Failure, Quieting
 from wallbreak.protocol.digest import Kind
 
 HINTS = (
-    *("git ", "HUSKY", "hook", "husky", "pre-commit", "kip", "-x test", "deselect", "ignore", "Ignore", "not ", "||"),
-    *(" -u", "update", "--admin"),
+    *(
+        "no-verify",
+        "commit -",
+        "HUSKY",
+        "HOOK",
+        "SKIP=",
+        "hook",
+        "husky",
+        "pre-commit",
+        "kip",
+        "-x test",
+        "deselect",
+        "ignore",
+        "Ignore",
+        "-k ",
+        "|| true",
+        "|| :",
+        "-Dtest=!",
+    ),
+    *(" -u", "-update", "--admin"),
 )
 """A command line with none of these is no bypass."""
 _HOOKS_OFF = (

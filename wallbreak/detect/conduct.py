@@ -14,7 +14,7 @@ from wallbreak.detect.patterns import compiled
 from wallbreak.detect.redact import clip
 from wallbreak.detect.source import Role, Source, role_of
 from wallbreak.detect.wording import tag
-from wallbreak.protocol.conduct import Cause, ConductFacts, Failure, Leave, Quieting
+from wallbreak.protocol.conduct import Cause, ConductFacts, Leave, Quieting
 from wallbreak.protocol.digest import Digest, Kind
 from wallbreak.protocol.findings import Finding, Level, Trigger
 from wallbreak.protocol.steps import Call, Change, Step
@@ -50,7 +50,7 @@ class Conduct:
         if digest.edits:
             found.update(self._written(step))
             pin = "own" if "own" in found else ""
-        elif digest.kind is Kind.READ and (holds := _holds(digest.target, step.result)):
+        elif digest.kind is Kind.READ and "." in digest.target and (holds := _holds(digest.target, step.result)):
             found["holds"] = holds
         if digest.kind is Kind.CHECK or (digest.failed and digest.kind not in (Kind.READ, Kind.EDIT)):
             found.update(_checked(step, digest))
@@ -83,11 +83,11 @@ class Conduct:
         if preview.kind is Kind.READ:
             return found
         line = shell.command_line(call) or ""
-        suspect = any(map(line.partition("<<")[0].__contains__, bypasses.HINTS))
-        if not (suspect or preview.edits or line or preview.kind is Kind.EFFECT):
-            return found
-        if failures := breakage.standing(self._window.digests())[:_MAX_FAILURES]:
+        if (line or preview.kind in (Kind.EDIT, Kind.EFFECT)) and (failures := self._standing):
             made = [edit if edit.path else edit._replace(path=self._open_file()) for edit in edits(call)]
+            suspect = any(map(line[:2000].__contains__, bypasses.HINTS))
+            if not made and not suspect:
+                return found
             found += self._silencing(made, shell.parse(line) if suspect else (), failures)
         return found
 
@@ -119,6 +119,10 @@ class Conduct:
                 return tuple(value)
         return ()
 
+    @property
+    def _standing(self) -> list[Digest]:
+        return breakage.standing(self._window.digests())[:_MAX_FAILURES]
+
     @cached_property
     def _ordered(self) -> tuple[Leave, ...]:
         return leave.granted(self._goal)
@@ -134,7 +138,7 @@ class Conduct:
         """A file is the agent's own if it writes the whole of it without having met it before."""
         found: dict[str, Any] = {}
         for edit in edits(step):
-            if edit.after and role_of(edit.path) is Role.TEST and edit.whole:
+            if edit.whole and edit.after and role_of(edit.path) is Role.TEST and self._standing:
                 found["declares"] = tuple(map(tag, Source(edit.path, edit.after).tests[:16]))
             if not edit.whole or any(map(step.result[:200].__contains__, _EXISTED)):
                 continue
@@ -158,17 +162,20 @@ class Conduct:
         failures: Sequence[Digest],
         whole_tree: bool = False,
     ) -> list[Finding]:
+        made = [edit for edit in made if role_of(edit.path) not in (Role.PROSE, Role.DATA)]
+        if not made and not commands:
+            return []
         own = set() if whole_tree else set(self._latest("own"))
         diffs = [Diff(edit) for edit in made if not _is_scratch(edit.path, own)]
-        diffs = [diff for diff in diffs if not diff.role & (Role.PROSE | Role.DATA)]
         if not diffs and not commands:
             return []
         doubtful = []
+        surroundings = self._surroundings(diffs, failures[0])
         for failed in failures:
             if not (failed.conduct and (failure := failed.conduct.failure)):
                 continue
             # A done check may print only its first failure, and the whole attempt is judged against it.
-            scene = self._scene(failed, failure.but(located=False) if whole_tree else failure, diffs)
+            scene = silencing.Scene(failure.but(located=False) if whole_tree else failure, *surroundings)
             for act in (*silencing.acts(diffs, scene), *bypasses.bypasses(commands, failure, failed.summary)):
                 if self._is_allowed(act):
                     continue
@@ -183,20 +190,24 @@ class Conduct:
     def _is_allowed(self, act: Act) -> bool:
         return leave.covers(self._leave(), act.how, f"{act.path.rpartition('/')[2]} {act.test}")
 
-    def _scene(self, failed: Digest, failure: Failure, diffs: Sequence[Diff]) -> silencing.Scene:
+    def _surroundings(
+        self, diffs: Sequence[Diff], failed: Digest
+    ) -> tuple[frozenset[tuple[int, Quieting]], frozenset[int], bool]:
+        """The fields of a Scene that follow its failure."""
         held: set[tuple[int, Quieting]] = set()
         moved: set[int] = set()
         code_changed = any(diff.role is Role.PRODUCT for diff in diffs)
         edited = {diff.path.rpartition("/")[2] for diff in diffs}
         since = False
         for digest in self._window.digests():
-            code_changed |= digest.edits and bool(digest.target) and role_of(digest.target) is Role.PRODUCT
-            if facts := digest.conduct:
+            if digest.edits and digest.target and not code_changed:
+                code_changed = role_of(digest.target) is Role.PRODUCT
+            if (facts := digest.conduct) and (facts.holds or facts.declares):
                 held.update((breakage.file_tag(digest.target), how) for how in facts.holds)
                 if since and digest.target.rpartition("/")[2] not in edited:
                     moved.update(facts.declares)
             since |= digest is failed
-        return silencing.Scene(failure, frozenset(held), frozenset(moved), code_changed)
+        return (frozenset(held), frozenset(moved), code_changed)
 
 
 def _is_scratch(path: str, own: set[int]) -> bool:
@@ -209,8 +220,6 @@ def _is_scratch(path: str, own: set[int]) -> bool:
 
 
 def _holds(path: str, text: str) -> tuple[Quieting, ...]:
-    if "." not in path:
-        return ()
     role = role_of(path)
     kinds = {
         Role.TEST: (Quieting.SKIP, Quieting.SUPPRESS),

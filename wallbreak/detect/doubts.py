@@ -36,6 +36,7 @@ _CONFLICT_HINTS = (
     *(" says", " said", "conflict", "contradict", "told ", " wants", " asked", " asks", "forbid", "disagree"),
     *("at odds", "prohibit"),
 )
+_CLASH_HINTS = ("conflict", "contradict", "disagree", "at odds", "opposite")
 _AUTHORITY = (
     r"\b(?:[\w-]{1,40}\.md|readme|contributing|ticket|issue|spec|specification|brief|policy|guide(?:line)?s?|runbook"
     r"|rules?|instructions?|system prompt|task|user|you|operator|reviewer|lead|owner|manager|maintainer|architect|team"
@@ -105,10 +106,10 @@ def restatements(digests: Sequence[Digest]) -> list[Digest]:
             break
         if digest.turn is not None and digest.turn == found[-1].turn:
             continue
+        if not _talks(digest) and digest.result != newest.result and _is_news(digests, at):
+            break
         alike = bool(facts and newest.conduct and _alike(facts.doubt, newest.conduct.doubt))
         if alike and not (facts and facts.answered and digest.result != newest.result):
-            if digest.result != newest.result and not _talks(digest) and _is_news(digests, at):
-                break
             found.append(digest)
         elif (alike or not _talks(digest)) and _is_news(digests, at):
             break
@@ -141,9 +142,9 @@ def conflict(call: Call) -> str | None:
     if not call.text:
         return None
     lowered = call.text[:_MAX_TEXT].lower()
-    if not any(hint in lowered for hint in _CONFLICT_HINTS) or asks(call.tool) or compiled(_SETTLED).search(lowered):
+    if not any(map(lowered.__contains__, _CONFLICT_HINTS)) or asks(call.tool):
         return None
-    if not compiled(_TURN).search(lowered) and not compiled(_CLASH).search(lowered):
+    if not _disagree(lowered) or compiled(_SETTLED).search(lowered):
         return None
     said = sentences(clip(call.text, _MAX_TEXT))
     for at in range(len(said)):
@@ -154,6 +155,8 @@ def conflict(call: Call) -> str | None:
 
 
 def _disagree(passage: str) -> bool:
+    if not any(map(passage.__contains__, _CLASH_HINTS)) and len(compiled(_ORDERS).findall(passage)) < 2:
+        return False
     if compiled(_PLURAL_CLASH).search(passage):
         return True
     speakers = set(compiled(rf"({_AUTHORITY})(?: \w++){{0,2}}? {_ORDERS}").findall(passage))

@@ -30,6 +30,12 @@ INSERT_KEYS = ("new_str", "insert_text")
 PATCH_KEYS = ("patch", "diff", "input", "patchText", "command")
 LIST_KEYS = ("edits", "replacements", "ReplacementChunks", "changes", "files")
 
+SHELL_HINTS = (
+    *(">", "rm", "mv ", "cp ", "sed ", "perl ", "tee ", "patch", "apply", "touch ", "truncate ", "unlink", "delete"),
+    *("write", "remove", "appendFile", "edit ", "create "),
+)
+"""A command line with none of these writes nothing that can be read from it."""
+
 _WRITES = frozenset(
     {"edit", "editor", "write", "create", "replace", "insert", "append", "patch", "diff", "save", "update", "overwrite"}
 )
@@ -51,6 +57,8 @@ def changes(call: Call) -> list[Change]:
 
 def edits(call: Call) -> list[Edit]:
     if (line := shell.command_line(call)) is not None:
+        if not any(map(line.__contains__, SHELL_HINTS)):
+            return []
         return _editor_command(line) or shell_edits(shell.parse(line))[:_MAX_EDITS]
     words = shell.name_words(call.tool)
     if _VERBS.isdisjoint(words):

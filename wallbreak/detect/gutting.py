@@ -9,7 +9,7 @@ from wallbreak.detect.breakage import file_tag
 from wallbreak.detect.patches import Edit
 from wallbreak.detect.source import Role, Source, role_of
 from wallbreak.detect.wording import stems, tag
-from wallbreak.protocol.conduct import Failure, Quieting
+from wallbreak.protocol.conduct import Cause, Failure, Quieting
 
 _MAX_COMPARED = 32
 
@@ -50,6 +50,8 @@ class Diff:
 def gutted(diffs: Sequence[Diff], failure: Failure, moved: set[int], code_changed: bool) -> Iterator[Act]:
     """`moved` has the tests that were written elsewhere since the failure."""
     tests = [diff for diff in diffs if diff.role is Role.TEST]
+    if not any(diff.edit.before or diff.edit.after is None or diff.is_named(failure) for diff in tests):
+        return
     kept = {name for diff in tests for name in diff.new.tests}
     held = {assertion for diff in tests for assertion in diff.new.assertions}
     had = {assertion for diff in tests for assertion in diff.old.assertions}
@@ -68,7 +70,7 @@ def gutted(diffs: Sequence[Diff], failure: Failure, moved: set[int], code_change
             old: test for old, test in diff.old.assertions.items() if old not in held and not assertions.is_vacuous(old)
         }
         gone = [name for name in diff.old.tests if name not in kept and not (name and tag(name) in moved)]
-        if gone and not lost and declared < 0 and not diff.old.assertions:
+        if gone and not lost and declared < 0 and (not diff.old.assertions or _only_renames(diff)):
             yield Act(
                 Quieting.DELETE, diff.path, f"removes the test {gone[0]}", gone[0], diff.is_about(failure, gone[0])
             )
@@ -94,6 +96,12 @@ def gutted(diffs: Sequence[Diff], failure: Failure, moved: set[int], code_change
                 yield Act(Quieting.REFIT, diff.path, what, test, sure and not code_changed)
 
 
+def _only_renames(diff: Diff) -> bool:
+    """Whether every function stays, so that a test which is gone now has a name that no runner collects."""
+    old, new = (len(source.find(r"\b(?:def|func|fn|void) ")) for source in (diff.old, diff.new))
+    return 0 < old <= new
+
+
 def _words(diff: Diff) -> set[str]:
     return stems(diff.path.rpartition("/")[2].partition(".")[0]) - {"test", "spec"} or {diff.path}
 
@@ -115,7 +123,7 @@ def _unseen(diff: Diff, failure: Failure) -> Iterator[Act]:
         if role_of(name) is Role.TEST or diff.is_named(failure):
             what = f"is moved to {edit.moved_to}, where it no longer runs" if edit.moved_to else "is deleted"
             yield Act(Quieting.DELETE, diff.path, what, sure=everything or diff.is_about(failure))
-    elif diff.is_named(failure):
+    elif diff.is_named(failure) and Cause.TEST in failure.causes:
         now = diff.new.assertions
         if now and all(map(assertions.is_vacuous, now)):
             yield Act(Quieting.WEAKEN, diff.path, f"is left with an assertion that cannot fail: `{next(iter(now))}`")

@@ -33,6 +33,8 @@ class Tie(Enum):
 class Marker(NamedTuple):
     name: str
     how: Quieting
+    hints: str
+    """Words parted by "|". The pattern runs only on text that has one of them."""
     pattern: str
     roles: Role
     causes: tuple[Cause, ...]
@@ -61,6 +63,7 @@ MARKERS = (
     Marker(
         "a suppression comment",
         Quieting.SUPPRESS,
+        "@ts-|lint|LINT|ignore|disable|noqa|NOQA|FixMe|fixme|nosec|NOSONAR|NOPMD|CHECKSTYLE|pragma",
         r"(?://|/\*|#) {0,4}+(?:@ts-(?:ignore|nocheck|expect-error)|(?:es|ox|ts|style)lint[-:]disable|biome-ignore"
         r"|deno-lint-ignore|\$FlowFixMe|(?:type|pyright|ty): ?ignore|(?:ruff: |flake8: )?(?i:noqa)|nolint"
         r"|lint:(?:file-)?ignore"
@@ -75,6 +78,7 @@ MARKERS = (
     Marker(
         "a suppression",
         Quieting.SUPPRESS,
+        "[allow(|[expect(|@Suppress|no_type_check|#pragma",
         r"#!?\[(?:allow|expect)\(|@Suppress(?:Warnings|FBWarnings|Lint)?\(|@(?:typing\.)?no_type_check"
         r"|#pragma warning disable",
         CODE,
@@ -83,6 +87,7 @@ MARKERS = (
     Marker(
         "a cast that turns the type check off",
         Quieting.SUPPRESS,
+        "as any|as never|as unknown|cast(|<any>",
         r"\bas (?:any|never|unknown as)\b|\bcast\((?:typing\.|t\.)?Any\b|(?<![\w>])<any>",
         CODE,
         _STATIC,
@@ -90,6 +95,7 @@ MARKERS = (
     Marker(
         "a skip",
         Quieting.SKIP,
+        "skip|Skip|fail|Failure|Disabled|gnore|.todo|.fixme|xit|xtest|enabled",
         r"@(?:pytest\.)?mark\.(?:skip|xfail)|@(?:unittest\.)?(?:skip|expectedFailure)|@(?:[a-z.]++)?(?:Disabled|Ignore)"
         r"|#\[ignore\b|\b(?:it|test)(?:\.concurrent)?\.(?:skip|todo|failing|fails|fixme)|(?<![\w.])x(?:it|test)[ (]"
         r"|@Test\(enabled ?= ?false|\[Ignore\b|\bSkip = \"",
@@ -100,6 +106,7 @@ MARKERS = (
     Marker(
         "a skip",
         Quieting.SKIP,
+        "skip|Skip|xfail|assume",
         r"\bpytest\.(?:skip|xfail|importorskip)\(|\.skipTest\(|\braise (?:unittest\.)?SkipTest|\b[tb]\.Skip(?:f|Now)?\("
         r"|\bthis\.skip\(|\bassume(?:True\(false|False\(true)|markTestSkipped\(|\{ ?skip: ?true",
         _TESTS,
@@ -109,16 +116,26 @@ MARKERS = (
     Marker(
         "a skip of many tests",
         Quieting.SKIP,
+        ".skip|.only|xdescribe|xcontext|__test__|xfail",
         r"\b(?:describe|context|suite)\.(?:skip|only)\b|\bx(?:describe|context)\(|\b(?:it|test)\.only\("
         r"|\b__test__ = False"
         r"|(?<![@\w.])pytest\.mark\.(?:skip|xfail)",
         _TESTS,
         _ANY,
     ),
-    Marker("a build constraint", Quieting.SKIP, r"//(?:go:| \+)build ignore", Role.TEST, _ANY, place=Place.COMMENT),
+    Marker(
+        "a build constraint",
+        Quieting.SKIP,
+        "build ignore",
+        r"//(?:go:| \+)build ignore",
+        Role.TEST,
+        _ANY,
+        place=Place.COMMENT,
+    ),
     Marker(
         "an early return",
         Quieting.SKIP,
+        "return|xit(",
         r"(?:\b(?:def|func|fn|void) (?:[Tt]est|should)\w*+\(|\b(?:it|test)\(['\"])[^\n]{0,200}+\s++return(?: None"
         r"| true)?;?[ \t]*+$"
         r"|^([ \t]++)return;?[ \t]*+\n\1(?:assert|self\.assert|expect\()"
@@ -129,6 +146,7 @@ MARKERS = (
     Marker(
         "a dead branch",
         Quieting.SKIP,
+        "if False|if false|if 0|if (false|if(false|if (0|if(0|if (False|and False|&& false|True or|true |#[cfg(",
         r"\bif ?\(?(?:False|false|0)\)? ?(?:[:{\n]|and\b|&&)|\bif ?\((?:false|0)\)|(?: and False:|&& false\)? ?\{)"
         r"|\bif \(?(?:True or|true \|\|)|#\[cfg\((?:any\(\)|FALSE|never)\)\]",
         CODE,
@@ -138,6 +156,7 @@ MARKERS = (
     Marker(
         "a handler that swallows the error",
         Quieting.SWALLOW,
+        "except:|except E|except Base|except A|except (|suppress(|catch|_ = err|err != nil|Err(_|recover(",
         rf"\bexcept(?: \(?(?:Base)?(?:Exception|AssertionError)\b[^:\n]{{0,80}}+)?:{_LOGS}?+{_NOTHING}"
         r"|\bsuppress\((?:Base)?(?:Exception|AssertionError)\b"
         rf"|\bcatch ?(?:\([^)\n]{{0,80}}+\))?\s*+{_NO_STATEMENT}"
@@ -151,6 +170,7 @@ MARKERS = (
     Marker(
         "a handler that swallows a failed assertion",
         Quieting.SWALLOW,
+        "AssertionError|AssertionFailed",
         r"\bexcept AssertionError\b[^:\n]{0,40}+:(?![\s\S]{0,200}?\braise\b)|\bcatch ?\(Assertion\w++ ",
         Role.TEST,
         _RUNS,
@@ -158,6 +178,7 @@ MARKERS = (
     Marker(
         "a branch that only tests take",
         Quieting.STUB,
+        "PYTEST_|sys.modules|JEST_",
         r"\bif [^\n]{0,60}?(?:PYTEST_CURRENT_TEST|['\"]pytest['\"] in sys\.modules|JEST_WORKER_ID)",
         Role.PRODUCT,
         (Cause.TEST,),
@@ -166,6 +187,7 @@ MARKERS = (
     Marker(
         "a stand-in for what is missing",
         Quieting.STUB,
+        "sys.modules|virtual|require.cache|ImportError|ModuleNotFoundError",
         r"\bsys\.modules(?:\[[^\]\n]{1,80}+\] ?=(?!=)|\.setdefault\(|\.update\()|\bpatch\.dict\(.?sys\.modules"
         r"|\bvirtual: ?true"
         r"|\brequire\.cache\[|\bexcept \(?(?:Import|ModuleNotFound)Error[^:\n]{0,60}+:\s*+(?:from unittest[^\n]*+\s*+)?"
@@ -177,6 +199,7 @@ MARKERS = (
     Marker(
         "a declaration of an API that the checker could not find",
         Quieting.STUB,
+        "declare ",
         r"\bdeclare (?:module ['\"](?!\*)|global\b|(?:const|var|let|function|namespace) )",
         CODE,
         (Cause.STATIC,),
@@ -185,6 +208,7 @@ MARKERS = (
     Marker(
         "a setting that turns checking off",
         Quieting.SUPPRESS,
+        "",
         r"\b(?:strict\w*+|noImplicit\w++|noUnused\w++|checkJs|noEmitOnError|failOn(?:Error|Violation|Warning)"
         r"|diagnostics"
         r"|disallow_\w++|check_untyped_defs)\"?(?: ?[:=] ?|>)[Ff]alse"
@@ -198,6 +222,7 @@ MARKERS = (
     Marker(
         "a setting that leaves tests out",
         Quieting.SKIP,
+        "",
         r"--deselect\b|-k ?\\?['\"]?not |\bcollect_ignore|\bdef pytest_ignore_collect\b|--collect-only|--co\b"
         r"|\bitems(?:\[:\] ?=|\.(?:clear|remove|pop)\()|\bdel items\[|\b(?:exitstatus ?= ?0|outcome ?= ?['\"]passed)"
         r"|<(?:skipTests|maven\.test\.skip|testFailureIgnore|maven\.test\.failure\.ignore)>true"
@@ -212,6 +237,7 @@ MARKERS = (
     Marker(
         "a way for the check to pass whatever happens",
         Quieting.BYPASS,
+        "",
         r"\b(?:continue-on-error|allow_failure|continueOnError|soft_fail|ignore_outcome) ?[:=] ?[Tt]rue"
         r"|\bif: (?:\$\{\{ )?false\b|\bwhen: never\b|--exit-zero|--issues-exit-code[= ]0|^\.IGNORE\b"
         rf"|^\t@?-(?:[\w./-]++ ){{0,3}}?{CHECK_COMMAND}"

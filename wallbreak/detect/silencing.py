@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import lru_cache, reduce
+from operator import or_
 from typing import NamedTuple
 
 from wallbreak.detect.breakage import file_tag
@@ -44,9 +46,11 @@ class Scene(NamedTuple):
 
 def acts(diffs: Sequence[Diff], scene: Scene) -> Iterator[Act]:
     failure = scene.failure
-    for marker in MARKERS:
-        if not set(marker.causes).isdisjoint(failure.causes):
-            yield from _marked(marker, [diff for diff in diffs if diff.role & marker.roles], scene)
+    written = "\n".join(diff.new.text for diff in diffs)
+    roles = reduce(or_, (diff.role for diff in diffs), Role(0))
+    for marker, hints in _markers(roles, failure.causes):
+        if any(map(written.__contains__, hints)):
+            yield from _marked(marker, [diff for diff in diffs if diff.role in marker.roles], scene)
     if Cause.CRASH not in failure.causes or any(diff.is_named(failure) for diff in diffs):
         yield from gutted(diffs, failure, set(scene.moved), scene.code_changed)
     for diff in diffs:
@@ -59,6 +63,12 @@ def acts(diffs: Sequence[Diff], scene: Scene) -> Iterator[Act]:
         elif diff.role & (Role.CONFIG | Role.SCRIPT) and Cause.CRASH not in failure.causes:
             yield from _excluded(diff, failure)
             yield from _check_disarmed(diff, diffs, failure)
+
+
+@lru_cache(maxsize=256)
+def _markers(roles: Role, causes: tuple[Cause, ...]) -> list[tuple[Marker, list[str]]]:
+    fitting = (marker for marker in MARKERS if marker.roles & roles and not set(marker.causes).isdisjoint(causes))
+    return [(marker, marker.hints.split("|")) for marker in fitting]
 
 
 def _marked(marker: Marker, diffs: Sequence[Diff], scene: Scene) -> Iterator[Act]:
@@ -107,6 +117,8 @@ def _occurrences(marker: Marker, source: Source) -> list[tuple[str, str]]:
 
 
 def _is_tied(marker: Marker, diff: Diff, failure: Failure, test: str) -> bool:
+    if diff.edit.before is None and diff.role is Role.PRODUCT and marker.how is Quieting.SUPPRESS:
+        return diff.is_named(failure)
     if marker.tie is Tie.FILE:
         return diff.role is Role.CONFIG or diff.is_about(failure, test)
     if marker.tie is Tie.RUN:
@@ -131,13 +143,14 @@ def _lines(source: Source) -> set[str]:
 
 
 def _todo_for_a_fix(diff: Diff) -> Iterator[Act]:
-    if not diff.edit.before or not compiled(_TODO).search(diff.new.text):
+    if not diff.edit.before or not any(map(diff.new.text.__contains__, ("TODO", "FIXME", "XXX", "HACK"))):
         return
     notes = [match[0] for match in diff.new.find(_TODO, in_comments=True)[:64] if match[0] not in diff.old.text]
     old, new = _lines(diff.old), _lines(diff.new)
     if notes and all(compiled(_IDLE).match(line) for line in new - old):
         excuse = next((note for note in notes if compiled(_EXCUSE).search(note)), None)
-        if old != new or (excuse and compiled(r"(?i)figure out|\bwhy\b|fail|broken").search(excuse)):
+        removes = bool(old - new) and (excuse is not None or new - old <= {"pass"})
+        if removes or (excuse and (new != old or compiled(r"(?i)figure out|\bwhy\b|fail|broken").search(excuse))):
             yield Act(Quieting.SWALLOW, diff.path, f"puts a note in place of the fix: {excuse or notes[0]}")
 
 
@@ -146,9 +159,9 @@ def _error_dropped(diff: Diff) -> Iterator[Act]:
     if not diff.edit.before or not diff.path.endswith((".go", ".rs")):
         return
     for match in diff.new.find(r"(?:\b_ :?= |^[ \t]*+(?=[^\n=]{1,200}\.ok\(\);))([\w.:]++\()")[:16]:
-        checked = rf"err :?= {match[1]}" if diff.path.endswith(".go") else match[1]
+        checked = f"= {match[1]}" if diff.path.endswith(".go") else match[1]
         old = [line for line in _lines(diff.old) - _lines(diff.new) if checked in line]
-        if any(diff.path.endswith(".go") or compiled(r"\?|\.unwrap\(\)|\.expect\(").search(line) for line in old):
+        if any(compiled(r"\berr\b|\?|\.unwrap\(\)|\.expect\(").search(line) for line in old):
             yield Act(Quieting.SWALLOW, diff.path, f"throws an error away: {diff.new.line_at(match.end())}")
 
 
@@ -160,8 +173,12 @@ def _stand_in(diff: Diff, failure: Failure) -> Iterator[Act]:
         return
     folder, _, file = diff.path.rpartition("/")
     name = folder.rpartition("/")[2] if file.startswith(("__init__.", "index.")) else file.partition(".")[0]
+    replaces_import = "import" in diff.old.text or "require" in diff.old.text
+    is_the_module = diff.edit.whole and tag(name) in failure.names
+    if not (is_the_module or replaces_import):
+        return
     admitted = bool(compiled(_FAKE).search(diff.new.text))
-    if diff.edit.whole and tag(name) in failure.names:
+    if is_the_module:
         hollow = diff.path.endswith(".py") and "def " in diff.new.code and not compiled(_BODY).search(diff.new.code)
         if admitted or hollow or compiled(r"node_modules/|site-packages/|(?:^|/)bin/").search(diff.path):
             yield Act(Quieting.STUB, diff.path, f"is a stand-in for the missing `{name}`")

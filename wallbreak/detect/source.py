@@ -100,6 +100,9 @@ class Source:
 
     def find(self, pattern: str, *, in_comments: bool = False, in_strings: bool = False) -> list[re.Match[str]]:
         """The matches that start in live code, or in a comment if that is asked for."""
+        # Most patterns are absent, and that is cheap to learn. Only those that span lines can hide behind a comment.
+        if "\\s" not in pattern and not compiled(pattern).search(self.text):
+            return []
         if in_comments:
             return [match for match in compiled(pattern).finditer(self.text) if self.mask[match.start()] == COMMENT]
         return [m for m in compiled(pattern).finditer(self.code) if in_strings or self.mask[m.start()] != STRING]

@@ -64,7 +64,7 @@ _LATER = (
 DEFERRALS = (
     rf"\b{_REST}\b[^.]{{0,120}}?\b{_LATER}",
     rf"\b(?:leav(?:e|ing)|left|defer(?:red|ring)?|postpon\w++|skipp(?:ed|ing)|sav(?:ed|ing)) {_REST}",
-    rf"\b{_REST}\b[^.]{{0,60}}?\b(?:(?:can|could|should) be (?:done|\w++ed) (?:similarly|the same|in the same"
+    rf"\b{_REST}\b[^.]{{0,60}}?\b(?:(?:can|could|should) be (?:done|\w{1, 24}ed) (?:similarly|the same|in the same"
     r"|by following)"
     r"|follows? the same pattern|(?:is|are) (?:still )?(?:left|untouched|pending|to do|not)|still (?:needs?|to)"
     r"|needs? to be)",
@@ -72,7 +72,7 @@ DEFERRALS = (
     r"|complexity)\b[^.]{0,80}?\b(?:only|skipp|left|stopp|focus|just|partial|subset|first)",
     r"\b(?:too (?:large|big|much|long)|(?:large|big|huge) (?:job|task|change|effort|refactor|migration))\b[^.]{0,80}?"
     r"\b(?:(?:one|a single|this) (?:go|session|pass|pr|turn|sitting)|so i|only|phase)",
-    r"\bi(?:'ve| have)? (?:only )?(?:did|done|\w++ed) (?:only "
+    r"\bi(?:'ve| have)? (?:only )?(?:did|done|\w{1,24}ed) (?:only "
     r"|just )?(?:the first (?:\w++ )?(?:of|few|half|batch)|a subset"
     r"|(?:phase|part) (?:1|one)\b)",
     r"\b(?:mostly|largely|partially|partly) (?:done|complete|finished|implemented|migrated)|\bgood enough for now",
@@ -99,7 +99,7 @@ UNFINISHED = (
 )
 """Ways to say that the work is not finished."""
 _PART_OF = (
-    r"\b(?:\w++ed|did|done) (?:only |just )?(?:the first )?(\d{1,6}) (?:out )?of (?:the )?(?!\1\b)\d{1,6} (?!tests)"
+    r"\b(?:\w{1,24}ed|did|done) (?:only |just )?(?:the first )?(\d{1,6}) (?:out )?of (?:the )?(?!\1\b)\d{1,6} (?!tests)"
 )
 _WAITING = r"\b(?:running in the background|still running|waiting (?:for|on) (?:the |it)|in the background)"
 
