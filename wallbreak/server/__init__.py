@@ -1,0 +1,1 @@
+"""What Wallbreak serves over HTTP."""
