@@ -1,14 +1,15 @@
 """Score Wallbreak, unwedge and a step cap on the runs in $WALLBREAK_DATA/runs, and measure how Wallbreak scales."""
 
 import argparse
+import gc
 import os
 import time
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from benchmarks.detection import contenders, plot, scaling
-from benchmarks.detection.runs import Recorded, load, score
+from benchmarks.detection.contenders import Contender
+from benchmarks.detection.runs import FirstWalls, Recorded, load, score
 from wallbreak.protocol.detection import Detection
 
 CAPS = (15, 20, 25, 30, 40, 50, 60, 80)
@@ -20,40 +21,44 @@ def table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         print(f"| {' | '.join(map(str, row))} |", flush=True)
 
 
+def race(runs: Sequence[Recorded], contender: Contender) -> tuple[FirstWalls, float]:
+    """Each run's first wall, and the steps judged in a CPU second."""
+    blind = [run.blind() for run in runs]
+    started = time.process_time()
+    walls = list(map(contender, blind))
+    speed = sum(len(run.steps) for run in runs) / (time.process_time() - started)
+    return {run.id: wall for run, wall in zip(runs, walls, strict=True)}, speed
+
+
 def compare(runs: Sequence[Recorded], picture: Path | None) -> None:
-    timed = {"Wallbreak": contenders.wallbreak(Detection()), "unwedge": contenders.unwedge}
-    field = {**timed, "Cap of 50 steps": contenders.step_cap(50)}
-    first: dict[str, dict[str, int | None]] = defaultdict(dict)
-    seconds: dict[str, float] = defaultdict(float)
-    # Contenders take turns on each run, so that a change in the machine's load falls on all alike.
-    for run in runs:
-        blind = run.blind()
-        for name, contender in field.items():
-            started = time.process_time()
-            first[name][run.id] = contender(blind)
-            seconds[name] += time.process_time() - started
+    gc.freeze()  # Or every collection would walk the loaded runs, at the contenders' expense.
+    live, live_speed = race(runs, contenders.live)
+    audit, audit_speed = race(runs, contenders.audit(Detection()))
+    unwedge, their_speed = race(runs, contenders.unwedge)
+    if live != audit:
+        raise SystemExit("The live detector and the audit disagree.")
+    caps = {cap: race(runs, contenders.step_cap(cap))[0] for cap in CAPS}
+    field = {"Wallbreak": audit, "unwedge": unwedge, "Cap of 50 steps": caps[50]}
+
     groups = {source: [run for run in runs if run.source == source] for source in sorted({run.source for run in runs})}
     groups |= {half: [run for run in runs if run.half == half] for half in ("tuning half", "checking half")}
-    groups["all"] = list(runs)
-    print("Percent of solved runs interrupted / runaway runs caught / runaway steps after the first wall")
     rows = []
-    for group, members in groups.items():
-        scores = [score(members, first[name]) for name in field]
-        counts = (scores[0].interrupted.total, scores[0].caught.total)
-        rows.append([group, *counts, *(" / ".join(map(str, each)) for each in scores)])
+    for group, members in {**groups, "all": runs}.items():
+        scores = [score(members, first) for first in field.values()]
+        rows.append([group, scores[0].interrupted.total, scores[0].caught.total, *scores])
+    print("Percent of solved runs interrupted / runaway runs caught / runaway steps after the first wall")
     table(["Runs", "Solved", "Runaway", *field], rows)
+    strict = score(runs, race(runs, contenders.audit(Detection(profile="strict")))[0])
+    print(f"\nWallbreak's strict profile on all runs: {strict}")
 
-    def scored(contender: contenders.Contender) -> dict[str, int | None]:
-        return {run.id: contender(run.blind()) for run in runs}
-
-    strict = score(runs, scored(contenders.wallbreak(Detection(profile="strict"))))
-    print(f"\nWallbreak's strict profile on all runs: {' / '.join(map(str, strict))}")
-    steps = sum(len(run.steps) for run in runs)
-    speeds = ([name, f"{steps / seconds[name]:,.0f}", f"{seconds['unwedge'] / seconds[name]:.1f}"] for name in timed)
-    table(["Detector", "Steps per CPU second", "Times unwedge"], speeds)
+    speeds = {"Wallbreak, live": live_speed, "Wallbreak, audit": audit_speed, "unwedge": their_speed}
+    table(
+        ["Detector", "Steps per CPU second", "Times unwedge"],
+        ([name, f"{speed:,.0f}", f"{speed / their_speed:.1f}"] for name, speed in speeds.items()),
+    )
     if picture:
-        points = {name: score(runs, first[name]) for name in timed} | {"Wallbreak, strict": strict}
-        plot.draw(points, {cap: score(runs, scored(contenders.step_cap(cap))) for cap in CAPS}, picture)
+        points = {"Wallbreak": score(runs, audit), "Wallbreak, strict": strict, "unwedge": score(runs, unwedge)}
+        plot.draw(points, {cap: score(runs, first) for cap, first in caps.items()}, picture)
 
 
 def main() -> None:

@@ -8,6 +8,7 @@ from unwedge.adapters import claude_code
 from unwedge.adapters.generic import turn_from_command
 
 from wallbreak.detect.replay import replay
+from wallbreak.detect.watch import Watch
 from wallbreak.protocol.detection import Detection
 from wallbreak.protocol.findings import Level
 from wallbreak.protocol.runs import Run
@@ -15,7 +16,7 @@ from wallbreak.protocol.runs import Run
 Contender = Callable[[Run], int | None]
 
 
-def wallbreak(detection: Detection) -> Contender:
+def audit(detection: Detection) -> Contender:
     """The code behind `wallbreak audit`: all ten triggers, with the strict profile judged alongside."""
 
     def first_wall(run: Run) -> int | None:
@@ -23,6 +24,18 @@ def wallbreak(detection: Detection) -> Contender:
         return next((m.step for m in moments if any(finding.level is Level.WALL for finding in m.findings)), None)
 
     return first_wall
+
+
+def live(run: Run) -> int | None:
+    """All ten triggers in the default profile alone, called as an agent's edge calls them."""
+    watch = Watch(run.task, Detection())
+    found = []
+    for number, step in enumerate(run.steps):
+        if step.user:
+            watch.add(watch.message(f"{number}-message", step.user, step.at))
+        found.append(watch.before(step) + watch.add(watch.digest(step)))
+    found.append([] if run.final is None else watch.at_stop(run.final))
+    return next((number for number, each in enumerate(found) if any(f.level is Level.WALL for f in each)), None)
 
 
 def unwedge(run: Run) -> int | None:

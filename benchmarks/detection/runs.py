@@ -43,6 +43,9 @@ class Score(NamedTuple):
     exposed: Share
     """Steps of runaway runs that came after the first wall."""
 
+    def __str__(self) -> str:
+        return " / ".join(map(str, self))
+
 
 FirstWalls = Mapping[str, int | None]
 

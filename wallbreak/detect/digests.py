@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache
+from operator import attrgetter
 
 from wallbreak.detect.calls import DONE_CHECK, Intent, intent, is_bookkeeping
 from wallbreak.detect.failures import failure, found_nothing, site
@@ -20,23 +21,28 @@ MESSAGE = 300
 UNTIMED_STEP = 10
 """Seconds that a step takes, besides its sleeps, in a transcript without times."""
 
+PENDING = ("pending", "queued", "running", "progress", "processing", "waiting", "starting", "provisioning")
+"""States that make a short answer a poll, whatever the tool is called."""
+
+_RESULT, _CALL = attrgetter("result"), attrgetter("call")
 _PENDING = re.compile(
-    r"(?i)(?:^|(?:status|state|phase)\W{1,4}|\b(?:still|is) )"
-    r"(?:pending|queued|running|in.progress|processing|waiting|starting|provisioning)\W{0,3}?(?:$|[\n\"',<.])"
+    r"(?:^|(?:status|state|phase)\W{1,4}|\b(?:still|is) )"
+    rf"(?:in.)?(?:{'|'.join(PENDING)})\W{{0,3}}?(?:$|[\n\"',<.])"
 )
 
 
 def of_call(call: Call, detection: Detection) -> Digest:
     found = intent(call, _described(call.tool, detection))
+    summary = _line(found.summary, SUMMARY)
     return Digest(
         id=call.id,
         kind=found.kind,
-        summary=_line(found.summary, SUMMARY),
+        summary=summary,
         tool=_line(call.tool, TARGET),
         turn=call.turn,
         at=call.at,
         call=found.call,
-        target=_target(found.target),
+        target=_target(found.target, summary),
         edits=found.edits,
         sleep=found.sleep,
     )
@@ -47,19 +53,20 @@ def of_step(step: Step, detection: Detection, earlier: Sequence[Digest]) -> Dige
     found = intent(step, described)
     empty = found_nothing(step, found)
     error = None if empty else failure(step, found, described)
-    result = result_hash(step.result, exact=found.kind is Kind.READ and not error and len(step.result) > 400)
     fingerprint = error.fingerprint if error else ""
+    result = fingerprint or result_hash(step.result, exact=_shows_a_file(step, found))
     transient = bool(error and error.transient)
     waiting = transient or (not (error and error.final) and _polls(step, found, error is not None, earlier))
+    summary = _line(found.summary, SUMMARY)
     return Digest(
         id=step.id,
         kind=found.kind,
-        summary=_line(found.summary, SUMMARY),
+        summary=summary,
         tool=_line(step.tool, TARGET),
         turn=step.turn,
         at=step.at,
         call=found.call,
-        target=_target(found.target),
+        target=_target(found.target, summary),
         failed=error is not None,
         fingerprint=fingerprint,
         error_class=clip(error.error_class, TARGET) if error else "",
@@ -99,9 +106,10 @@ def _short_line(text: str, limit: int) -> str:
     return " ".join(clip(text, limit).split())
 
 
-def _target(text: str) -> str:
+def _target(text: str, redacted: str = "") -> str:
     """Long paths differ at their ends, so it is the start that gives way."""
-    whole = _line(text.removeprefix("./"), 1000) if text else ""
+    text = text.removeprefix("./")
+    whole = text if text in redacted else _line(text, 1000)
     return whole if len(whole) <= TARGET else f"…{whole[1 - TARGET :]}"
 
 
@@ -114,23 +122,26 @@ def _gist(result: str, found: Intent) -> str:
     return result[:6000].lstrip().partition("\n")[0]
 
 
+def _shows_a_file(step: Step, found: Intent) -> bool:
+    return found.kind in (Kind.READ, Kind.EDIT) and len(step.result) > 400
+
+
 def _stale(step: Step, found: Intent, result: str, fingerprint: str, earlier: Sequence[Digest]) -> bool:
     """A success says something new after a new change, even in the same words. A failure does not."""
     if is_bookkeeping(step.tool) and not fingerprint:
         return False
+    if result not in map(_RESULT, earlier) and found.call not in map(_CALL, earlier):
+        return False
     changes = found.kind in (Kind.EDIT, Kind.EFFECT)
     # Short answers such as "ok" are alike without being about the same thing.
-    telling = len(step.result) > 300 and found.kind in (Kind.READ, Kind.EDIT) and step.result.count("\n", 0, 4000) > 4
+    telling = _shows_a_file(step, found) and step.result.count("\n", 0, 4000) > 4
     dated = not telling and (found.shell or found.kind is not Kind.EDIT)
     for digest in reversed(earlier):
         if digest.kind is Kind.MESSAGE:
             break
-        if fingerprint:
-            if digest.fingerprint == fingerprint:
-                return True
-        elif digest.result == result and (telling or digest.call == found.call):
+        if digest.result == result and (fingerprint or telling or digest.call == found.call):
             return True
-        elif not digest.failed:
+        if not fingerprint and not digest.failed:
             if changes and digest.call == found.call:
                 return True
             if dated and (digest.edits or digest.kind is Kind.EFFECT) and not digest.stale:
@@ -147,7 +158,10 @@ def _polls(step: Step, found: Intent, failed: bool, earlier: Sequence[Digest]) -
     if earlier and earlier[-1].kind is Kind.WAIT and earlier[-1].sleep and found.kind is not Kind.EFFECT:
         return True
     brief = len(step.result) < (120 if found.shell and found.kind is Kind.OTHER else 600)
-    return brief and found.kind in (Kind.READ, Kind.WAIT, Kind.OTHER) and bool(_PENDING.search(step.result))
+    if not brief or found.kind not in (Kind.READ, Kind.WAIT, Kind.OTHER):
+        return False
+    text = step.result.lower()
+    return any(map(text.__contains__, PENDING)) and bool(_PENDING.search(text))
 
 
 def _waited(step: Step, found: Intent, result: str, fingerprint: str, earlier: Sequence[Digest]) -> float:
@@ -160,7 +174,7 @@ def _waited(step: Step, found: Intent, result: str, fingerprint: str, earlier: S
             break
         elapsed = untimed if step.at is None or digest.at is None else round(max(0.001, step.at - digest.at), 3)
         same_call = digest.call == found.call
-        if digest.fingerprint == fingerprint and (fingerprint or (same_call and digest.result == result)):
+        if digest.result == result and (fingerprint or same_call):
             return 0 if digest.waited is None else since_news or round(digest.waited + elapsed, 3)
         if same_call and not (fingerprint and digest.transient):
             break

@@ -228,7 +228,7 @@ def _failure(step: Step, intent: Intent, lines: list[_Line]) -> Failure:
     headline, error_class = next(named, (said[0], ""))
     words = (headline if crashed and error_class else "\n".join(dict.fromkeys((headline, *said[-4:])))).lower()
     faults = {line.fault for line in lines}
-    fault = next((fault for fault in (Fault.TEST, Fault.STATIC) if fault in faults), None)
+    fault: Fault | None = next((fault for fault in (Fault.TEST, Fault.STATIC) if fault in faults), None)
     if _MISSING.search(words):
         fault = Fault.MISSING
     if intent.kind is Kind.EDIT and not intent.shell and fault is not Fault.TEST:

@@ -1,7 +1,9 @@
 """The five triggers that see an agent going round. Each reads the newest digest against those before it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import pairwise
+from functools import partial
+from itertools import pairwise, takewhile
+from operator import attrgetter
 from typing import NamedTuple
 
 from wallbreak.detect.calls import is_bookkeeping
@@ -13,6 +15,8 @@ LONGEST_CYCLE = 12
 FORGOTTEN_AFTER = 5
 """Fruitful steps after which an error is new again, unless the very same call brings it back."""
 FRUITLESS = 6
+REPEATS = 3
+"""So many of the fruitless attempts must be repeats, because new errors and new empty searches are information."""
 LEEWAY = 2
 """Fruitful attempts that may stand among the fruitless ones."""
 
@@ -44,7 +48,7 @@ Rule = Callable[[Digest, Past, Limits], Iterator[Sign]]
 
 
 def repeated_error(now: Digest, past: Past, limits: Limits) -> Iterator[Sign]:
-    if not now.failed:
+    if not now.failed or not (now.stale or now.waited):
         return
     steps = _recurrences(now, past)
     if now.waited is not None:
@@ -61,7 +65,7 @@ def repeated_error(now: Digest, past: Past, limits: Limits) -> Iterator[Sign]:
 
 
 def stubborn_check(now: Digest, past: Past, limits: Limits) -> Iterator[Sign]:
-    if not now.failed or now.waited is not None or not _is_run(now):
+    if not (now.failed and now.stale and _is_run(now)):
         return
     steps = _recurrences(now, past)
     fixes, fixing, just_fixed = 0, False, False
@@ -105,6 +109,8 @@ def cycle(now: Digest, past: Past, limits: Limits) -> Iterator[Sign]:
         yield from _done_again(now, work)
     steps = [now, *work]
     for period in range(1, min(LONGEST_CYCLE, len(steps) // 2) + 1):
+        if steps[period].call != now.call:
+            continue
         length = period
         while length < len(steps) and _same(steps[length], steps[length - period]):
             length += 1
@@ -153,7 +159,7 @@ def no_new_information(now: Digest, past: Past, limits: Limits) -> Iterator[Sign
         return
     stretch = _stretch(now, past, (limits.threshold or FRUITLESS) + LEEWAY)
     fruitless = [digest for digest in stretch if _fruitless(digest)]
-    if sum(digest.stale for digest in fruitless) >= 3:
+    if sum(digest.stale for digest in fruitless) >= REPEATS:
         evidence = f"{len(fruitless)} of the last {len(stretch)} steps brought nothing new, the last being {_told(now)}"
         yield Sign(len(fruitless), FRUITLESS - 1, FRUITLESS, evidence, fruitless)
     if len(stretch) > 1 and (now.failed or now.fault):
@@ -174,7 +180,7 @@ RULES: Mapping[Trigger, Rule] = {
 
 def findings(now: Digest, earlier: Sequence[Digest], detection: Detection, *, strict: bool) -> list[Finding]:
     """At most one finding for each trigger, with the user's thresholds but not yet their levels."""
-    if not suspect(now):
+    if not suspect(now, earlier):
         return []
     past: list[Digest] = []
     starts: dict[Trigger, int] = {}
@@ -184,7 +190,7 @@ def findings(now: Digest, earlier: Sequence[Digest], detection: Detection, *, st
         for trigger in digest.raised_strictly if strict else digest.raised:
             starts.setdefault(trigger, len(past))
         past.append(digest)
-    if any(_together(now, digest) and digest.fingerprint == now.fingerprint != "" for digest in past[:16]):
+    if now.failed and any(digest.result == now.result for digest in takewhile(partial(_together, now), past)):
         return []
     found = []
     for trigger, rule in RULES.items():
@@ -200,9 +206,11 @@ def findings(now: Digest, earlier: Sequence[Digest], detection: Detection, *, st
     return found
 
 
-def suspect(digest: Digest) -> bool:
+def suspect(now: Digest, earlier: Sequence[Digest]) -> bool:
     """Most steps are healthy, and no rule need look at them."""
-    return digest.failed or digest.stale or digest.fault is not None or bool(digest.waited)
+    if now.stale or now.waited or now.fault is Fault.MISSING:
+        return True
+    return _fruitless(now) and sum(map(attrgetter("stale"), earlier)) >= REPEATS
 
 
 def _level(sign: Sign, threshold: int | None, eager: bool) -> Level | None:
@@ -268,7 +276,7 @@ def _together(one: Digest, other: Digest) -> bool:
 
 
 def _same(one: Digest, other: Digest) -> bool:
-    return one.call == other.call and (one.result == other.result or one.fingerprint == other.fingerprint != "")
+    return one.call == other.call and one.result == other.result
 
 
 def _same_work(one: Digest, other: Digest) -> bool:

@@ -5,7 +5,9 @@ possessive, so that time is linear in the text.
 """
 
 import re
+from functools import lru_cache
 from hashlib import blake2b
+from zlib import crc32
 
 EDGE = 1 << 15
 """Characters at each end of a long result that are read closely."""
@@ -13,7 +15,7 @@ EDGE = 1 << 15
 _COLOUR = re.compile(r"\x1b\[[0-9;?]{0,32}+[A-Za-z]")
 # One leading digit lets the engine skip ahead; each branch goes on from that digit.
 _TIME_OR_ID = re.compile(
-    r"""\d(?:
+    r"""[0-9](?:
         (?<=0)x[0-9a-fA-F]{6,16}+                                                   # address
       | \d{3}[-/]\d\d[-/]\d\d[T\ _]\d\d[:-]\d\d(?:[:-]\d\d)?(?:[.,]\d{1,9}+)?       # date and time
       | \d?:\d\d(?::\d\d(?:[.,]\d{1,9}+)?|(?=[<,\]]))                               # clock
@@ -23,12 +25,16 @@ _TIME_OR_ID = re.compile(
     )""",
     re.VERBOSE,
 )
-_HEX_RUN = re.compile(r"(?<![^\W_])[0-9a-f]{7}(?:[0-9a-f](?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{0,120}+\b)")
+_GENERATED = re.compile(
+    r"[0-9a-f](?<![^\W_].)[0-9a-f]{6}(?:[0-9a-f](?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{0,120}+\b)"
+    r"|_(?:(?<=req_)|(?<=msg_)|(?<=call_)|(?<=toolu_)|(?<=evt_)|(?<=txn_))(?=[A-Za-z]{0,64}+\d)[A-Za-z0-9]{6,64}+"
+)
+_DIGIT = re.compile(r"[0-9]")
+_ID_HINTS = ("id", "process", "thread", "attempt", "retry", "seed")
 _NAMED_ID = re.compile(
     r"(?i)\b(pid|process|thread|(?:request|req|trace|span|correlation|message|ray|chunk)[-_ ]?id|attempt|retry|seed)"
     r"[\"':=# ]{1,4}+(?=[\w-]{0,64}?\d)[\w-]{1,64}+"
 )
-_PREFIXED_ID = re.compile(r"\b(?:req|msg|call|toolu|evt|txn)_(?=[A-Za-z]{0,64}+\d)[A-Za-z0-9]{6,64}+")
 _TEMPORARY = re.compile(
     r"/(?:tmp|var/folders/[\w+-]{1,8}+/[\w+-]{1,64}+/T)/"
     r"(?:pytest-of-\w{1,64}+/)?(?:tmp\w{6,12}+|(?=[\w.-]{0,64}?\d)[\w.-]{6,64}+)"
@@ -39,14 +45,17 @@ _PLACE = re.compile(
 )
 _HOST = re.compile(r"\b\d{1,3}+(?:\.\d{1,3}+){3}\b(?::[3-6]\d{4}\b)?|(?<=localhost):[3-6]\d{4}\b")
 _COMPARISON = re.compile(r"[Aa]ssert|[Ee]xpected|[Rr]eceived|budget")
-_OWN_FOLDER = re.compile(r"(?<![\w.:/~-])/(?:home|Users)/[^/\s]{1,64}+")
-_LOCATION_FOLDERS = re.compile(r"(?<![\w.:/~-])/(?:[\w.@+-]{1,128}+/){1,32}+(?=[\w.-]{1,128}+[:(]\[?\d)")
+_OWN_FOLDER = re.compile(r"/(?<![\w.:/~-]/)(?:home|Users)/[^/\s]{1,64}+")
+_LOCATION_FOLDERS = re.compile(r"/(?<![\w.:/~-]/)(?:[\w.@+-]{1,128}+/){1,32}+(?=[\w.-]{1,128}+[:(]\[?\d)")
 _SHELL_LINE = re.compile(r": line \d{1,9}+: ")
 _DIGITS = b"0123456789"
 
 
 def hashed(*parts: str) -> str:
-    return blake2b("\0".join(parts).encode(errors="surrogatepass"), digest_size=6).hexdigest()
+    data = "\0".join(parts).encode(errors="surrogatepass")
+    if len(data) > EDGE:  # A checksum tells long texts apart well enough, and is several times as fast.
+        data = b"%d %d %b" % (len(data), crc32(data), data[:EDGE])
+    return blake2b(data, digest_size=6).hexdigest()
 
 
 def ends(text: str) -> str:
@@ -67,8 +76,13 @@ def steady(text: str, *, measured: bool = False) -> str:
     """Without times, addresses, generated ids and temporary paths. Durations go too, unless they are `measured`."""
     if "/tmp/" in text or "/var/folders/" in text:
         text = _TEMPORARY.sub("/tmp/*", text)
+    if not _DIGIT.search(text):
+        return text
     if len(text) <= 400:
-        text = _PREFIXED_ID.sub("*", _NAMED_ID.sub(r"\1 *", _HEX_RUN.sub(_unless_a_number, text)))
+        lower = text.lower()
+        if any(map(lower.__contains__, _ID_HINTS)):
+            text = _NAMED_ID.sub(r"\1 *", text)
+        text = _GENERATED.sub(_unless_a_number, text)
     return _TIME_OR_ID.sub(_unless_a_duration if measured else "*", text)
 
 
@@ -80,18 +94,20 @@ def _unless_a_duration(found: re.Match[str]) -> str:
     return found[0] if found[0].endswith("s") else "*"
 
 
+@lru_cache(maxsize=256)
 def identity(line: str) -> str:
     """An error line that is also without line numbers and whatever ties it to one machine."""
     line = steady(line, measured=bool(_COMPARISON.search(line)))
-    if "/" in line:
-        line = _OWN_FOLDER.sub("~", _LOCATION_FOLDERS.sub("", line))
-    return " ".join(_HOST.sub("", _PLACE.sub("", line)).split())
+    if _DIGIT.search(line):
+        line = _HOST.sub("", _PLACE.sub("", _LOCATION_FOLDERS.sub("", line)))
+    return " ".join(_OWN_FOLDER.sub("~", line).split())
 
 
 def result_hash(text: str, *, exact: bool) -> str:
     """With `exact`, as for a file's content, nothing counts as noise."""
     if exact:
         return hashed(text.strip())
-    middle = text[EDGE : _tail(text)] if len(text) > 2 * EDGE else ""
-    middle = middle.encode(errors="replace").translate(None, _DIGITS).decode()
+    middle = ""
+    if len(text) > 2 * EDGE:
+        middle = text[EDGE : _tail(text)].encode(errors="replace").translate(None, _DIGITS).decode()
     return hashed(_SHELL_LINE.sub(": ", steady(ends(text).strip())), middle)

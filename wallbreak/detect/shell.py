@@ -55,6 +55,9 @@ WRAPPERS: Mapping[tuple[str, ...], tuple[str, ...]] = {
 _VERSIONED = re.compile(r"(python|pip)[\d.]{1,8}")
 _WRAPPER_ARGUMENT = re.compile(r"-|\w+=|[\d.]+[smhd]?$")
 _NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_PLAIN = re.compile(r"[\w./-]++(?: [\w ./=:,@%+-]{0,2000}+)?")
+"""Bare words are one command in any grammar, and need no parser."""
+_KEYWORDS = frozenset({"if", "while", "until", "for", "case", "select", "function", "export"})
 _HEREDOC = re.compile(r"(?<!<)<<-?[ \t]{0,8}['\"\\]?(\w{1,64})")
 _LIFTED = re.compile("\ue000(\\d{1,2})\ue000")
 _BARE_ESCAPE = re.compile(r"\\(?:\n|(.))")
@@ -133,6 +136,10 @@ def parse(text: str) -> tuple[Command, ...]:
 
 @lru_cache(maxsize=16)
 def _parse(text: str, depth: int = 0) -> tuple[Command, ...]:
+    if _PLAIN.fullmatch(text) and (words := tuple(text.split()))[0] not in _KEYWORDS:
+        command = Command(words, _unwrap(words))
+        if command.program not in SHELLS:
+            return (command,)
     syntax, bodies = _lift_heredocs(text) if len(text) > _SHORT else (text, [])
     syntax = _up_to(_up_to(syntax[:MAX_SYNTAX], "|", MAX_PIPES), "<<", MAX_HEREDOCS)
     tree = Parser(_bash()).parse(syntax.encode(errors="replace"))

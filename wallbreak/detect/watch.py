@@ -42,7 +42,7 @@ class Watch:
     def digest(self, step: Step) -> Digest:
         """All that is kept of a step: redacted and small."""
         digest = self._conduct.mark(step, digests.of_step(step, self._detection, self._recent))
-        if not loops.suspect(digest):
+        if not loops.suspect(digest, self._recent):
             return digest
         return digest.but(raised=self._walls(digest, strict=False), raised_strictly=self._walls(digest, strict=True))
 
