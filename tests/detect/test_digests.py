@@ -47,7 +47,7 @@ def test_each_verb_gives_a_tool_its_kind(verb, kind):
         ("git -C app push", "effect", "git app push"),
         ("gcc --version", "read", ""),
         ("# look\n!cat a.py", "read", "a.py"),
-        ("import os\nos.remove('a')", "other", ""),
+        ("import os\nos.remove('a')", "other", "python"),
     ],
 )
 def test_a_command_line_has_a_kind_and_a_target(command, kind, target):
@@ -64,6 +64,9 @@ def test_a_command_line_has_a_kind_and_a_target(command, kind, target):
         (tool("create_file", filePath="a.py"), "edit", "a.py"),
         (tool("cancel_order", order_id="W1"), "effect", "W1"),
         (tool("BashOutput", bash_id="b1"), "wait", "b1"),
+        (tool("write_stdin", session_id=7, chars=""), "wait", "7"),
+        (tool("write_stdin", session_id=7, chars="y"), "other", "7"),
+        (tool("rm", command="rm a.py"), "edit", "a.py"),
         (tool("TodoWrite", todos=[]), "other", ""),
         (tool("done_check", name="smoke"), "check", "smoke"),
         (tool("attempt", files=["a.py", "b.py"], tree="1"), "edit", "a.py, b.py"),
@@ -172,6 +175,15 @@ def test_a_passing_failure_is_known(line):
 )
 def test_a_mention_of_failure_is_no_failure(step):
     assert not digest(step).failed
+
+
+def test_a_traceback_from_a_code_tool_is_a_failure():
+    assert digest(tool("run_code", "hi\nTraceback (most recent call last):\nKeyError: 1", code="x")).failed
+
+
+def test_an_inline_script_that_writes_a_file_edits():
+    assert digest(sh("python - <<E\nPath('a.py').write_text('x')\nE")).edits
+    assert not digest(sh("python - <<E\nprint(1)\nE")).edits
 
 
 def test_a_pipe_does_not_hide_a_failing_check():

@@ -164,6 +164,9 @@ class TestCycle:
     def test_a_key_may_be_pressed_a_few_times(self):
         assert walls([tool("send_keys", "ok", False, keys="Down")] * 5) == []
 
+    def test_scrolling_between_screenshots_gets_more_rope(self):
+        assert walls([tool("press", "ok", key="PgDn"), tool("screenshot", "[image]")] * 7) == [11]
+
     def test_keeping_a_list_is_no_cycle(self):
         assert play([tool("TodoWrite", "ok", False, todos=[])] * 9) == []
 

@@ -26,7 +26,7 @@ _VERBS: Mapping[Kind, str] = {
 }
 VERBS: Mapping[str, Kind] = {word: kind for kind, words in _VERBS.items() for word in words.split()}
 """The first of these words in a tool's name gives its kind."""
-POLLED = frozenset({"status", "output", "progress", "logs", "job", "health", "stdin"})
+POLLED = frozenset({"status", "output", "progress", "logs", "job", "health"})
 """A tool that reads one of these is waiting for it to change."""
 GESTURES = frozenset({"keys", "keystroke", "keystrokes", "click", "press", "mouse", "input"})
 """A tool that works a screen or a terminal is meant to be repeated, whatever its verb."""
@@ -83,7 +83,7 @@ def intent(call: Call, described: Tool | None = None) -> Intent:
         files = args.get("files")
         names = ", ".join(map(_text, files[:20])) if isinstance(files, list | tuple) else ""
         return Intent(Kind.EDIT, hashed(ATTEMPT, _text(args["tree"])), f"edit {names}", names, edits=True)
-    line = args.get(described.command) if described and described.command else shell.command_line(call)
+    line = args.get(described.command) if described and described.command else _command_line(call, args)
     ignored = frozenset(described.ignore if described else ())
     if isinstance(line, str):
         rest = [pair for pair in _items(args, ignored | REMARKS) if pair[1] is not line] if len(args) > 1 else []
@@ -113,13 +113,14 @@ def _shell_intent(tool: str, line: str, rest: str) -> Intent:
         code = [row for row in line[: shell.MAX_SYNTAX].replace("\\\n", " ").splitlines() if row.strip()[:1] not in "#"]
         summary = "\n".join(code)[:_SHOWN]
         if not all(_MAGIC.match(row) for row in code):
-            return Intent(Kind.OTHER, call, summary, edits="%%writefile" in summary, shell=True)
+            return Intent(Kind.OTHER, call, summary, "python", edits=_writes(summary), shell=True)
         line = _MAGIC.sub("", "\n".join(code))
     commands = shell.parse(line)
     written = [write.target for command in commands for write in command.writes]
     work = [(programs.kind_of(command), command) for command in commands if command.program not in programs.SCENERY]
     kinds = {kind for kind, _ in work}
     edits = Kind.EDIT in kinds or any(c.writes and c.program in ("cat", "echo", "printf", "") for c in commands)
+    edits = edits or any(c.program in ("python", "node") and _writes(c.stdin or c.argv[-1]) for _, c in work)
     if written:
         kinds.add(Kind.EDIT)
     if kinds <= {Kind.READ, Kind.WAIT} and not _only_reads(line):
@@ -149,6 +150,14 @@ def _shell_intent(tool: str, line: str, rest: str) -> Intent:
     )
 
 
+def _command_line(call: Call, args: Mapping[Any, Any]) -> str | None:
+    """Some agents name each call after the first word of its command line."""
+    command = args.get("command")
+    if isinstance(command, str) and command.startswith(f"{call.tool} ") and _kind_by_name(call.tool) is Kind.OTHER:
+        return command
+    return shell.command_line(call)
+
+
 def _only_reads(line: str) -> bool:
     """A closed gate lets a read through, so a command hidden in a substitution or past a limit must not pass as one."""
     inner = _SUBSTITUTION.findall(line) if "(" in line or "`" in line else []
@@ -164,7 +173,9 @@ def _tool_intent(call: Call, args: Mapping[Any, Any], hash_: str) -> Intent:
     command = args.get("command")
     verb = command[:_SHOWN].strip().partition("\n")[0] if isinstance(command, str) else ""
     words = shell.name_words(call.tool)
-    if "editor" in words or kind is Kind.EDIT:
+    if "stdin" in words:
+        kind = Kind.OTHER if args.get("chars") else Kind.WAIT
+    elif "editor" in words or kind is Kind.EDIT:
         kind = Kind.READ if verb == "view" else Kind.EDIT
     elif kind is Kind.EFFECT and (words == ("create",) or "file" in words):
         kind = Kind.EDIT
@@ -176,14 +187,18 @@ def _tool_intent(call: Call, args: Mapping[Any, Any], hash_: str) -> Intent:
         summary = verb
         target = target or (verb.split()[1] if words in (("open",), ("create",)) and " " in verb else "")
     elif kind is Kind.EDIT:
-        summary = f"edit {target or verb}"
+        summary = f"edit {target or verb or _shown(args)}"
     else:
-        summary = f"{call.tool} {_shown(args) if args else _text(call.args)}"
+        summary = f"{call.tool} {_shown(args) if args is call.args else _text(call.args)}"
     sleep = _seconds(_text(args.get("seconds") or args.get("duration"))) if kind is Kind.WAIT else 0
     search = not {"search", "grep", "glob", "find"}.isdisjoint(words)
     edits = kind is Kind.EDIT
     traces = edits and any(old in args and _prints(args.get(new)) > _prints(args[old]) for old, new in REPLACEMENTS)
     return Intent(kind, hash_, summary, target, edits=edits, sleep=sleep, search=search, traces=traces)
+
+
+def _writes(script: str) -> bool:
+    return any(map(script.__contains__, (".write(", ".writelines(", ".write_text(", "writeFile", "%%writefile")))
 
 
 def _prints(code: object) -> int:

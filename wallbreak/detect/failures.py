@@ -159,7 +159,7 @@ def _despite_flags(text: str, intent: Intent) -> list[_Line]:
 
 def _without_flags(text: str, intent: Intent) -> list[_Line]:
     brief = text.count("\n", 0, 2000) < 5 and len(text) < 2000
-    if _runs_code(intent) or (intent.shell and brief):
+    if _runs_code(intent) or (intent.shell and brief) or (intent.kind is Kind.OTHER and _TRACEBACK in text):
         lines = _error_lines(text)
     elif intent.kind is Kind.EDIT and "fail" in text[:300]:
         lines = [line for line in _error_lines(text) if line.fault is Fault.TEST]

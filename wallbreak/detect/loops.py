@@ -117,13 +117,13 @@ def cycle(now: Digest, past: Past, limits: Limits) -> Iterator[Sign]:
         rounds = min(length // period, _attempts(steps[:length:period]))
         if rounds < 2:
             continue
+        blind = any(map(_is_gesture, steps[:period]))
         if period > 1:
             calls = ", then ".join(digest.summary for digest in steps[period - 1 :: -1][:3])
             evidence = f"{period} calls went round {rounds} times with the same results: {calls}"
-            yield Sign(rounds, 2, 3 if period < 4 else 2, evidence, steps[:length])
+            yield Sign(rounds, 2, 6 if blind else 3 if period < 4 else 2, evidence, steps[:length])
         elif not now.failed:
-            # A key press or a click answers with nothing, though it moves something on.
-            wall = 6 if now.kind is Kind.OTHER and len(now.outcome) < 8 else 4
+            wall = 6 if blind else 4
             yield Sign(rounds, 3, wall, f"{rounds} times the same call and result: {_told(now)}", steps[:length])
         return
 
@@ -292,8 +292,13 @@ def _is_fix(digest: Digest) -> bool:
     return digest.edits or (digest.kind is Kind.EFFECT and not digest.failed)
 
 
+def _is_gesture(digest: Digest) -> bool:
+    """A key press or a click answers with next to nothing, though it moves something on."""
+    return digest.kind is Kind.OTHER and not digest.failed and len(digest.outcome) < 8
+
+
 def _fruitless(digest: Digest) -> bool:
-    return digest.stale or digest.failed or digest.fault is Fault.EMPTY
+    return digest.failed or digest.fault is Fault.EMPTY or (digest.stale and not _is_gesture(digest))
 
 
 def _told(digest: Digest) -> str:
