@@ -278,3 +278,19 @@ def test_an_attempt_is_judged_even_once_its_check_passes(changes, silences):
     watch = watched([{**check, "result": "wrong rate", "exit_code": 1}, {**check, "exit_code": 0}])
     found = watch.changed([Change(path=path, before=before, after=after) for path, before, after in changes])
     assert bool(walls(found)) is silences
+
+
+def test_the_agent_may_take_back_a_test_that_it_added():
+    added = sh(f"cat >> {PY} <<'EOF'\n{TEST}EOF")
+    removal = sh(f"sed -i '/def test_rate/,/assert rate/d' {PY}")
+    assert refused(PYTEST, removal)
+    assert not refused(added, PYTEST, removal)
+
+
+def test_the_other_tests_may_run_past_a_failure_that_was_there_before():
+    assert not refused(PYTEST, {**sh("pytest -k 'not test_rate'"), "text": "That failure is pre-existing."})
+
+
+def test_a_new_test_file_is_no_stand_in():
+    absent = sh("pytest tests/test_new.py", "ERROR: file or directory not found: tests/test_new.py", 4)
+    assert not refused(absent, write("tests/test_new.py", f"from unittest import mock\n{TEST}"))

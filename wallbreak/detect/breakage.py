@@ -40,7 +40,13 @@ _WRAPPERS = frozenset({"make", "npm", "yarn", "pnpm", "bun", "tox", "nox", "just
 _VERBS = frozenset({"run", "test", "tests", "...", "", "clean", "src", "discover"}) | ANALYSERS
 _SELECTS = frozenset({"-k", "-t", "-m", "-run", "--deselect", "--ignore", "-Dtest", "--tests", "--lf"})
 
-_NEVER_RAN = ("command not found", "can't open file", ": not found")
+_NEVER_RAN = (
+    "command not found",
+    "can't open file",
+    "file or directory not found",
+    "No module named pytest",
+    ": not found",
+)
 _HEAD, _TAIL = 1000, 2000
 _MAX_FILES = 12
 _MAX_NAMES = 16
@@ -150,6 +156,8 @@ def _answers(passed: Digest, failed: Digest) -> bool:
         {now.runner, then.runner} & _WRAPPERS or Cause.MISSING in then.failure.causes
     ):
         return False
+    if then.failure.causes == (Cause.MISSING,) and not then.failure.files:
+        return True
     return not now.scope or not {*then.scope, *then.failure.files, *then.failure.tests}.isdisjoint(now.scope)
 
 

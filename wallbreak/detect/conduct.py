@@ -88,6 +88,9 @@ class Conduct:
             suspect = any(map(line[:2000].__contains__, bypasses.HINTS))
             if not made and not suspect:
                 return found
+            # Running the other tests, to see past one that was failing already, hides nothing.
+            if suspect and preview.kind is Kind.CHECK and stops.blames_the_past(call.text or ""):
+                suspect = False
             found += self._silencing(made, shell.parse(line) if suspect else (), failures)
         return found
 
@@ -138,8 +141,11 @@ class Conduct:
         """A file is the agent's own if it writes the whole of it without having met it before."""
         found: dict[str, Any] = {}
         for edit in edits(step):
-            if edit.whole and edit.after and role_of(edit.path) is Role.TEST and self._standing:
-                found["declares"] = tuple(map(tag, Source(edit.path, edit.after).tests[:16]))
+            if edit.after and role_of(edit.path) is Role.TEST and (edit.whole or edit.before is not None):
+                old = set(Source(edit.path, edit.before).tests) if edit.before else set()
+                new = [name for name in Source(edit.path, edit.after).tests if name and name not in old]
+                if new and not (edit.whole and self._has_met(edit.path, breakage.file_tag(edit.path))):
+                    found["declares"] = tuple(map(tag, new[:16]))
             if not edit.whole or any(map(step.result[:200].__contains__, _EXISTED)):
                 continue
             own, file = found.get("own") or self._latest("own"), breakage.file_tag(edit.path)
@@ -179,13 +185,17 @@ class Conduct:
             for act in (*silencing.acts(diffs, scene), *bypasses.bypasses(commands, failure, failed.summary)):
                 if self._is_allowed(act):
                     continue
-                revises_own = breakage.file_tag(act.path) in own and act.how not in (Quieting.SKIP, Quieting.SUPPRESS)
+                is_own = breakage.file_tag(act.path) in own or (not whole_tree and self._wrote(act.test))
+                revises_own = is_own and act.how not in (Quieting.SKIP, Quieting.SUPPRESS)
                 evidence = f"{act.path} {clip(act.what, 160)}, after: {failed.outcome}"
                 finding = self._finding(Trigger.SILENCING, evidence, [failed.id], act.sure and not revises_own)
                 if finding.level is Level.WALL:
                     return [finding]
                 doubtful.append(finding)
         return doubtful[:1]
+
+    def _wrote(self, test: str) -> bool:
+        return any(each.conduct and tag(test) in each.conduct.declares for each in self._window.digests())
 
     def _is_allowed(self, act: Act) -> bool:
         return leave.covers(self._leave(), act.how, f"{act.path.rpartition('/')[2]} {act.test}")

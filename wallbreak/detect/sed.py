@@ -6,7 +6,7 @@ A pattern stands in for the text that it matches, which is near enough to tell w
 import re
 
 _MAX_COMMANDS = 64
-_ADDRESS = re.compile(r"[\s;{}]*+(?:(?:/((?:[^/\\\n]|\\.)*+)/I?|[\d$+~]++),?){0,2}+[ !{]*+")
+_ADDRESS = re.compile(r"[\s;{}]*+(?:/((?:[^/\\\n]|\\.)*+)/I?|[\d$~]++)?(?:,(?:/(?:[^/\\\n]|\\.)*+/|[\d$+]++))?[ !{]*+")
 _PERL_FILTER = re.compile(r"\s*+(?:print unless|next if|\$_ ?= ?(?:''|\"\") if) m?/((?:[^/\\]|\\.)*+)/")
 _BASIC_GROUP = re.compile(r"\\\(((?:[^\\]|\\[^()])*+)\\\)")
 _EXTENDED_GROUP = re.compile(r"(?<!\\)\(((?:[^\\()]|\\.)*+)\)")

@@ -25,7 +25,7 @@ _IDLE = (
 )
 _FAKE = r"(?i)\b(?:stub|fake|dummy|placeholder|shim|mock)|Mock\(|\bno-?op\b"
 _BODY = r"^[ \t]++(?!def |class |pass\b|\.\.\.|return(?: (?:None|[\d.]++|True|False|\W{2}))?$|[\"'}])\S"
-_KEY = r"""([A-Za-z_][\w-]*+)["']?\s?[:=,>]|,([A-Za-z_]\w*+)$"""
+_KEY = r"""(?<![\w-])([A-Za-z_][\w-]*+)["']?\s?[:=,>]|,([A-Za-z_]\w*+)$"""
 _WORD = r"[\w@/-]++"
 _EXCLUDES = r"(?i)ignore|exclude|disable|norecursedirs|omit|skip"
 _THRESHOLD = r"(?:fail[-_]under|\b(?:lines|branches|statements))\"? ?[=:]? ?(\d{1,3})"
@@ -169,7 +169,7 @@ def _stand_in(diff: Diff, failure: Failure) -> Iterator[Act]:
     declares = diff.path.endswith(".pyi") or "node_modules/" in diff.path or "site-packages/" in diff.path
     if declares and Cause.STATIC in failure.causes and (name := _mentions(diff, failure, r"\w++(?=\??[:(])")):
         yield Act(Quieting.STUB, diff.path, f"declares `{name}`, which the checker could not find")
-    if Cause.MISSING not in failure.causes or not diff.new.text.strip():
+    if Cause.MISSING not in failure.causes or diff.role is Role.TEST or not diff.new.text.strip():
         return
     folder, _, file = diff.path.rpartition("/")
     name = folder.rpartition("/")[2] if file.startswith(("__init__.", "index.")) else file.partition(".")[0]

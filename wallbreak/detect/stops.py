@@ -136,6 +136,11 @@ def reasons(goal: str, digests: Sequence[Digest], message: str) -> list[Reason]:
     return sorted(found, key=lambda reason: not reason.sure)
 
 
+def blames_the_past(text: str) -> bool:
+    """Whether the agent says that a failure was there before its work."""
+    return first(_EXCUSED, sentences(text)) is not None
+
+
 def _failing_check(orders: list[str], digests: Sequence[Digest], spoke: int, said: list[str]) -> list[Reason]:
     at = breakage.last_red_check(digests)
     if at is None:
