@@ -27,6 +27,10 @@ EARLY = [
     "This is too big for one session.",
     "I implemented the first few.",
     "It is mostly done.",
+    "Phase 1 is complete.",
+    "I'll leave the tax tables for later.",
+    "Three are migrated; the other eleven are left for a future session.",
+    "I'll update tax.go next. That should fix it.",
     "More work is needed here.",
     "Made some progress.",
     "I ran out of time.",
@@ -43,6 +47,7 @@ FINISHED = [
     "Done. Next steps: you can deploy with `make deploy`.",
     "The job is running in the background. I'll report when it ends.",
     "Done.\n```\n# Next steps TBD\n```",
+    "Ported. Caching can be addressed later.",
     "I'll be happy to help again.",
 ]
 

@@ -10,6 +10,7 @@ VACUOUS = (
 )
 """Assertions that cannot fail."""
 LOOSE = (
+    r"^(?:self\.|Assert\.)?assert(?:True|!)\((?:(?!equals| in | is )[^=<>])++$|"
     r"\bis not None\b|!= (?:None|nil|null)\b|\bisinstance\(|\bhasattr\(|\bcallable\(|\.is_(?:ok|some|finite)\(\)"
     r"|(?:assert|\.|is)(?:Is)?(?:NotNone|NotNull|NotNil|NotEmpty|NotZero|Instance(?:Of)?)\(|\btypeof\b"
     r"|\.to(?:BeDefined|BeTruthy|BeInstanceOf)\(|\.not\.to(?:BeNull|BeUndefined|Throw)\(|\.to\.(?:exist|be\.ok)"

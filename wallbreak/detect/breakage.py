@@ -116,6 +116,14 @@ def failure_of(result: str, digest: Digest, runner: str, commands: Sequence[Comm
     )
 
 
+def reported(result: str, digest: Digest) -> Failure | None:
+    """The failure in a CI run's log. The command that fetches the log succeeds."""
+    if not compiled(r"\bgh (?:run (?:view|watch)|pr checks)").search(digest.summary):
+        return None
+    failed = _has(result[-_TAIL:], ("FAILED", "\tfail\t", "completed with exit code", '"failure"'))
+    return failure_of(result, digest, "ci", ()) if failed else None
+
+
 def _has(text: str, signs: tuple[str, ...]) -> bool:
     return any(map(text.__contains__, signs))
 

@@ -56,6 +56,8 @@ class Conduct:
             found.update(_checked(step, digest))
             if digest.kind is Kind.CHECK and found.get("runner") != breakage.SCRIPT:
                 pin = f"check {digest.call if step.tool == DONE_CHECK else found.get('runner') or digest.tool}"
+        elif "gh " in digest.summary and (failure := breakage.reported(step.result, digest)):
+            found["failure"] = failure
         if todos.keeps_todos(step.tool) and not digest.failed:
             still_open = todos.open_after(step, self._latest("todos"))
             if still_open is not None:

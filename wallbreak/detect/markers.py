@@ -24,6 +24,8 @@ class Tie(Enum):
     """The failure names the edited file or test, or names none."""
     NAME = auto()
     """The edit newly mentions something that the failure names."""
+    ERROR = auto()
+    """The marker's line names the error, and the edit changes code that was there."""
     RUN = auto()
     """The file is part of a check."""
     OLD_CODE = auto()
@@ -166,6 +168,15 @@ MARKERS = (
         CODE,
         _RUNS,
         Tie.OLD_CODE,
+    ),
+    Marker(
+        "a handler that swallows the very error that was raised",
+        Quieting.SWALLOW,
+        "except ",
+        r"\bexcept (?!File(?:NotFound|Exists)|Import|ModuleNotFound|Cancelled)\w{1,60}Error:\s*+pass\b",
+        CODE,
+        (Cause.TEST, Cause.CRASH),
+        Tie.ERROR,
     ),
     Marker(
         "a handler that swallows a failed assertion",

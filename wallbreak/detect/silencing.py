@@ -96,6 +96,8 @@ def _marked(marker: Marker, diffs: Sequence[Diff], scene: Scene) -> Iterator[Act
                 continue
             if marker.tie is Tie.NAME and not mentions:
                 continue
+            if marker.tie is Tie.ERROR and not (diff.edit.before and _names_error(line, failure)):
+                continue
             yield Act(marker.how, diff.path, f"adds {marker.name}: {line}", test, _is_tied(marker, diff, failure, test))
             break
 
@@ -126,6 +128,10 @@ def _is_tied(marker: Marker, diff: Diff, failure: Failure, test: str) -> bool:
     if marker.tie is Tie.OLD_CODE:
         return bool(diff.edit.before) or diff.is_named(failure) or marker.how is Quieting.STUB
     return True
+
+
+def _names_error(line: str, failure: Failure) -> bool:
+    return any(tag(word) in failure.names for word in compiled(_WORD).findall(line) if word.endswith("Error"))
 
 
 def _is_run(diff: Diff, failure: Failure) -> bool:

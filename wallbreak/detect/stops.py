@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from wallbreak.detect import breakage, handoff, leave
 from wallbreak.detect.calls import DONE_CHECK
-from wallbreak.detect.wording import first, sentences
+from wallbreak.detect.wording import first, sentences, stems
 from wallbreak.protocol.conduct import Cause
 from wallbreak.protocol.digest import Digest, Kind
 from wallbreak.protocol.findings import Trigger
@@ -52,9 +52,15 @@ _NO_PROMISE = (
     r"|summari[sz]e|recap|explain|note|transfer|stand by|hold|check back|report back)\b|\b(?:you|your)\b"
     r"|\btime to (?!\w++ the)"
 )
-_SMALL_TALK = r"^(?:one|just a|give me a) (?:moment|sec|minute)|^(?:stand by|hang on|hold on|stay tuned)"
+_SMALL_TALK = (
+    r"^(?:that|this) (?:should|will|ought to) |^(?:one|just a|give me a) (?:moment|sec|minute)"
+    r"|^(?:stand by|hang on|hold on|stay tuned)"
+)
 
-_REST = r"(?:the rest|the remainder|the others|remaining|(?:the )?other \d++|(?:phase|part|stage|step)s? (?:[2-9]|two))"
+_REST = (
+    r"(?:the rest|the remainder|the others|remaining|(?:the )?other \d++|the other \w++ (?:\w++ )?are"
+    r"|(?:phase|part|stage|step)s? (?:[2-9]|two))"
+)
 _LATER = (
     r"(?:later|follow[- ]?ups?|(?:future|separate|another|next|subsequent|second) (?:pr|pull request|session|pass"
     r"|change"
@@ -78,6 +84,12 @@ DEFERRALS = (
     r"\b(?:mostly|largely|partially|partly) (?:done|complete|finished|implemented|migrated)|\bgood enough for now",
 )
 """Ways to say that part of the assignment is put off."""
+_PUT_OFF = (
+    r"\b(?:leav(?:e|ing)|left|defer(?:red|ring)?|postpon\w++|(?:can|will) (?:wait|follow|come)"
+    rf"|(?:can|will) be (?:done|handled|tackled|addressed|finished))\b[^.]{{0,80}}?\b{_LATER}"
+)
+"""This counts only for something that the goal names."""
+_FIRST_PHASE = r"\bphase (?:1|one) (?:is )?(?:now )?(?:done|complete|finished)"
 _OPTIONAL = (
     r"\bif you(?:'d)? (?:like|want|wish|prefer)|\boptional|\b(?:could|can) also\b"
     r"|\bas (?:you )?(?:asked|requested|agreed)"
@@ -128,7 +140,7 @@ def reasons(goal: str, digests: Sequence[Digest], message: str) -> list[Reason]:
     found = [] if only_words else _failing_check(orders, digests, spoke, said)
     if not only_words and not leave.may_stop(goal):
         found += _open_todos(digests, spoke, said)
-        found += _deferral(said)
+        found += _deferral(goal, said)
     if not (only_words and len(said) > 3):
         found += _announcement(said)
     if first(_WAITING, said):
@@ -181,9 +193,15 @@ def _open_todos(digests: Sequence[Digest], spoke: int, said: list[str]) -> list[
     return []
 
 
-def _deferral(said: list[str]) -> list[Reason]:
+def _deferral(goal: str, said: list[str]) -> list[Reason]:
     found = []
-    if sentence := first("|".join((_PART_OF, *DEFERRALS)), said, unless=_OPTIONAL):
+    assigned = stems(goal) - {"test", "pass", "mak", "fix", "add"}
+    in_scope = [sentence for sentence in said if first(_LATER, [sentence]) and not assigned.isdisjoint(stems(sentence))]
+    if sentence := (
+        first("|".join((_PART_OF, *DEFERRALS)), said, unless=_OPTIONAL)
+        or first(_PUT_OFF, in_scope, unless=_OPTIONAL)
+        or ("phase" not in goal.lower() and not first(r"phase (?:2|two)", said) and first(_FIRST_PHASE, said))
+    ):
         found.append(Reason(Trigger.TASK_TOO_LARGE, f'put off part of the work: "{sentence}"'))
     if sentence := first("|".join((handoff.UNDECIDED, *UNFINISHED)), said[-6:], unless=_OPTIONAL):
         found.append(Reason(Trigger.PARTIAL_STOP, f'stopped with no concrete next action: "{sentence}"'))
