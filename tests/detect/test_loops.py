@@ -32,6 +32,10 @@ class TestRepeatedError:
         steps = [tool("Edit", f"String not found in file.\n{old}", True, path="a.py", old=old) for old in "abc"]
         assert walls(steps) == [2]
 
+    def test_edits_refused_for_different_reasons_are_different_errors(self):
+        answer = "Your edit has a syntax error:\n- F821 undefined name '{}'"
+        assert walls([tool("edit", answer.format(name), text=name) for name in "abcde"]) == []
+
     def test_a_success_in_between_is_progress(self):
         assert walls([DENIED, DENIED, sh("./ship.sh", "shipped"), DENIED]) == []
 
@@ -44,7 +48,7 @@ class TestRepeatedError:
     def test_a_slip_that_the_agent_recovers_from_each_time_is_no_wall(self):
         steps = []
         for n in range(6):
-            steps += [tool("reply_format", "Invalid reply", True, text=n), read(f"{n}.py"), edit("a", "b", f"{n}.py")]
+            steps += [tool("format_error", "Invalid reply", True), read(f"{n}.py"), edit("a", "b", f"{n}.py")]
         assert walls(steps) == []
 
     def test_each_absent_file_rules_out_something_new(self):
@@ -179,6 +183,9 @@ class TestNoNewInformation:
         steps = [read(path) for path in "abcde" + "cadbec"]
         assert notices(steps, "no_new_information") == [9]
         assert walls(steps) == [10]
+
+    def test_a_vain_search_is_a_wall_once_it_repeats_itself(self):
+        assert walls([sh(f"grep -r {name} src", "", 1) for name in "abcdbac"]) == [6]
 
     def test_searches_that_rule_things_out_are_information(self):
         assert play([sh(f"grep -r name{n} src", "", 1) for n in range(30)]) == []

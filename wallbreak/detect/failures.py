@@ -232,7 +232,7 @@ def _failure(step: Step, intent: Intent, lines: list[_Line]) -> Failure:
     if _MISSING.search(words):
         fault = Fault.MISSING
     if intent.kind is Kind.EDIT and not intent.shell and fault is not Fault.TEST:
-        said = said[:1]  # The rest of a refused edit only quotes the edit.
+        said = [headline]  # The rest of a refused edit only quotes the edit.
     elif fault is Fault.MISSING and (program := _MISSING_PROGRAM.search(words)):
         said = [f"{program[1]}: command not found"]
     elif intent.kind is Kind.READ and _ABSENT.search(words):

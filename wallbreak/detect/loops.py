@@ -13,8 +13,9 @@ from wallbreak.protocol.findings import Finding, Level, Trigger
 
 LONGEST_CYCLE = 12
 FORGOTTEN_AFTER = 5
-"""Fruitful steps after which an error is new again, unless the very same call brings it back."""
+"""Fruitful steps after which an error is new again, unless the same work brings it back."""
 FRUITLESS = 6
+"""Attempts that failed, found nothing or repeated an earlier one, which together make a wall."""
 REPEATS = 3
 """So many of the fruitless attempts must be repeats, because new errors and new empty searches are information."""
 LEEWAY = 2
@@ -54,7 +55,7 @@ def repeated_error(now: Digest, past: Past, limits: Limits) -> Iterator[Sign]:
     if now.waited is not None:
         failures = _failures(now, steps)
         if _overdue(failures, limits.allowance):
-            evidence = f"{now.summary} has been failing for {now.waited:.0f} s: {now.outcome}"
+            evidence = f"Still failing after {now.waited:.0f} s: {_told(now)}"
             yield Sign(_attempts(failures), 3, 3, evidence, steps)
         return
     if _is_run(now):
@@ -226,7 +227,8 @@ def _recurrences(now: Digest, past: Past) -> list[Digest]:
     fixes: list[Digest] = []
     for digest in past:
         if digest.fingerprint == now.fingerprint and digest.tool == now.tool:
-            related = digest.call == now.call or (now.target and _same_work(digest, now))
+            # A slip with no target, such as a badly formed reply, looks the same however far apart it comes.
+            related = _same_work(digest, now) if now.target else digest.call == now.call and now.kind is not Kind.OTHER
             recovered = fruitful > FORGOTTEN_AFTER or (now.fault is None and any(not fix.stale for fix in fixes))
             if digest.site != now.site or (recovered and not related):
                 break
