@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from wallbreak.edge.blocking import Assignment
     from wallbreak.edge.client import AsyncAssignment
     from wallbreak.edge.operator import Operator
+    from wallbreak.embedded.connecting import connect
     from wallbreak.errors import Refused, WallbreakError
     from wallbreak.plugin import WallbreakPlugin
     from wallbreak.protocol.breaks import BreakSignal
@@ -34,6 +35,7 @@ _HOMES = {
     "Verdict": "protocol.gate",
     "WallbreakError": "errors",
     "WallbreakPlugin": "plugin",
+    "connect": "embedded.connecting",
 }
 
 __all__ = [
@@ -52,6 +54,7 @@ __all__ = [
     "Verdict",
     "WallbreakError",
     "WallbreakPlugin",
+    "connect",
 ]
 
 
