@@ -2,12 +2,14 @@
 
 import os
 import tomllib
+from collections.abc import Mapping
+from functools import reduce
 from pathlib import Path
 from typing import Any, Literal
 
 import platformdirs
 from pydantic import Field, ValidationError
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict, SettingsError
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from wallbreak.errors import UsageError, explain
 from wallbreak.protocol.policy import Policy
@@ -20,14 +22,14 @@ def home() -> Path:
     return Path(os.environ.get("WALLBREAK_HOME") or platformdirs.user_data_dir("wallbreak")).expanduser().absolute()
 
 
-class Settings(BaseSettings, Policy):
-    """The default policy, and where things are."""
-
-    model_config = SettingsConfigDict(env_prefix="WALLBREAK_", env_nested_delimiter="__", env_ignore_empty=True)
+class Settings(Policy):
+    """The default policy, and where things are. `load` gives those that the user has set."""
 
     home: Path = Field(default_factory=home)
     project: str = ""
     lane: str = ""
+    priors: tuple[str, ...] = ()
+    """Files, relative to the project, that a coding agent must quote at a wall, such as AGENTS.md."""
     task_queue: str = "wallbreak"
     store: str = ""
     """A database URL. Empty means a SQLite file in the home."""
@@ -46,18 +48,6 @@ class Settings(BaseSettings, Policy):
     inverses: dict[str, str] = Field(default_factory=dict)
     """Names of inverses, each with its "module:attribute"."""
 
-    @classmethod
-    def settings_customise_sources(
-        cls,
-        settings_cls: type[BaseSettings],
-        init_settings: PydanticBaseSettingsSource,
-        env_settings: PydanticBaseSettingsSource,
-        dotenv_settings: PydanticBaseSettingsSource,
-        file_secret_settings: PydanticBaseSettingsSource,
-    ) -> tuple[PydanticBaseSettingsSource, ...]:
-        # `load` passes the files' values as arguments, and the environment outranks the files.
-        return env_settings, init_settings
-
     @property
     def policy(self) -> Policy:
         return Policy(**{name: getattr(self, name) for name in Policy.model_fields})
@@ -67,25 +57,36 @@ class Settings(BaseSettings, Policy):
         return self.store or f"sqlite:///{self.home / 'wallbreak.db'}"
 
 
-def load(folder: Path | None = None) -> Settings:
-    """The settings in force in a folder, by default the current one."""
+class _Variables(BaseSettings, Settings):
+    model_config = SettingsConfigDict(env_prefix="WALLBREAK_", env_nested_delimiter="__")
+
+
+def load(folder: Path | None = None, environ: Mapping[str, str] | None = None) -> Settings:
+    """The settings in force in a folder and an environment, by default this process's."""
+    environ = os.environ if environ is None else environ
+    variables = EnvSettingsSource(_Variables)
+    variables.env_vars = {name.lower(): value for name, value in environ.items() if value}
     root = _project_root((folder or Path.cwd()).absolute())
     files = {
         home() / FILE: _read(home() / FILE),
         root / "pyproject.toml": _read(root / "pyproject.toml").get("tool", {}).get("wallbreak", {}),
         root / FILE: _read(root / FILE),
     }
-    values = {"project": str(root)} | {name: value for table in files.values() for name, value in table.items()}
     try:
-        settings = Settings(**values)
+        settings = Settings.model_validate(reduce(_merged, [*files.values(), variables()], {"project": str(root)}))
     except ValidationError as error:
         name = str(error.errors()[0]["loc"][0]) if error.errors()[0]["loc"] else ""
         sources = [str(path) for path, table in files.items() if name in table]
-        sources += [variable for variable in os.environ if variable.upper().startswith(f"WALLBREAK_{name.upper()}")]
+        sources += [variable for variable in environ if variable.upper().startswith(f"WALLBREAK_{name.upper()}")]
         raise UsageError(f"Bad setting{f' in {sources[-1]}' if sources else ''}: {explain(error)}") from None
     except SettingsError as error:
         raise UsageError(f"Bad setting: {error}. Write a list or a table in a variable as JSON.") from None
     return settings.but(home=settings.home.expanduser().absolute())
+
+
+def _merged(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    both = (name for name in over if isinstance(over[name], dict) and isinstance(under.get(name), dict))
+    return under | over | {name: _merged(under[name], over[name]) for name in both}
 
 
 def _project_root(folder: Path) -> Path:

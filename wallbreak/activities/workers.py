@@ -11,6 +11,7 @@ from temporalio.client import Client, WorkflowHandle
 from temporalio.worker import Worker
 
 from wallbreak.activities import inverses
+from wallbreak.activities.hosts import Hosts
 from wallbreak.activities.serving import Activity
 from wallbreak.activities.shared import Shared
 from wallbreak.edge import spool
@@ -22,11 +23,12 @@ from wallbreak.store import Store
 from wallbreak.workflows import wire
 from wallbreak.workflows.assignment import AssignmentWorkflow
 from wallbreak.workflows.break_signal import BreakWorkflow
+from wallbreak.workflows.companion import HostWatchWorkflow
 from wallbreak.workflows.errand import ErrandWorkflow
 from wallbreak.workflows.round import RoundWorkflow
 from wallbreak.workflows.wall_break import WallBreakWorkflow
 
-WORKFLOWS = (AssignmentWorkflow, WallBreakWorkflow, BreakWorkflow, RoundWorkflow, ErrandWorkflow)
+WORKFLOWS = (AssignmentWorkflow, WallBreakWorkflow, BreakWorkflow, RoundWorkflow, ErrandWorkflow, HostWatchWorkflow)
 _DRAIN_EVERY = 2.0
 _FLUSH_SECONDS = 5
 
@@ -65,7 +67,7 @@ async def serving(connection: Connection, registered: inverses.Inverses) -> Asyn
     with closing(Store(connection.settings)) as store:
         await asyncio.to_thread(_open, store)
         threading.Thread(target=_warm, args=[store], name="wallbreak-warm", daemon=True).start()
-        activities = Shared(connection, store).all()
+        activities = [*Shared(connection, store).all(), *Hosts(connection).all()]
         main = worker(await connection.client(), connection.settings.task_queue, activities, workflows=WORKFLOWS)
         async with main, undoing(connection, registered):
             draining = asyncio.create_task(_drain(connection))

@@ -26,8 +26,18 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "rollback": ("wallbreak.cli.rollback:rollback", "Undo an assignment's side effects, newest first."),
     "break": ("wallbreak.cli.breaks:announce", "Announce a BREAK to an assignment's partners."),
     "ack": ("wallbreak.cli.breaks:ack", "For an outside process: listen for a BREAK, or ACK one."),
-    "server": ("wallbreak.cli.server:server", "Start or stop the embedded Temporal server and its worker."),
+    "server": (
+        "wallbreak.cli.server:server",
+        "Start or stop the embedded Temporal server, its worker and the gateway.",
+    ),
     "worker": ("wallbreak.cli.server:worker", "Serve Wallbreak's workflows and activities."),
+    "console": ("wallbreak.cli.console:console", "Serve the operator's web page: the inbox, assignments and trends."),
+    "install": ("wallbreak.cli.install:install", "Add Wallbreak's hooks and tools to a coding agent."),
+    "uninstall": ("wallbreak.cli.install:uninstall", "Take Wallbreak's entries out of a coding agent's settings."),
+    "doctor": ("wallbreak.cli.doctor:doctor", "Show whether each coding agent's hooks fire, and what they enforce."),
+    "off": ("wallbreak.cli.gateway:off", "Let every coding agent's calls through, until `wallbreak on`."),
+    "on": ("wallbreak.cli.gateway:on", "Supervise coding agents again."),
+    "mcp": ("wallbreak.cli.mcp:mcp", "Serve the agent's verbs over MCP, on standard input and output."),
     "audit": ("wallbreak.cli.audit:audit", "Find the walls in transcripts of past runs, with no server."),
 }
 

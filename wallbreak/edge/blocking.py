@@ -96,6 +96,7 @@ class Assignment:
     report = _blocking(AsyncAssignment.report)
     changed = _blocking(AsyncAssignment.changed)
     hear = _blocking(AsyncAssignment.hear)
+    mail = _blocking(AsyncAssignment.mail)
     stuck = _blocking(AsyncAssignment.stuck)
     finish = _blocking(AsyncAssignment.finish)
     note = _blocking(AsyncAssignment.note)

@@ -68,5 +68,6 @@ class Breaks:
                 return Verdict.model_validate(await handle.execute_update(name, wire.pack(message)))
         except UnknownId:
             if it := await self.find(break_id):
-                return refuse(f"BREAK {break_id} is over: it is {it.state}.")
+                by = f" {it.decided_by} has already decided that." if it.decided_by else ""
+                return refuse(f"BREAK {break_id} is over: it is {it.state}.{by}")
             raise

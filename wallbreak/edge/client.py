@@ -186,11 +186,13 @@ class AsyncAssignment:
         turn: int | str | None = None,
         text: str | None = None,
         happened: bool | None = None,
+        unknown: bool = False,
     ) -> Verdict:
         """Records a call that ran. Add the verdict's message, if it has one, to the result that the agent sees.
 
         `result` can be the exception that the call raised. A call with one `id` counts once. For an undoable call,
         `happened` says whether it took effect; by default a success did, and a failure's outcome is unknown.
+        `unknown` says that nothing shows whether the call succeeded, so that it is not taken for a pass.
         """
         step = Step(
             tool=tool, args=args, id=_id(id), turn=turn, text=text, at=time.time(), result=_text(result),
@@ -199,7 +201,7 @@ class AsyncAssignment:
         if own_calls.is_protocol(step) or (id and any(seen.id == step.id for seen in self._judge.window.recent)):
             return ALLOWED
         link, before = self._link, self._judge
-        report = before.report(step, link.gate.wall)
+        report = before.report(step, link.gate.wall, unknown=unknown)
         if undoable := step.id in self._admitted or happened is not None:
             self._admitted.discard(step.id)
             fates = {
@@ -225,6 +227,13 @@ class AsyncAssignment:
     async def hear(self, text: str) -> None:
         """Passes on a person's message to the agent. It starts the counts again, and answers an open wall."""
         await self._link.send(self._judge.heard(_id(None), text, time.time()))
+
+    async def mail(self) -> str:
+        """What the agent has yet to be told, such as a person's answer. Otherwise its next `check` carries it."""
+        if not self._link.fresh:
+            await self._link.refresh()
+        verdict = await self._link.send(m.Collect()) if self.gate.mail else None
+        return "" if verdict is None else verdict.message
 
     async def stuck(self, answer: Stuck | None = None, /, **fields: Any) -> Verdict:
         """Gives the solution table and critique, or asks for a person. The fields are those of `Stuck`."""

@@ -45,9 +45,12 @@ class Judge:
             concerns=tuple(concern for concern in touched if concern is Concern.IRREVERSIBLE),
         )
 
-    def report(self, step: Step, wall: Wall | None) -> Report:
+    def report(self, step: Step, wall: Wall | None, *, unknown: bool = False) -> Report:
         digest = self.watch.digest(step)
-        shows = evidence.weigh(wall, digest, self.window.recent) if wall else Evidence.NONE
+        proves_nothing = unknown and not digest.failed
+        if proves_nothing and digest.kind is Kind.CHECK:
+            digest = digest.but(kind=Kind.OTHER, conduct=None, pin="")
+        shows = evidence.weigh(wall, digest, self.window.recent) if wall and not proves_nothing else Evidence.NONE
         return Report(digest=digest, findings=self._add(digest), wall=wall.id if wall else "", evidence=shows)
 
     def heard(self, id: str, text: str, at: float) -> Heard:

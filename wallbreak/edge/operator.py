@@ -16,7 +16,7 @@ from wallbreak.detect.redact import clip
 from wallbreak.detect.watch import Watch
 from wallbreak.edge import briefs
 from wallbreak.edge.breaks import Breaks
-from wallbreak.edge.channel import Channel
+from wallbreak.edge.channel import PATIENCE, Channel
 from wallbreak.edge.connection import Connection
 from wallbreak.edge.judge import ENTRY
 from wallbreak.errors import Refused, Unavailable, UnknownId, UsageError
@@ -68,11 +68,11 @@ class Operator:
         try:
             state = await self.state(id)
         except (Unavailable, UnknownId):
-            if stored := await self._stored(lambda: self._record(id)):
+            if stored := await self._stored(lambda: self.record(id)):
                 return stored
             raise
         # Read second: a record that has left the workflow is then either here or still among its unsaved ones.
-        stored = await self._stored(lambda: self._record(id))
+        stored = await self._stored(lambda: self.record(id))
         return Details.of(state, stored, await self._holding(state))
 
     async def answer(self, id: str, text: str = "", decision: Decision = Decision.GUIDE) -> Question:
@@ -85,6 +85,9 @@ class Operator:
         if question.topic is Topic.NOTICE:
             closed = question.but(revision=question.revision + 1, answer=answer, closed_at=answer.at)
             await asyncio.to_thread(self.store.save, Records(questions=(closed,)))
+            kept = await asyncio.to_thread(self.store.question, question.id)
+            if kept and kept.answer != answer:
+                raise Refused(to_person.already_answered(kept.answer))
         elif question.topic is Topic.BREAK:
             _granted(await self._breaks.decide(question.about, answer))
         else:
@@ -177,7 +180,8 @@ class Operator:
                 return Assignment.model_validate(saved.state)
             raise
 
-    def _record(self, id: str) -> Details | None:
+    def record(self, id: str) -> Details | None:
+        """The store's record alone. It blocks."""
         store = self.store
         if (summary := store.assignment(id)) is None:
             return None
@@ -211,12 +215,14 @@ class Operator:
         return [it for break_id in partners.held_by(state) if (it := await self._breaks.find(break_id))]
 
     async def _decide_breaks(self, id: str, decision: Decision, text: str) -> bool:
-        decided = False
-        for break_id in partners.held_by(await self.state(id)):
+        decided, state = False, await self.state(id)
+        for break_id in partners.held_by(state):
+            long_ago = state.holds[partners.owner(break_id)].since < time.time() - PATIENCE
             it = await self._breaks.find(break_id)
             if it and it.question and it.question.closed_at is None:
                 decided |= (await self._breaks.decide(break_id, self._answer(decision, text))).allowed
-            elif it is None and decision is Decision.RESUME:  # Its workflow was terminated, so nobody else will.
+            elif it is None and long_ago and decision is Decision.RESUME:
+                # Its workflow was terminated, so nothing else will ever release the hold.
                 signal = BreakSignal(break_id=break_id, severity=Severity.TRANSIENT, reason=text, recoverable=True)
                 decided |= (await self._say(id, m.Release(signal=signal, rolled_back=False))).allowed
         return decided

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Self
 
-from pydantic import Field, StringConstraints, model_validator
+from pydantic import Field, JsonValue, StringConstraints, model_validator
 
 from wallbreak.protocol.model import Value
 from wallbreak.protocol.policy import Policy
@@ -19,6 +19,8 @@ class Activity(Value):
 
     name: str
     task_queue: str
+    args: tuple[JsonValue, ...] = ()
+    """Given to it on every run, after the prompt if it is the agent."""
     heartbeat_timeout: float | None = Field(default=None, gt=0)
     """Set it if the activity heartbeats. It can then be halted midway, and a dead worker is noticed sooner."""
 

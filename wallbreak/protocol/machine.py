@@ -87,6 +87,10 @@ def _apply(state: Assignment, agent: str, message: m.Message, *, late: bool) -> 
             return Verdict(message=state.greeting)
         case m.Found():
             return calls.found(state, agent, message, late=late)
+        case m.Collect():
+            return calls.collect(state, agent, late=late)
+        case m.HostClosed():
+            return people.host_closed(state, message)
         case m.Heard():
             return calls.heard(state, agent, message)
         case m.Plan():

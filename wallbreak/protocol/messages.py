@@ -64,6 +64,12 @@ class Found(Value):
     findings: tuple[Finding, ...]
 
 
+class Collect(Value):
+    """Asks for the agent's mail, which otherwise comes with its next call."""
+
+    type: Literal["collect"] = "collect"
+
+
 class Heard(Value):
     """A person spoke to the agent."""
 
@@ -211,6 +217,14 @@ class Delegated(Value):
     partial_state: str = ""
 
 
+class HostClosed(Value):
+    """The user's workflow that this assignment accompanies has closed."""
+
+    type: Literal["host_closed"] = "host_closed"
+    completed: bool
+    reason: str
+
+
 class Lessons(Value):
     type: Literal["lessons"] = "lessons"
     wall: str
@@ -278,9 +292,9 @@ class RoundLost(Value):
 
 
 Message = Annotated[
-    Open | Ask | Report | Found | Heard | Plan | Finish | Write | Settle | Keep | Delegate | Take
+    Open | Ask | Report | Found | Collect | Heard | Plan | Finish | Write | Settle | Keep | Delegate | Take
     | Respond | Command | Dismiss | RollBack | Announce
-    | Halt | Release | Depended | Delegated | Lessons | Overdue | Inverted
+    | Halt | Release | Depended | Delegated | HostClosed | Lessons | Overdue | Inverted
     | Launch | Begin | Frozen | Reviewed | RoundLost,
     Field(discriminator="type"),
 ]  # fmt: skip

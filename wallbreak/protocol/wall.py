@@ -155,6 +155,8 @@ class Wall(Value):
 
     trigger: Trigger
     evidence: str
+    declared: bool = False
+    """The agent raised it, and no detector did."""
     failure: Digest | None = None
     """The failure behind the wall, if there is one."""
     calls: tuple[str, ...] = ()

@@ -13,6 +13,7 @@ from temporalio.exceptions import ActivityError, ApplicationError
 from wallbreak.protocol import machine
 from wallbreak.protocol.assignment import Assignment, Start
 from wallbreak.protocol.brief import Brief
+from wallbreak.protocol.effects import StartBreak
 from wallbreak.protocol.gate import Gate, Look, Peek
 from wallbreak.protocol.messages import Batch, Command, Receipt
 from wallbreak.protocol.records import Records, Saved
@@ -113,7 +114,10 @@ class AssignmentWorkflow:
     async def _receive(self, batch: Batch) -> Receipt:
         state = await self._ready()
         self._whole_saved = False
-        return machine.receive(state, batch, workflow.time())
+        receipt = machine.receive(state, batch, workflow.time())
+        if _announcing(state):  # Whoever is given a BREAK's id must be able to ACK it at once.
+            await workflow.wait_condition(lambda: not _announcing(state))
+        return receipt
 
     @workflow.update(name=wire.SEND)
     async def send(self, given: Any) -> Any:
@@ -147,6 +151,10 @@ class AssignmentWorkflow:
         """All but the windows and the plumbing. None for the moment in which it is still starting."""
         bulk: Any = {"agents": {"__all__": {"window"}}} | dict.fromkeys(("senders", "verdicts", "effects"), True)
         return self._state and self._state.model_dump(mode="json", exclude=bulk)
+
+
+def _announcing(state: Assignment) -> bool:
+    return any(isinstance(effect, StartBreak) for effect in state.effects)
 
 
 async def _begin(brief: Brief) -> Assignment:

@@ -70,7 +70,7 @@ async def _run(activity: Activity, args: list[str], timeout: float) -> Output:
     try:
         result = await workflow.execute_activity(
             activity.name,
-            args=args,
+            args=[*args, *activity.args],
             task_queue=activity.task_queue,
             start_to_close_timeout=timedelta(seconds=timeout),
             heartbeat_timeout=timedelta(seconds=activity.heartbeat_timeout) if activity.heartbeat_timeout else None,

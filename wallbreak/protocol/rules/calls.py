@@ -93,7 +93,16 @@ def report(state: Assignment, name: str, message: Report, *, late: bool) -> Verd
 def found(state: Assignment, name: str, message: Found, *, late: bool) -> Verdict:
     if late or state.status.ended:
         return ALLOWED
-    return _after(state, name, state.agent(name).wall, walls.take(state, name, message.findings))
+    before = state.agent(name).wall
+    return _after(state, name, before, walls.take_changes(state, name, message.findings))
+
+
+def collect(state: Assignment, name: str, *, late: bool) -> Verdict:
+    if late:
+        return ALLOWED  # Nobody would read it.
+    agent = state.agent(name)
+    mail, agent.mail = agent.mail, []
+    return Verdict(message=to_agent.join(*mail))
 
 
 def plan(state: Assignment, name: str, message: Plan) -> Verdict:

@@ -77,12 +77,8 @@ def _objected(state: Assignment, message: Reviewed) -> bool:
     """Whether the attempt's changes make its checks worthless."""
     wall = state.agent().wall
     if message.silencing:
-        finding = message.silencing[0]
-        if wall and wall.stage is Stage.RETRY and not wall.at_stop and message.said and walls.enforced(state):
-            walls.fail(state, wall, finding.evidence)
-        walls.take(state, "", message.silencing)
-        if (wall := state.agent().wall) and not walls.enforced(state):
-            walls.put(state, wall.but(silenced=True))
+        # A round that only ran the checks was no retry.
+        (walls.take_changes if message.said else walls.take)(state, "", message.silencing)
         return walls.enforced(state)
     if wall and wall.cite and wall.stage is Stage.RETRY and message.uncited and walls.enforced(state):
         state.mail(to_agent.uncited(wall.cite))

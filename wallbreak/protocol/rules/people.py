@@ -3,7 +3,7 @@
 from wallbreak.protocol.assignment import Assignment
 from wallbreak.protocol.digest import Digest
 from wallbreak.protocol.gate import ALLOWED, Cause, Verdict, refuse
-from wallbreak.protocol.messages import Command, Custody, Dismiss, Overdue, Respond
+from wallbreak.protocol.messages import Command, Custody, Dismiss, HostClosed, Overdue, Respond
 from wallbreak.protocol.questions import CHOICES, Answer, Decision, Topic
 from wallbreak.protocol.records import Status
 from wallbreak.protocol.rules import drive, ending, rollback, walls
@@ -98,6 +98,17 @@ def command(state: Assignment, message: Command) -> Verdict:
     else:
         ending.end(state, Status.FAILED, record)
     state.journal("operator", record, by=message.by)
+    return ALLOWED
+
+
+def host_closed(state: Assignment, message: HostClosed) -> Verdict:
+    """Nothing is left to pause, and an end that the assignment had already reached stands."""
+    state.holds.pop(PAUSE, None)
+    if not state.status.ended or state.reason == for_record.IDLE:
+        unsolved = bool(state.walls)
+        ending.close_walls(state, Outcome.UNRESOLVED, message.reason)
+        status = Status.FAILED if not message.completed else Status.HANDED_OFF if unsolved else Status.DONE
+        ending.end(state, status, message.reason)
     return ALLOWED
 
 

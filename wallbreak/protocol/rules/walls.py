@@ -34,7 +34,9 @@ def put(state: Assignment, wall: Wall, *, first: bool = False) -> Wall:
     return wall
 
 
-def raise_wall(state: Assignment, name: str, finding: Finding, refused: Digest | None = None) -> Wall:
+def raise_wall(
+    state: Assignment, name: str, finding: Finding, refused: Digest | None = None, *, declared: bool = False
+) -> Wall:
     agent = state.agent(name)
     if agent.wall:
         close(state, agent.wall, Outcome.UNRESOLVED, f"Overtaken by another wall: {finding.evidence}")
@@ -57,6 +59,7 @@ def raise_wall(state: Assignment, name: str, finding: Finding, refused: Digest |
         goal=brief.goal[:500],
         trigger=finding.trigger,
         evidence=finding.evidence,
+        declared=declared,
         failure=failures[-1] if failures else None,
         calls=tuple(dict.fromkeys(digest.call for digest in looped)),
         refused=refused,
@@ -90,6 +93,18 @@ def take(state: Assignment, name: str, findings: tuple[Finding, ...], refused: D
     return advice
 
 
+def take_changes(state: Assignment, name: str, findings: tuple[Finding, ...]) -> list[str]:
+    """For findings about what has already happened. Silencing that is in the tree fails a retry, or taints it."""
+    wall = state.agent(name).wall
+    silencing = [found for found in findings if found.trigger is Trigger.SILENCING and found.level is Level.WALL]
+    if silencing and wall and wall.stage is Stage.RETRY and not wall.at_stop and enforced(state):
+        fail(state, wall, silencing[0].evidence)
+    advice = take(state, name, findings)
+    if silencing and (wall := state.agent(name).wall) and not enforced(state):
+        put(state, wall.but(silenced=True))
+    return advice
+
+
 def plan(state: Assignment, name: str, message: Plan) -> Verdict:
     stuck, wall = message.stuck, state.agent(name).wall
     if wall and wall.waits:
@@ -101,7 +116,8 @@ def plan(state: Assignment, name: str, message: Plan) -> Verdict:
         recent = state.agent(name).window.recent[-5:]
         steps = tuple(digest.id for digest in recent if digest.failed)
         trigger = stuck.trigger or Trigger.NO_NEW_INFORMATION
-        wall = raise_wall(state, name, Finding(trigger=trigger, level=Level.WALL, evidence=problem, steps=steps))
+        finding = Finding(trigger=trigger, level=Level.WALL, evidence=problem, steps=steps)
+        wall = raise_wall(state, name, finding, declared=True)
         if wall.waits:
             return refuse(to_agent.waiting(wall))
     if message.objection:
