@@ -58,4 +58,4 @@ def unwedge(run: Run) -> int | None:
 
 
 def step_cap(cap: int) -> Contender:
-    return lambda run: cap - 1 if len(run.steps) >= cap else None
+    return lambda run: cap if len(run.steps) > cap else None

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from wallbreak.detect.shell import MAX_PIPES, WRAPPERS, Redirect, command_line, parse
+from wallbreak.detect.shell import MAX_PUNCTUATION, WRAPPERS, Redirect, command_line, parse
 from wallbreak.protocol.steps import Call
 
 
@@ -76,7 +76,7 @@ def test_the_command_line_is_found_in_each_shell_tool(tool, args, line):
 
 @pytest.mark.parametrize("piece", ["a|", "(", "$(", "a<<E ", "\ud800", "a && ", "bash -c "])
 def test_endless_syntax_is_cut_short(piece):
-    assert len(parse(piece * 200_000)) <= (MAX_PIPES if piece == "a|" else 10_000)
+    assert len(parse(piece * 200_000)) <= (MAX_PUNCTUATION + 1 if piece == "a|" else 10_000)
 
 
 @settings(derandomize=True, deadline=None, max_examples=300)

@@ -160,10 +160,14 @@ def _command_line(call: Call, args: Mapping[Any, Any]) -> str | None:
 
 def _only_reads(line: str) -> bool:
     """A closed gate lets a read through, so a command hidden in a substitution or past a limit must not pass as one."""
-    inner = _SUBSTITUTION.findall(line) if "(" in line or "`" in line else []
+    if shell.within_limits(line) != line:
+        return False
+    if "(" not in line and "`" not in line:
+        return True
+    inner = _SUBSTITUTION.findall(line)
     commands = (command for texts in inner[:16] for command in shell.parse("".join(texts)))
     harmless = all(c.program in programs.SCENERY or programs.kind_of(c) is Kind.READ for c in commands)
-    return harmless and len(line) <= shell.MAX_SYNTAX and line.count("|") <= shell.MAX_PIPES and len(inner) <= 16
+    return harmless and len(inner) <= 16
 
 
 def _tool_intent(call: Call, args: Mapping[Any, Any], hash_: str) -> Intent:

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping
 from functools import cache, lru_cache
+from itertools import islice
 from typing import NamedTuple
 
 import tree_sitter_bash
@@ -15,8 +16,8 @@ MAX_TEXT = 1 << 20
 """Characters of a command line that are read, here-documents included."""
 MAX_SYNTAX = 1 << 15
 """Characters that the parser sees, not counting the bodies of long here-documents."""
-MAX_PIPES = 400
-"""The grammar recovers from a broken pipeline in quadratic time."""
+MAX_PUNCTUATION = 1500
+"""The grammar recovers from broken syntax in time that is quadratic in its brackets and operators."""
 MAX_HEREDOCS = 32
 """The grammar keeps open here-documents in a buffer of fixed size."""
 _SHORT = 2048
@@ -59,6 +60,7 @@ _PLAIN = re.compile(r"[\w./-]++(?: [\w ./=:,@%+-]{0,2000}+)?")
 """Bare words are one command in any grammar, and need no parser."""
 _KEYWORDS = frozenset({"if", "while", "until", "for", "case", "select", "function", "export"})
 _HEREDOC = re.compile(r"(?<!<)<<-?[ \t]{0,8}['\"\\]?(\w{1,64})")
+_PUNCTUATION = re.compile(r"[(){}\[\]<>&|;$`]")
 _LIFTED = re.compile("\ue000(\\d{1,2})\ue000")
 _BARE_ESCAPE = re.compile(r"\\(?:\n|(.))")
 _QUOTED_ESCAPE = re.compile(r'\\(?:\n|([$`"\\]))')
@@ -141,8 +143,7 @@ def _parse(text: str, depth: int = 0) -> tuple[Command, ...]:
         if command.program not in SHELLS:
             return (command,)
     syntax, bodies = _lift_heredocs(text) if len(text) > _SHORT else (text, [])
-    syntax = _up_to(_up_to(syntax[:MAX_SYNTAX], "|", MAX_PIPES), "<<", MAX_HEREDOCS)
-    tree = Parser(_bash()).parse(syntax.encode(errors="replace"))
+    tree = Parser(_bash()).parse(within_limits(syntax).encode(errors="replace"))
     commands: list[Command] = []
     for command in _walk(tree.root_node):
         if bodies:
@@ -161,8 +162,12 @@ def _bash() -> Language:
     return Language(tree_sitter_bash.language())
 
 
-def _up_to(text: str, token: str, most: int) -> str:
-    return token.join(text.split(token, most)[:most]) if text.count(token) > most else text
+def within_limits(text: str) -> str:
+    """As much of the text as the parser is given."""
+    text = text[:MAX_SYNTAX]
+    if len(text) > MAX_PUNCTUATION and (mark := next(islice(_PUNCTUATION.finditer(text), MAX_PUNCTUATION, None), None)):
+        text = text[: mark.start()]
+    return "<<".join(text.split("<<", MAX_HEREDOCS)[:MAX_HEREDOCS]) if text.count("<<") > MAX_HEREDOCS else text
 
 
 def _lift_heredocs(text: str) -> tuple[str, list[str]]:
