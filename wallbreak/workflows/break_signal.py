@@ -87,7 +87,7 @@ class BreakWorkflow:
 
     async def _halt(self, name: str, *, insist: bool = False) -> None:
         verdict = (await self._tell(name, Halt(signal=self._break.signal), insist=insist)).verdict
-        if verdict and verdict.links:
+        if verdict is not None and verdict.links:
             consensus.delivered(self._break, name, verdict.links, workflow.time(), ended=not verdict.allowed)
 
     async def _tell(self, name: str, message: Message, *, insist: bool = False) -> wire.Told:
