@@ -1,0 +1,68 @@
+"""The answers that a question's card offers at one click."""
+
+from wallbreak.protocol.findings import Trigger
+from wallbreak.protocol.model import Value
+from wallbreak.protocol.questions import CHOICES, Decision, Topic
+from wallbreak.protocol.wall import Wall
+from wallbreak.protocol.wording import to_person
+from wallbreak.store.overview import Case
+
+
+class Choice(Value):
+    decision: Decision
+    label: str
+    hint: str = ""
+    text: str = ""
+    """The guidance that it gives."""
+    warning: str = ""
+    """If it must be confirmed: what it will do."""
+
+
+BUTTONS = {
+    choice.decision: choice
+    for choice in (
+        Choice(decision=Decision.REJECT, label="Ask for another plan", hint="Send the agent back to its table"),
+        Choice(decision=Decision.ALLOW_CALL, label="Allow it once", hint="Let the refused call or change through"),
+        Choice(decision=Decision.ALLOW_STOP, label="Let it stop", hint="Let the agent stop with the work open"),
+        Choice(decision=Decision.FALSE_ALARM, label="False alarm", hint="Release the wall, and see how to prevent it"),
+        Choice(decision=Decision.ABORT, label="Abort", warning="The assignment ends as failed. Nothing is undone."),
+        Choice(decision=Decision.RESUME, label="Resume", hint="Everyone goes on from where they halted"),
+        Choice(
+            decision=Decision.ROLLBACK,
+            label="Roll back",
+            warning="Every member's side effects are undone, dependents first. This cannot be taken back.",
+        ),
+        Choice(decision=Decision.RETRY, label="Retry", hint="Try this entry again"),
+        Choice(
+            decision=Decision.UNDO,
+            label="Undo it anyway",
+            warning="The inverse runs without a check that the call took effect.",
+        ),
+        Choice(
+            decision=Decision.SKIP, label="Skip it", warning="This effect stays in place, and the rollback goes on."
+        ),
+        Choice(decision=Decision.DISMISS, label="Dismiss"),
+    )
+}
+
+
+def options(case: Case) -> list[Choice]:
+    """What the agent itself proposes. Those that Wallbreak filled in for it are among the `decisions`."""
+    question, wall = case.question, case.wall
+    if question.topic is Topic.RULING:
+        plans = [f"Go ahead: {wall.retries[-1].next_attempt}"] if wall and wall.retries else ["Go ahead."]
+    else:
+        plans = [option for option in question.options if wall and not _is_stock(option, wall)]
+    return [Choice(decision=Decision.GUIDE, label=plan, text=plan) for plan in plans]
+
+
+def decisions(case: Case) -> list[Choice]:
+    wall = case.wall
+    refused = wall is not None and (wall.refused is not None or wall.trigger is Trigger.SILENCING)
+    offered = [BUTTONS[decision] for decision in CHOICES[case.question.topic] if decision is not Decision.GUIDE]
+    return [choice for choice in offered if refused or choice.decision is not Decision.ALLOW_CALL]
+
+
+def _is_stock(option: str, wall: Wall) -> bool:
+    # The wall's refused call may have changed since the question named it.
+    return option in to_person.default_options(wall.but(refused=None)) or option.startswith("allowing `")

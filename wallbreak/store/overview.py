@@ -1,0 +1,177 @@
+"""Reading the store a page at a time, for a person who watches many assignments."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+from itertools import islice
+from typing import Generic, TypeVar
+
+from sqlalchemy import Connection, Select, Table, func, select
+
+from wallbreak.protocol.breaks import Break
+from wallbreak.protocol.lessons import Lesson
+from wallbreak.protocol.model import Value
+from wallbreak.protocol.postmortems import Postmortem, Progress
+from wallbreak.protocol.questions import Question
+from wallbreak.protocol.records import Status, Summary
+from wallbreak.protocol.wall import Wall
+from wallbreak.settings import Settings
+from wallbreak.store import tables
+from wallbreak.store.database import Database
+from wallbreak.store.tables import Model
+from wallbreak.store.trends import Trends, trends
+
+PAGE = 50
+
+Item = TypeVar("Item")
+
+
+class Page(Value, Generic[Item]):
+    items: tuple[Item, ...]
+    number: int
+    """Counted from 1."""
+    more: bool
+
+
+class Case(Value):
+    """A question with what it takes to answer it."""
+
+    question: Question
+    assignment: Summary | None
+    wall: Wall | None
+    coordination: Break | None
+
+
+class Counts(Value):
+    questions: int
+    """Open ones, for which work waits."""
+    notices: int
+    states: dict[Status, int]
+    """Assignments that have not ended. Counting the others would take longer with each one stored."""
+
+
+class Overview:
+    """Like `Store`, it is synchronous, safe to share between threads, and raises `Unavailable`.
+
+    Only a search and the trends read more rows than they return or than are open.
+    """
+
+    def __init__(self, settings: Settings) -> None:
+        self._database = Database(settings)
+
+    def close(self) -> None:
+        self._database.close()
+
+    def counts(self) -> Counts:
+        asked, row = tables.questions.c, tables.assignments.c
+        unended = [state for state in Status if not state.ended]
+        waiting = select(asked.notice, func.count()).filter_by(closed=False).group_by(asked.notice)
+        working = select(row.state, func.count()).where(row.state.in_(unended)).group_by(row.state)
+        with self._database.read() as connection:
+            by_notice = dict(connection.execute(waiting).all())
+            by_state = dict(connection.execute(working).all())
+        return Counts(
+            questions=by_notice.get(False, 0),
+            notices=by_notice.get(True, 0),
+            states={state: by_state.get(state, 0) for state in unended},
+        )
+
+    def inbox(self, page: int = 1) -> Page[Case]:
+        """In the order of `Store.inbox`."""
+        row = tables.questions.c
+        waiting = select(row.body).filter_by(closed=False).order_by(row.notice, row.asked_at, row.id)
+        with self._database.read() as connection:
+            found = _page(connection, Question, waiting, page)
+            return Page(items=_cases(connection, found.items), number=page, more=found.more)
+
+    def case(self, id: str) -> Case | None:
+        with self._database.read() as connection:
+            found = _by_id(connection, Question, tables.questions, [id])
+            return next(iter(_cases(connection, list(found.values()))), None)
+
+    def settled(self, limit: int = 5) -> list[Question]:
+        """The questions last asked that are no longer open."""
+        row = tables.questions.c
+        closed = select(row.body).filter_by(closed=True, notice=False).order_by(row.asked_at.desc(), row.id.desc())
+        with self._database.read() as connection:
+            return [tables.decode(Question, body) for body in connection.scalars(closed.limit(limit))]
+
+    def assignments(self, state: Status | None = None, search: str = "", page: int = 1) -> Page[Summary]:
+        """Newest update first. `search` is a part of the id, goal, lane or project."""
+        row = tables.assignments.c
+        found = select(row.body).order_by(row.updated_at.desc(), row.id.desc())
+        found = found.filter_by(state=state) if state else found
+        with self._database.read() as connection:
+            return _search(connection, Summary, found, page, search, _assignment_words)
+
+    def lessons(self, search: str = "", page: int = 1) -> Page[Lesson]:
+        """Newest first."""
+        row = tables.lessons.c
+        found = select(row.body).order_by(row.learned_at.desc(), row.id)
+        with self._database.read() as connection:
+            return _search(connection, Lesson, found, page, search, _lesson_words)
+
+    def postmortems(self, state: Progress | None = None, page: int = 1) -> Page[Postmortem]:
+        """Newest update first."""
+        row = tables.postmortems.c
+        found = select(row.body).order_by(row.updated_at.desc(), row.id)
+        with self._database.read() as connection:
+            return _page(connection, Postmortem, found.filter_by(state=state) if state else found, page)
+
+    def trends(self, since: float, until: float, intervals: int) -> Trends:
+        with self._database.read() as connection:
+            return trends(connection, since, until, intervals)
+
+
+def _assignment_words(it: Summary) -> tuple[str, ...]:
+    return it.id, it.brief.goal, it.brief.lane, it.brief.project
+
+
+def _lesson_words(it: Lesson) -> tuple[str, ...]:
+    return it.id, it.problem, it.call, it.assumption, it.fix, it.project, *it.failed, *it.calls
+
+
+def _page(connection: Connection, model: type[Model], bodies: Select[str], number: int) -> Page[Model]:
+    found = connection.scalars(bodies.limit(PAGE + 1).offset((number - 1) * PAGE)).all()
+    return Page(items=tuple(tables.decode(model, body) for body in found[:PAGE]), number=number, more=len(found) > PAGE)
+
+
+def _search(
+    connection: Connection,
+    model: type[Model],
+    bodies: Select[str],
+    number: int,
+    text: str,
+    words: Callable[[Model], Iterable[str]],
+) -> Page[Model]:
+    text = text.strip().lower()
+    if not text:
+        return _page(connection, model, bodies, number)
+    if text.isascii():
+        # This only narrows the search: a body also has names of fields, and spells other letters as escapes.
+        bodies = bodies.where(bodies.selected_columns[0].icontains(json.dumps(text)[1:-1], autoescape=True))
+    with connection.execute(bodies.execution_options(yield_per=200)) as rows:
+        records = (tables.decode(model, body) for body in rows.scalars())
+        matches = (record for record in records if any(text in word.lower() for word in words(record)))
+        found = list(islice(matches, (number - 1) * PAGE, number * PAGE + 1))
+    return Page(items=tuple(found[:PAGE]), number=number, more=len(found) > PAGE)
+
+
+def _cases(connection: Connection, questions: Sequence[Question]) -> tuple[Case, ...]:
+    about = [question.about for question in questions]
+    summaries = _by_id(connection, Summary, tables.assignments, [question.assignment for question in questions])
+    walls = _by_id(connection, Wall, tables.walls, about)
+    breaks = _by_id(connection, Break, tables.breaks, about)
+    return tuple(
+        Case(
+            question=question,
+            assignment=summaries.get(question.assignment),
+            wall=walls.get(question.about),
+            coordination=breaks.get(question.about),
+        )
+        for question in questions
+    )
+
+
+def _by_id(connection: Connection, model: type[Model], table: Table, ids: Sequence[str]) -> dict[str, Model]:
+    rows = connection.execute(select(table.c.id, table.c.body).where(table.c.id.in_(set(ids))))
+    return {id: tables.decode(model, body) for id, body in rows}

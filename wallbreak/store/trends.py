@@ -1,0 +1,130 @@
+"""What the walls of a period add up to."""
+
+from collections import Counter
+from enum import StrEnum
+
+from sqlalchemy import ColumnElement, Connection, and_, case, func, select
+
+from wallbreak.protocol.findings import Trigger
+from wallbreak.protocol.model import Value
+from wallbreak.protocol.wall import Outcome, Wall
+from wallbreak.store import tables
+
+RECURRING = 10
+
+_row = tables.walls.c
+
+
+class Ending(StrEnum):
+    """How a wall ended, by what it cost a person."""
+
+    ALONE = "alone"
+    """Resolved with no escalation answered."""
+    HELPED = "helped"
+    """Resolved after a person's guidance, or let through by one."""
+    UNBROKEN = "unbroken"
+    FALSE_ALARM = "false_alarm"
+    OPEN = "open"
+
+
+class Tally(Value):
+    endings: dict[Ending, int]
+    total: int
+
+    @classmethod
+    def of(cls, counts: Counter[Ending]) -> "Tally":
+        return cls(endings={ending: counts[ending] for ending in Ending}, total=counts.total())
+
+
+class Interval(Value):
+    start: float
+    walls: Tally
+
+
+class Durations(Value):
+    """Seconds from raised to resolved, by nearest rank."""
+
+    median: float
+    p90: float
+
+
+class Recurring(Value):
+    """Walls with one error in one project."""
+
+    count: int
+    assignments: int
+    latest: Wall
+
+
+class Trends(Value):
+    since: float
+    until: float
+    walls: Tally
+    share_alone: float | None
+    """Of the walls that have closed and were no false alarm. None if there are none."""
+    time_to_resolve: Durations | None
+    by_trigger: dict[Trigger, Tally]
+    """The commonest first."""
+    over_time: tuple[Interval, ...]
+    recurring: tuple[Recurring, ...]
+
+
+def trends(connection: Connection, since: float, until: float, intervals: int) -> Trends:
+    """Of the walls that were raised in the period."""
+    within = and_(_row.opened_at >= since, _row.opened_at < until)
+    width = (until - since) / intervals
+    walls = select(_row.trigger, _ending().label("ending"), func.floor((_row.opened_at - since) / width).label("slot"))
+    inner = walls.where(within).subquery()
+    by_trigger: dict[Trigger, Counter[Ending]] = {}
+    slots: list[Counter[Ending]] = [Counter() for _ in range(intervals)]
+    for trigger, ending, slot, count in connection.execute(select(inner, func.count()).group_by(*inner.c)):
+        by_trigger.setdefault(Trigger(trigger), Counter())[Ending(ending)] += count
+        slots[min(int(slot), intervals - 1)][Ending(ending)] += count
+    every = sum(slots, Counter[Ending]())
+    real = every[Ending.ALONE] + every[Ending.HELPED] + every[Ending.UNBROKEN]
+    commonest = sorted(by_trigger, key=lambda trigger: (-by_trigger[trigger].total(), trigger))
+    return Trends(
+        since=since,
+        until=until,
+        walls=Tally.of(every),
+        share_alone=every[Ending.ALONE] / real if real else None,
+        time_to_resolve=_durations(connection, within),
+        by_trigger={trigger: Tally.of(by_trigger[trigger]) for trigger in commonest},
+        over_time=tuple(Interval(start=since + n * width, walls=Tally.of(slot)) for n, slot in enumerate(slots)),
+        recurring=_recurring(connection, within),
+    )
+
+
+def _ending() -> ColumnElement[str]:
+    return case(
+        (_row.outcome.is_(None), Ending.OPEN.value),
+        (_row.outcome == Outcome.FALSE_ALARM, Ending.FALSE_ALARM.value),
+        (and_(_row.outcome == Outcome.RESOLVED, ~_row.stepped_in), Ending.ALONE.value),
+        (_row.outcome.in_([Outcome.RESOLVED, Outcome.ALLOWED]), Ending.HELPED.value),
+        else_=Ending.UNBROKEN.value,
+    )
+
+
+def _durations(connection: Connection, within: ColumnElement[bool]) -> Durations | None:
+    took = _row.closed_at - _row.opened_at
+    seconds = connection.scalars(select(took).where(within, _row.outcome == Outcome.RESOLVED).order_by(took)).all()
+    if not seconds:
+        return None
+    return Durations(median=seconds[(len(seconds) - 1) // 2], p90=seconds[(9 * len(seconds) - 1) // 10])
+
+
+def _recurring(connection: Connection, within: ColumnElement[bool]) -> tuple[Recurring, ...]:
+    real = and_(within, _row.fingerprint != "", _row.outcome.is_distinct_from(Outcome.FALSE_ALARM))
+    groups = (
+        select(_row.project, _row.fingerprint, func.count(), func.count(_row.assignment.distinct()))
+        .where(real)
+        .group_by(_row.project, _row.fingerprint)
+        .having(func.count() > 1)
+        .order_by(func.count().desc(), func.max(_row.opened_at).desc())
+    )
+    found = []
+    for project, fingerprint, count, assignments in connection.execute(groups.limit(RECURRING)).all():
+        alike = select(_row.body).where(real).filter_by(project=project, fingerprint=fingerprint)
+        latest = connection.execute(alike.order_by(_row.opened_at.desc()).limit(1)).scalar_one()
+        found.append(Recurring(count=count, assignments=assignments, latest=tables.decode(Wall, latest)))
+    return tuple(found)
