@@ -1,6 +1,8 @@
 """The workers that serve Wallbreak's task queues."""
 
 import asyncio
+import functools
+import secrets
 import threading
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
@@ -8,7 +10,8 @@ from datetime import timedelta
 from typing import Any
 
 from temporalio.client import Client, WorkflowHandle
-from temporalio.worker import Worker
+from temporalio.common import WorkerDeploymentVersion
+from temporalio.worker import Worker, WorkerDeploymentConfig
 
 from wallbreak.activities import inverses
 from wallbreak.activities.hosts import Hosts
@@ -36,7 +39,8 @@ _FLUSH_SECONDS = 5
 def worker(
     client: Client, task_queue: str, activities: Sequence[Activity], grace: float = 10, **options: Any
 ) -> Worker:
-    return Worker(
+    build = functools.partial(
+        Worker,
         client,
         task_queue=task_queue,
         activities=activities,
@@ -46,6 +50,14 @@ def worker(
         graceful_shutdown_timeout=timedelta(seconds=grace),
         **options,
     )
+    try:
+        return build()
+    except RuntimeError as error:
+        if "overlapping worker task types" not in str(error):
+            raise
+    # The SDK lets two workers share a connection and a task queue only if their build ids differ.
+    twin = WorkerDeploymentVersion("wallbreak", f"twin-{secrets.token_hex(4)}")
+    return build(deployment_config=WorkerDeploymentConfig(twin, use_worker_versioning=False))
 
 
 @asynccontextmanager
