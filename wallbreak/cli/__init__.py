@@ -38,6 +38,10 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "off": ("wallbreak.cli.gateway:off", "Let every coding agent's calls through, until `wallbreak on`."),
     "on": ("wallbreak.cli.gateway:on", "Supervise coding agents again."),
     "mcp": ("wallbreak.cli.mcp:mcp", "Serve the agent's verbs over MCP, on standard input and output."),
+    "recall": ("wallbreak.cli.recall:recall", "Show how walls like this one were broken before."),
+    "lessons": ("wallbreak.cli.lessons:app", "List, edit and forget lessons."),
+    "postmortems": ("wallbreak.cli.postmortems:app", "List, show, close and export postmortems."),
+    "store": ("wallbreak.cli.store:app", "Check, export, import and prune the store."),
     "audit": ("wallbreak.cli.audit:audit", "Find the walls in transcripts of past runs, with no server."),
 }
 

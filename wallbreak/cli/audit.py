@@ -35,6 +35,9 @@ def audit(
         Literal["default", "strict"] | None,
         typer.Option(help="strict makes every finding a wall. Without this, your settings decide."),
     ] = None,
+    learn: Annotated[
+        bool, typer.Option("--learn", help="Store what got past each wall as a lesson of the current project.")
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Find the walls in transcripts of past runs, with no server.
@@ -42,11 +45,17 @@ def audit(
     Reads run logs, Claude Code, Codex, Gemini CLI, SWE-agent, mini-swe-agent, OpenHands, ATIF, OpenAI and Anthropic
     messages, and OTLP traces. Exits 0 whatever it finds, and 2 if some input could not be read.
     """
-    detection = settings.load().policy.detection
+    chosen = settings.load()
+    detection = chosen.policy.detection
     if profile:
         detection = detection.but(profile=profile)
     sources = transcripts.find(paths)
     report = _JsonLines() if as_json else Timelines()
+    learner = None
+    if learn:
+        from wallbreak.cli.learn import Learner  # A plain audit starts fast, and needs no store.
+
+        learner = Learner(chosen)
     with _progress(len(sources)) as bar:
         problems = _Problems(bar)
         for source in sources:
@@ -54,6 +63,8 @@ def audit(
                 if report.prints(part):
                     bar.hide()
                 report.add(source, part)
+                if learner:
+                    learner.add(part)
                 bar.advance(steps=len(part.run.steps), runs=not part.run.more)
             problems.end(source)
             bar.advance(files=1)
@@ -61,6 +72,8 @@ def audit(
         raise UsageError(f"no runs found in {', '.join(map(str, paths))}; `wallbreak audit --help` lists the formats")
     if bar.runs and isinstance(report, Timelines):
         report.print_summary()
+    if learner:
+        learner.finish(as_json=as_json)
     if problems.errors:
         raise typer.Exit(2)
 

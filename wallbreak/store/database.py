@@ -1,5 +1,6 @@
 """Connections, transactions and the schema's version. Every fault of the database leaves here as `Unavailable`."""
 
+import math
 import os
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -73,7 +74,7 @@ class Database:
     def write(self, *, alone: bool = False) -> Iterator[Connection]:
         """A transaction. Those that write what they worked out from a read run `alone`: one at a time."""
         with self._faults(), self._open().begin() as connection:
-            _begin_writing(connection, alone)
+            self._begin_writing(connection, alone)
             # A newer release may have migrated the store since this process opened it.
             self._refuse_newer(connection.scalar(text("SELECT version_num FROM wallbreak_version")))
             yield connection
@@ -152,9 +153,17 @@ class Database:
                     self.file.chmod(0o600)
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
         with _ALEMBIC, engine.begin() as connection:
-            _begin_writing(connection, alone=True)
+            self._begin_writing(connection, alone=True)
             if not self._is_current(connection):
                 migrations.upgrade(connection)
+
+    def _begin_writing(self, connection: Connection, alone: bool) -> None:
+        if is_sqlite(connection):
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            return
+        connection.exec_driver_sql(f"SET LOCAL lock_timeout = {math.ceil(self._settings.store_timeout * 1000)}")
+        if alone:
+            connection.execute(select(func.pg_advisory_xact_lock(_ADVISORY_LOCK)))
 
     @contextmanager
     def _faults(self) -> Iterator[None]:
@@ -200,12 +209,3 @@ def keep_highest(connection: Connection, table: Table, rows: Sequence[Row], colu
 def _in_key_order(table: Table, rows: Sequence[Row]) -> list[Row]:
     """Writers that lock rows in one order cannot deadlock."""
     return sorted(rows, key=lambda row: [row[column.name] for column in table.primary_key])
-
-
-def _begin_writing(connection: Connection, alone: bool) -> None:
-    if is_sqlite(connection):
-        connection.exec_driver_sql("BEGIN IMMEDIATE")
-        return
-    connection.exec_driver_sql("SET LOCAL lock_timeout = '30s'")
-    if alone:
-        connection.execute(select(func.pg_advisory_xact_lock(_ADVISORY_LOCK)))

@@ -1,8 +1,10 @@
 """Recall by meaning: keeps each lesson's vectors, and compares a query with them. Without a model it does nothing."""
 
+import sys
 import threading
 import time
 from collections.abc import Collection
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Select, delete, select, update
@@ -102,7 +104,11 @@ class Meaning:
             self._ready = None
 
     def _load(self, download: bool) -> str:
+        if sys.modules.get("usearch") and "onnxruntime" not in sys.modules:
+            return "loading onnxruntime after usearch can crash the process. Import onnxruntime first"
         try:
+            if not find_spec("usearch"):
+                raise ImportError
             from wallbreak.store.embedder import Embedder
             from wallbreak.store.vectors import PostgresVectors, SqliteVectors
         except ImportError:

@@ -5,16 +5,19 @@ import threading
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 from filelock import FileLock, Timeout
 from sqlalchemy import ColumnElement, Connection, Float, Row, Select, cast, exc, func, literal, select, text
 from sqlalchemy.types import UserDefinedType
-from usearch.index import Index
 
 from wallbreak.store.database import Database
 from wallbreak.store.embedder import Vectors
 from wallbreak.store.tables import lessons, vectors
+
+if TYPE_CHECKING:
+    from usearch.index import Index
 
 NEAREST = 40
 FEW = 1000
@@ -108,7 +111,7 @@ class SqliteVectors:
         matrix /= np.linalg.norm(matrix, axis=1, keepdims=True)
         return matrix
 
-    def _extend(self, connection: Connection, index: Index) -> int:
+    def _extend(self, connection: Connection, index: "Index") -> int:
         """SQLite has one writer at a time, so no vector can turn up later with a lower number."""
         with self._lock:
             new = self._ours.where(vectors.c.number > self._last).order_by(vectors.c.number).limit(_CHUNK)
@@ -118,8 +121,11 @@ class SqliteVectors:
                 self._unsaved += len(rows)
             return len(rows)
 
-    def _restore(self, connection: Connection) -> Index:
+    def _restore(self, connection: Connection) -> "Index":
         """The saved index, unless it is damaged or was made from another database or a later state of this one."""
+        # Late, since usearch puts symbols into the whole process, and ONNX Runtime crashes if it is loaded after them.
+        from usearch.index import Index
+
         with suppress(ValueError, RuntimeError):
             index = Index.restore(self._file) if self._file.exists() else None
             if index and index.ndim == self._dimensions:
@@ -134,7 +140,7 @@ class SqliteVectors:
                         return index
         return Index(ndim=self._dimensions, metric="cos", dtype="i8", expansion_add=64)
 
-    def _save(self, index: Index) -> None:
+    def _save(self, index: "Index") -> None:
         partial = self._file.with_suffix(".partial")
         # On a full disk the next process builds the index again, and nothing is lost.
         with suppress(Timeout, OSError, RuntimeError), FileLock(self._file.with_suffix(".lock"), 0):

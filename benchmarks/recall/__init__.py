@@ -1,0 +1,1 @@
+"""Recall: whether it finds the right lesson, and how fast."""
