@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from wallbreak.edge.client import AsyncAssignment
     from wallbreak.edge.operator import Operator
     from wallbreak.embedded.connecting import connect
+    from wallbreak.embedded.interceptor import current_assignment
     from wallbreak.errors import Refused, WallbreakError
     from wallbreak.plugin import WallbreakPlugin
     from wallbreak.protocol.breaks import BreakSignal
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from wallbreak.protocol.records import Status
     from wallbreak.protocol.undo import Undo
     from wallbreak.protocol.wall import Stuck
+    from wallbreak.settings import Settings
 
 _HOMES = {
     "Assignment": "edge.blocking",
@@ -29,6 +31,7 @@ _HOMES = {
     "Operator": "edge.operator",
     "Policy": "protocol.policy",
     "Refused": "errors",
+    "Settings": "settings",
     "Status": "protocol.records",
     "Stuck": "protocol.wall",
     "Undo": "protocol.undo",
@@ -36,6 +39,7 @@ _HOMES = {
     "WallbreakError": "errors",
     "WallbreakPlugin": "plugin",
     "connect": "embedded.connecting",
+    "current_assignment": "embedded.interceptor",
 }
 
 __all__ = [
@@ -48,6 +52,7 @@ __all__ = [
     "Operator",
     "Policy",
     "Refused",
+    "Settings",
     "Status",
     "Stuck",
     "Undo",
@@ -55,12 +60,17 @@ __all__ = [
     "WallbreakError",
     "WallbreakPlugin",
     "connect",
+    "current_assignment",
 ]
 
 
 def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'wallbreak' has no attribute {name!r}")
-    from importlib import import_module
+    import sys
+    from contextlib import nullcontext
 
-    return getattr(import_module(f"wallbreak.{_HOMES[name]}"), name)
+    # In a workflow's sandbox this must reach the one real module. `import_module` would load a second copy.
+    workflow = sys.modules.get("temporalio.workflow")
+    with workflow.unsafe.imports_passed_through() if hasattr(workflow, "unsafe") and workflow else nullcontext():
+        return getattr(__import__(f"wallbreak.{_HOMES[name]}", fromlist=[name]), name)

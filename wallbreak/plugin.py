@@ -1,44 +1,60 @@
 """The Temporal plugin. It only wires parts together."""
 
-from collections.abc import Awaitable, Callable
+import dataclasses
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
 
-from temporalio.client import Client
 from temporalio.plugin import SimplePlugin
-from temporalio.worker import ReplayerConfig, Worker
+from temporalio.worker import ReplayerConfig, Worker, WorkerConfig, WorkflowRunner
+from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
-from wallbreak import settings as configuration
 from wallbreak.activities import workers
 from wallbreak.activities.inverses import Inverses
-from wallbreak.edge.connection import Connection
+from wallbreak.embedded.hosting import Hosting, Options
+from wallbreak.embedded.selection import Selection, Selector
+from wallbreak.protocol.policy import Policy
 from wallbreak.settings import Settings
 
 
 class WallbreakPlugin(SimplePlugin):
-    """Serves Wallbreak's workflows and activities, from a second worker on the host worker's client.
+    """Supervises a worker's activities, and serves Wallbreak's task queue from a second worker on the same client.
 
-    `inverses` maps names to the functions that a rollback may run here. `serve=False` leaves the serving to others.
+    Give it to a `Worker`, or to the `Client` for all of its workers. `supervise` takes activities, their names, glob
+    patterns, and predicates on `activity.Info`. `policy` can be a dictionary of the fields that differ from the
+    settings. `priors` are files that `stuck` must quote. `inverses` maps names to the functions that a rollback may
+    run here. `serve=False` leaves the serving to others.
     """
 
     def __init__(
-        self, *, inverses: Inverses | None = None, serve: bool = True, settings: Settings | None = None
+        self,
+        supervise: Selector | Iterable[Selector] = (),
+        *,
+        policy: Policy | dict[str, Any] | None = None,
+        priors: Sequence[Path | str] = (),
+        inverses: Inverses | None = None,
+        serve: bool = True,
+        settings: Settings | None = None,
     ) -> None:
-        super().__init__("wallbreak.WallbreakPlugin")
-        self._inverses = inverses or {}
-        self._serve = serve
-        self._settings = settings or configuration.load()
+        super().__init__("wallbreak.WallbreakPlugin", workflow_runner=_passing_through)
+        self._options = Options(Selection(supervise), policy, priors, inverses or {}, serve, settings)
+
+    def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
+        Hosting.install(self._options, config)
+        return super().configure_worker(config)
 
     async def run_worker(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
-        connection = Connection(self._settings, _without_plugins(worker.client))
-        async with (workers.serving if self._serve else workers.undoing)(connection, self._inverses):
-            await next(worker)
+        hosting = Hosting.of(worker.config(active_config=True))
+        await (hosting.run(worker, next) if hosting else next(worker))
 
     def configure_replayer(self, config: ReplayerConfig) -> ReplayerConfig:
-        config["workflows"] = [*config.get("workflows", ()), *workers.WORKFLOWS]
+        config["workflows"] = list(dict.fromkeys([*config.get("workflows", ()), *workers.WORKFLOWS]))
         return super().configure_replayer(config)
 
 
-def _without_plugins(client: Client) -> Client:
-    """A worker runs its client's plugins, this one included. Their converter and interceptors are kept."""
-    config = client.config(active_config=True)
-    config["plugins"] = []
-    return Client(**config)
+def _passing_through(runner: WorkflowRunner | None) -> WorkflowRunner:
+    """Spares the sandbox from importing Wallbreak again for every run."""
+    runner = runner or SandboxedWorkflowRunner()
+    if not isinstance(runner, SandboxedWorkflowRunner):
+        return runner
+    return dataclasses.replace(runner, restrictions=runner.restrictions.with_passthrough_modules("wallbreak"))

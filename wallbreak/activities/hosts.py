@@ -47,7 +47,7 @@ class Hosts:
     async def end_companion(self, ending: Ending) -> wire.Nothing:
         if ending.how == "gone":
             return wire.Nothing()  # Nothing says whether it went well, so the companion is left to fall idle.
-        reason = f"Its workflow closed: {ending.how.replace('_', ' ')}."
+        reason = f"{companion.CLOSED}{ending.how.replace('_', ' ')}."
         closed = messages.HostClosed(completed=ending.how == "completed", reason=reason)
         with suppress(UnknownId):
             await Channel(self._connection, ending.host.assignment).say(closed)

@@ -8,7 +8,6 @@ from typing import Any
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 
-from wallbreak.protocol.gate import Verdict
 from wallbreak.protocol.model import Value
 from wallbreak.protocol.questions import Answer
 from wallbreak.protocol.records import Status
@@ -16,12 +15,9 @@ from wallbreak.workflows import wire
 
 HOST_WATCH = "wallbreak.host_watch"
 
-WALL_HIT = "WallHit"
-PAUSED = "WallbreakPaused"
-REFUSED = "WallbreakRefused"
-USAGE = "WallbreakUsage"
 NOT_YET = "WallbreakNotYet"
-"""The types of the errors that a host can see."""
+CLOSED = "Its workflow closed: "
+"""How the reason starts when a companion was ended by its host's closing."""
 
 _LAST_STEPS = 2.5
 """Seconds in which edges deliver the healthy steps that they still hold. A later one would revive a handoff."""
@@ -59,12 +55,6 @@ class Resumed(Value):
     state: Status
     answer: Answer | None = None
     """The latest that a person has given."""
-
-
-class Admission(Value):
-    verdict: Verdict
-    later: bool = False
-    """The refusal will pass: a pause, or an outage."""
 
 
 AWAIT_CLOSE = wire.Job("wallbreak.await_close", Host, Ending)

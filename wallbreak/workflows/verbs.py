@@ -1,0 +1,109 @@
+"""What a user's workflow can say to Wallbreak, and the errors that it can get. These names live in histories.
+
+Each verb is a local activity. It runs on the host's own worker, so it needs no task queue and works through an outage,
+and Temporal stores only its result, so what it is given is redacted before anything keeps it.
+"""
+
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, Generic
+
+from pydantic import JsonValue
+from temporalio import workflow
+
+from wallbreak.protocol.brief import Activity, Brief
+from wallbreak.protocol.gate import Verdict
+from wallbreak.protocol.messages import Handoff
+from wallbreak.protocol.model import Value
+from wallbreak.protocol.undo import Undo
+from wallbreak.protocol.wall import Stuck
+from wallbreak.workflows import wire
+
+WALL_HIT = "WallHit"
+PAUSED = "WallbreakPaused"
+REFUSED = "WallbreakRefused"
+USAGE = "WallbreakUsage"
+
+_TIMEOUT = timedelta(minutes=2)
+
+
+class Text(Value):
+    text: str
+
+
+class Stop(Value):
+    message: str | None = None
+    handoff: Handoff | None = None
+
+
+class Note(Value):
+    text: str
+    verb: str
+    next_action: str
+    to: str
+
+
+class Intent(Value):
+    """A side effect that is about to be caused."""
+
+    id: str
+    tool: str
+    undo: Undo
+
+
+class Admission(Value):
+    later: bool = False
+    """Not admitted yet, because of a pause or an outage."""
+
+
+class Settlement(Value):
+    intent: Intent
+    happened: bool | None
+    args: dict[str, JsonValue]
+
+
+class Terms(Value):
+    """A driven assignment as the workflow asks for it: raw, and not yet checked."""
+
+    goal: str
+    id: str
+    agent: Activity
+    done: tuple[Activity, ...]
+    priors: tuple[str, ...]
+    partners: tuple[str, ...]
+    depends_on: tuple[str, ...]
+    lane: str | None
+    folder: str | None
+    policy: dict[str, Any]
+
+
+class Prepared(Value):
+    brief: Brief
+    task_queue: str
+
+
+class Address(Value):
+    assignment: str
+    task_queue: str
+
+
+@dataclass(frozen=True)
+class LocalJob(Generic[wire.In, wire.Out]):
+    job: wire.Job[wire.In, wire.Out]
+
+    async def __call__(self, argument: wire.In) -> wire.Out:
+        result = await workflow.execute_local_activity(
+            self.job.name, wire.pack(argument), start_to_close_timeout=_TIMEOUT, retry_policy=wire.PATIENTLY
+        )
+        return self.job.gives.model_validate(result)
+
+
+STUCK = LocalJob(wire.Job("wallbreak.verb.stuck", Stuck, Verdict))
+RECALL = LocalJob(wire.Job("wallbreak.verb.recall", Text, Text))
+NOTE = LocalJob(wire.Job("wallbreak.verb.note", Note, wire.Nothing))
+FINISH = LocalJob(wire.Job("wallbreak.verb.finish", Stop, Verdict))
+ADMIT = LocalJob(wire.Job("wallbreak.verb.admit", Intent, Admission))
+SETTLE = LocalJob(wire.Job("wallbreak.verb.settle", Settlement, wire.Nothing))
+KEEP = LocalJob(wire.Job("wallbreak.verb.keep", wire.Nothing, wire.Nothing))
+LOCATE = LocalJob(wire.Job("wallbreak.verb.locate", wire.Nothing, Address))
+PREPARE = LocalJob(wire.Job("wallbreak.verb.prepare", Terms, Prepared))
