@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, Connection, and_, case, func, select
 
 from wallbreak.protocol.findings import Trigger
 from wallbreak.protocol.model import Value
-from wallbreak.protocol.wall import Outcome, Wall
+from wallbreak.protocol.wall import Outcome, Stage, Wall
 from wallbreak.store import tables
 
 RECURRING = 10
@@ -19,7 +19,7 @@ class Ending(StrEnum):
     """How a wall ended, by what it cost a person."""
 
     ALONE = "alone"
-    """Resolved with no escalation answered."""
+    """Resolved with no escalation answered and no ruling sought."""
     HELPED = "helped"
     """Resolved after a person's guidance, or let through by one."""
     UNBROKEN = "unbroken"
@@ -96,10 +96,12 @@ def trends(connection: Connection, since: float, until: float, intervals: int) -
 
 
 def _ending() -> ColumnElement[str]:
+    # Only the wall's timeline shows a ruling. No text in the body can pass for this, since its quotes are escaped.
+    ruled = _row.body.contains(f'"stage":"{Stage.RULING}"')
     return case(
         (_row.outcome.is_(None), Ending.OPEN.value),
         (_row.outcome == Outcome.FALSE_ALARM, Ending.FALSE_ALARM.value),
-        (and_(_row.outcome == Outcome.RESOLVED, ~_row.stepped_in), Ending.ALONE.value),
+        (and_(_row.outcome == Outcome.RESOLVED, ~_row.stepped_in, ~ruled), Ending.ALONE.value),
         (_row.outcome.in_([Outcome.RESOLVED, Outcome.ALLOWED]), Ending.HELPED.value),
         else_=Ending.UNBROKEN.value,
     )

@@ -40,6 +40,8 @@ def create_app(connection: Connection, access: Access, *, hosts: Iterable[str] =
         lifespan=lifespan,
         docs_url=None,  # Both viewers load their scripts from a CDN.
         redoc_url=None,
+        # A request's span would carry a login link's token, and an open page would add one every second or two.
+        telemetry={"tracing": False},
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.desk, app.state.renderer, app.state.access = desk, renderer, access

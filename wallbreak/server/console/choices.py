@@ -12,8 +12,6 @@ class Choice(Value):
     decision: Decision
     label: str
     hint: str = ""
-    text: str = ""
-    """The guidance that it gives."""
     warning: str = ""
     """If it must be confirmed: what it will do."""
 
@@ -49,11 +47,9 @@ BUTTONS = {
 def options(case: Case) -> list[Choice]:
     """What the agent itself proposes. Those that Wallbreak filled in for it are among the `decisions`."""
     question, wall = case.question, case.wall
-    if question.topic is Topic.RULING:
-        plans = [f"Go ahead: {wall.retries[-1].next_attempt}"] if wall and wall.retries else ["Go ahead."]
-    else:
-        plans = [option for option in question.options if wall and not _is_stock(option, wall)]
-    return [Choice(decision=Decision.GUIDE, label=plan, text=plan) for plan in plans]
+    if question.topic is not Topic.ESCALATION or wall is None:
+        return []
+    return [Choice(decision=Decision.GUIDE, label=option) for option in question.options if not _is_stock(option, wall)]
 
 
 def decisions(case: Case) -> list[Choice]:

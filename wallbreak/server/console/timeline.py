@@ -76,7 +76,8 @@ def draw(details: Details, told: list[Wall | Break], now: float) -> Drawing:
             lanes.append(Lane("BREAK", f"break-{it.id}", list(_break(it, end))))
     effects = [Mark(entry.fate, entry.summary, entry.at) for entry in details.undo if entry.fate is not Fate.VOID]
     notes = [Mark("person" if it.kind == "operator" else "note", it.text[:200], it.at) for it in details.journal]
-    lanes += [lane for lane in (Lane("Side effects", "undo", effects), Lane("Journal", "story", notes)) if lane.marks]
+    lanes += [Lane("Side effects", "undo", effects), Lane("Journal", "story", notes)]
+    lanes = [lane for lane in lanes if lane.marks]
     places = _axis({at for lane in lanes for mark in lane.marks for at in (mark.start, mark.end) if at is not None})
     return Drawing(lanes, places, _ticks(places))
 

@@ -211,7 +211,7 @@ document.addEventListener("click", ({ target }) => {
   }
 });
 
-// Keys. None of them decides anything, but Enter in an answer.
+// Keys. Only Enter, in an answer, decides anything.
 
 let lastKey = "";
 
@@ -221,7 +221,7 @@ document.addEventListener("keydown", (event) => {
   if (key === "Escape") $(".menu").open = false;
   if (target.matches("input, textarea")) {
     if (key === "Escape") (target.closest("[data-item]") ?? $("#main")).focus();
-    if (key === "Enter" && !event.shiftKey && target.matches("textarea")) {
+    if (key === "Enter" && !event.shiftKey && target.matches("textarea") && $("[data-send]", target.form)) {
       event.preventDefault();
       target.form.requestSubmit($("[data-send]", target.form));
     }
