@@ -34,12 +34,16 @@ class Refused(WallbreakError):
 
 def explain(error: "ValidationError") -> str:
     """The problems in one line, without the values, which may be secret."""
-    plain = {
-        "extra_forbidden": "unknown name",
-        "string_pattern_mismatch": "use up to 160 letters, digits and . _ @ + = -, starting with a letter or digit",
-    }
     problems = (
-        (".".join(map(str, problem["loc"])), plain.get(problem["type"], problem["msg"].removeprefix("Value error, ")))
+        (".".join(map(str, problem["loc"])), _plainly(problem["type"], problem["msg"]))
         for problem in error.errors()[:5]
     )
     return "; ".join(f"{where}: {what}" if where else what for where, what in problems)
+
+
+def _plainly(kind: str, message: str) -> str:
+    if kind == "extra_forbidden":
+        return "unknown name"
+    if kind == "string_pattern_mismatch" and "{0,159}" in message:  # The pattern of an id.
+        return "use up to 160 letters, digits and . _ @ + = -, starting with a letter or digit"
+    return message.removeprefix("Value error, ")

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 import platformdirs
-from pydantic import Field, ValidationError
+from pydantic import Field, SecretStr, ValidationError
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from wallbreak.errors import UsageError, explain
+from wallbreak.protocol.brief import Id
 from wallbreak.protocol.policy import Policy
 
 FILE = "wallbreak.toml"
@@ -30,7 +31,7 @@ class Settings(Policy):
     lane: str = ""
     priors: tuple[str, ...] = ()
     """Files, relative to the project, that a coding agent must quote at a wall, such as AGENTS.md."""
-    task_queue: str = "wallbreak"
+    task_queue: Id = "wallbreak"
     store: str = ""
     """A database URL. Empty means a SQLite file in the home."""
     store_timeout: float = Field(default=10, gt=0)
@@ -45,6 +46,12 @@ class Settings(Policy):
     """A folder, relative to the project, that gets a Markdown log of each wall as it closes."""
     timeout: float = Field(default=1, gt=0)
     """Seconds that an agent's call waits for Temporal before it counts as out of reach."""
+    notify: dict[str, SecretStr | tuple[SecretStr, ...]] = Field(default_factory=dict)
+    """Apprise URLs for each lane or person, and for "default". They hold secrets, so they are no part of a policy."""
+    digest_window: float = Field(default=60, gt=0, le=3600)
+    """Seconds in which one place gets at most three notifications. More questions than that come as one digest."""
+    console_url: str = Field(default="http://127.0.0.1:8484", pattern=r"^(https?://\S+)?$")
+    """Where people reach the console, for the links in notifications. Empty leaves the links out."""
     inverses: dict[str, str] = Field(default_factory=dict)
     """Names of inverses, each with its "module:attribute"."""
 

@@ -1,8 +1,10 @@
 """Any order of steps, walls, BREAKs, ACKs, timers, duplicates and crashes keeps the protocol's promises."""
 
+import json
+
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 from tests.protocol.simulation import PLAN, Simulation
 from wallbreak.protocol import consensus
@@ -33,6 +35,13 @@ class Protocol(RuleBasedStateMachine):
         self.unsettled = []
         self.operators_holds = {id: set() for id in "abc"}
         self.seen_holds = set()
+
+    @initialize(calls=st.lists(ids, max_size=5), settled=st.integers(0, 5))
+    def some_work(self, calls, settled):
+        for id in calls:
+            self.call(id, "", undoable=True)
+        for _ in calls[:settled]:
+            self.settle(0, Fate.HAPPENED)
 
     def say(self, id, message, agent=""):
         self.sent.append((id, batch := self.world.batch(message, agent)))
@@ -89,6 +98,7 @@ class Protocol(RuleBasedStateMachine):
     @rule(id=ids)
     def roll_back(self, id):
         self.say(id, m.RollBack(by="operator"))
+        self.world.invert(id)
 
     @rule(id=ids, severity=st.sampled_from([Severity.TRANSIENT, *Severity]), spread=st.sampled_from(Spread))
     def announce(self, id, severity, spread):
@@ -120,8 +130,10 @@ class Protocol(RuleBasedStateMachine):
         self.world.deliver(pick % len(self.world.network), again=again)
 
     @rule()
-    def deliver_all(self):
-        self.world.deliver_all()
+    def run_smoothly_for_a_while(self):
+        for _ in range(3):
+            self.world.deliver_all()
+            self.world.wait(GATE_TRUST)
 
     @precondition(lambda self: self.sent)
     @rule(pick=picks)
@@ -143,8 +155,10 @@ class Protocol(RuleBasedStateMachine):
     @rule(id=ids)
     def continue_as_new(self, id):
         state = self.world.assignments[id]
-        self.world.assignments[id] = Assignment.model_validate_json(state.model_dump_json())
-        assert self.world.assignments[id].model_dump() == state.model_dump()
+        carried = json.dumps(state.model_dump(mode="json"), sort_keys=True)  # As Temporal's converter writes it.
+        after = self.world.assignments[id] = Assignment.model_validate_json(carried)
+        assert after.model_dump() == state.model_dump()
+        assert list(after.senders) == list(state.senders), "the wrong sender would be forgotten first"
 
     @invariant()
     def nothing_resumes_without_every_ack_or_an_operator(self):
@@ -183,14 +197,15 @@ class Protocol(RuleBasedStateMachine):
         """Every state has a way out: time, and an operator who answers only what the inbox asks."""
         world = self.world
         for _ in range(40):
-            world.deliver_all()
+            self.run_smoothly_for_a_while()
             world.wait(61)
+            self.nothing_resumes_without_every_ack_or_an_operator()
             for it in world.breaks.values():
                 if it.question and not it.question.closed_at:
                     consensus.decide(it, Answer(decision=Decision.RESUME, by="operator"), world.now)
             for id, state in world.assignments.items():
                 while world.invert(id):
-                    pass
+                    self.nothing_is_undone_twice()
                 for question in list(state.questions.values()):
                     world.answer(question, Decision.SKIP if question.topic is Topic.ROLLBACK else Decision.GUIDE)
                 world.say(m.Command(action="resume", by="operator"), id)
@@ -205,4 +220,4 @@ class Protocol(RuleBasedStateMachine):
 
 
 TestProtocol = Protocol.TestCase
-TestProtocol.settings = settings(max_examples=120, stateful_step_count=60)
+TestProtocol.settings = settings(max_examples=200, stateful_step_count=60)

@@ -142,6 +142,13 @@ def test_a_refused_stop_leaves_the_gate_open_for_the_work(world):
     assert job.status == "done"
 
 
+def test_one_stop_with_two_findings_is_one_wall(world):
+    job = world.start()
+    too_large = Finding(trigger=Trigger.TASK_TOO_LARGE, level=Level.WALL, evidence="only phase 1")
+    world.say(m.Finish(findings=(too_large, *EARLY.findings)))
+    assert (job.counters["w"], job.gate().wall.joined) == (1, EARLY.findings)
+
+
 def test_a_question_to_the_user_is_a_valid_stop_but_not_done(world):
     job = world.start()
     assert world.say(m.Finish(text="Now, or tonight?", asks=True))

@@ -43,7 +43,8 @@ class Breaks:
 
     async def open(self) -> list[str]:
         client, prefix = await self._connection.client(), wire.break_workflow_id("")
-        query = f"WorkflowType = '{wire.BREAK}' AND ExecutionStatus = 'Running'"
+        queue = self._connection.settings.task_queue
+        query = f"WorkflowType = '{wire.BREAK}' AND TaskQueue = '{queue}' AND ExecutionStatus = 'Running'"
         async with reaching("BREAKs"):
             return [run.id.removeprefix(prefix) async for run in client.list_workflows(query)]
 

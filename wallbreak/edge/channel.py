@@ -13,6 +13,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from wallbreak.edge.connection import Connection
 from wallbreak.errors import Unavailable, UnknownId, UsageError
+from wallbreak.logs import traceparent
 from wallbreak.protocol.assignment import Assignment, Start
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.gate import ALLOWED, Look, Peek, Verdict
@@ -63,7 +64,8 @@ class Channel:
 
     async def say(self, message: Message, agent: str = "") -> Verdict:
         """Sends one message from a sender of its own."""
-        batch = Batch(sender=uuid.uuid4().hex, agent=agent, envelopes=(Envelope(number=1, message=message),))
+        envelope = Envelope(number=1, message=message, traceparent=traceparent())
+        batch = Batch(sender=uuid.uuid4().hex, agent=agent, envelopes=(envelope,))
         return (await self.send(batch)).verdicts.get(1, ALLOWED)
 
     async def send(self, batch: Batch) -> Receipt:

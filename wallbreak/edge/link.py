@@ -13,7 +13,7 @@ from wallbreak.edge import spool
 from wallbreak.edge.channel import Channel
 from wallbreak.edge.connection import Connection
 from wallbreak.errors import Unavailable, WallbreakError
-from wallbreak.logs import log
+from wallbreak.logs import log, traceparent
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.digest import Digest
 from wallbreak.protocol.gate import ALLOWED, Gate, Peek, Verdict
@@ -64,7 +64,7 @@ class Link:
     def post(self, message: Message, *, expires: float | None = None) -> int:
         """Queues a message that waits for nothing."""
         self._number += 1
-        self._pending.append(Envelope(number=self._number, message=message, expires=expires))
+        self._pending.append(Envelope(number=self._number, message=message, expires=expires, traceparent=traceparent()))
         if self.down:
             self._spool.keep(self._pending)
         self._wake(hurry=len(self._pending) >= spool.BATCH and not self.down)

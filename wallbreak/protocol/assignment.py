@@ -9,7 +9,7 @@ from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.effects import Effect, Tell
 from wallbreak.protocol.gate import Cause, Gate, Hold, Verdict
 from wallbreak.protocol.messages import Batch, Custody, Envelope, Message
-from wallbreak.protocol.model import State, Value
+from wallbreak.protocol.model import Ordered, State, Value
 from wallbreak.protocol.policy import Policy
 from wallbreak.protocol.questions import Answer, Question, Topic
 from wallbreak.protocol.records import Entry, Incident, Records, Status, Summary
@@ -36,6 +36,7 @@ class Agent(State):
     """Hashes of calls that a person has allowed once."""
     stop_refusals: int = 0
     may_stop: bool = False
+    active_at: float = 0
 
 
 class Part(Value):
@@ -78,28 +79,30 @@ class Assignment(State):
     steps: int = 0
     greeting: str = ""
     """Lessons for the goal, and the reminder after a partial stop."""
+    caller: str = ""
+    """The traceparent of the latest message that had one."""
     progress: str = ""
     """The agent's latest summary or checkpoint."""
 
     agents: dict[str, Agent] = Field(default_factory=dict)
     holds: dict[str, Hold] = Field(default_factory=dict)
     questions: dict[str, Question] = Field(default_factory=dict)
-    answered: dict[str, Answer] = Field(default_factory=dict)
+    answered: Ordered[Answer] = Field(default_factory=dict)
     drive: Drive = Field(default_factory=Drive)
 
     undo: list[UndoEntry] = Field(default_factory=list)
     rollback: Rollback | None = None
     last_rollback: Rollback | None = None
-    breaks: dict[str, bool] = Field(default_factory=dict)
+    breaks: Ordered[bool] = Field(default_factory=dict)
     """The BREAKs that it has heard of, and whether it still owes each an ACK."""
     dependents: list[str] = Field(default_factory=list)
-    parts: dict[str, Part] = Field(default_factory=dict)
+    parts: Ordered[Part] = Field(default_factory=dict)
     awaits_parts: bool = False
     gave_back: bool = False
 
-    senders: dict[str, int] = Field(default_factory=dict)
+    senders: Ordered[int] = Field(default_factory=dict)
     """The last number applied from each sender."""
-    verdicts: dict[str, Verdict] = Field(default_factory=dict)
+    verdicts: Ordered[Verdict] = Field(default_factory=dict)
     """Recent verdicts, for a sender whose receipt was lost."""
     effects: list[Effect] = Field(default_factory=list)
     unsaved: Unsaved = Field(default_factory=Unsaved)
@@ -153,13 +156,17 @@ class Assignment(State):
 
     def agent(self, name: str = "") -> Agent:
         """The agent of that name. A new one takes the place of the sub-agent that has been still for longest."""
-        agent = self.agents.pop(name) if name in self.agents else Agent()
-        self.agents[name] = agent
-        if len(self.agents) > MAX_AGENTS:
-            spare = [other for other, kept in self.agents.items() if other not in ("", name) and not kept.wall]
-            if spare:
+        if name not in self.agents:
+            spare = [other for other in self._sub_agents() if not self.agents[other].wall]
+            if spare and len(self.agents) >= MAX_AGENTS:
                 del self.agents[spare[0]]
-        return agent
+            self.agents[name] = Agent()
+        self.agents[name].active_at = self.now
+        return self.agents[name]
+
+    def _sub_agents(self) -> list[str]:
+        """The stillest first."""
+        return sorted(filter(None, self.agents), key=lambda name: self.agents[name].active_at)
 
     def timer(self, seconds: float) -> float:
         return seconds * self.policy.time_scale
@@ -255,11 +262,10 @@ class Assignment(State):
 
     def shed(self) -> None:
         """Forgets the windows of the stillest sub-agents until the state fits in a payload."""
-        for name, agent in self.agents.items():
+        for name in self._sub_agents():
             if len(self.model_dump_json().encode()) <= MAX_CARRIED:
                 return
-            if name:
-                agent.window = Window(count=agent.window.count)
+            self.agents[name].window = Window(count=self.agents[name].window.count)
 
 
 class Start(Value):

@@ -82,6 +82,8 @@ class Break(State):
     revision: int = 0
     announcer: str
     lane: str = ""
+    caller: str = ""
+    """The traceparent of the call behind it, which its own trace links to."""
     spread: Spread
     policy: Policy
     awaits_answer: bool = False

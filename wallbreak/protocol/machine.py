@@ -33,7 +33,7 @@ def receive(state: Assignment, batch: m.Batch, now: float) -> m.Receipt:
         key = f"{batch.sender}#{envelope.number}"
         if envelope.number > state.senders.get(batch.sender, 0):
             remember(state.senders, batch.sender, envelope.number, SENDERS)
-            state.active_at = state.now
+            state.active_at, state.caller = state.now, envelope.traceparent or state.caller
             late = envelope.expires is not None and state.now > envelope.expires
             verdict = _apply(state, batch.agent, envelope.message, late=late)
             if verdict is not ALLOWED and verdict != ALLOWED:

@@ -174,6 +174,8 @@ class RollBack(Value):
     by: str
     reason: str = ""
     signal: BreakSignal | None = None
+    traceparent: str = ""
+    """Of the BREAK behind it."""
 
 
 class Announce(Value):
@@ -306,6 +308,8 @@ class Envelope(Value):
     message: Message
     expires: float | None = None
     """After this time the sender has stopped waiting, so the message is late and closes no gate."""
+    traceparent: str = Field(default="", max_length=55)
+    """The sender's span, if it has one."""
 
 
 class Batch(Value):

@@ -1,8 +1,17 @@
 """The bases of every model that is stored or sent."""
 
-from typing import Any, Self
+from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, BeforeValidator, ConfigDict, WrapSerializer
+
+V = TypeVar("V")
+
+Ordered = Annotated[
+    dict[str, V],
+    BeforeValidator(lambda given: dict(given) if isinstance(given, list) else given),
+    WrapSerializer(lambda value, dump: list(dump(value).items()), return_type=list[Any], when_used="json"),
+]
+"""A dictionary whose order matters. It travels as pairs, because Temporal's converter sorts an object's keys."""
 
 
 class Value(BaseModel):

@@ -55,6 +55,8 @@ class Rollback(State):
     by: str
     reason: str
     started_at: float
+    traceparent: str = ""
+    """The parent of its inverses' spans."""
     breaks: list[str] = Field(default_factory=list)
     """The BREAKs that wait for it."""
     undone: list[str] = Field(default_factory=list)

@@ -152,6 +152,8 @@ class Wall(Value):
     lane: str = ""
     surface: str = ""
     goal: str = ""
+    caller: str = ""
+    """The traceparent of the call behind it, which its own trace links to."""
 
     trigger: Trigger
     evidence: str

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from wallbreak.protocol.digest import Digest
-from wallbreak.protocol.model import State
+from wallbreak.protocol.model import Ordered, State
 
 RECENT = 48
 PINNED = 32
@@ -13,7 +13,7 @@ class Window(State):
     count: int = 0
     """Digests ever added. An edge whose own count differs knows that another edge has written."""
     recent: list[Digest] = Field(default_factory=list)
-    pinned: dict[str, Digest] = Field(default_factory=dict)
+    pinned: Ordered[Digest] = Field(default_factory=dict)
 
     def add(self, digest: Digest) -> None:
         self.count += 1

@@ -79,7 +79,8 @@ def roll_back(state: Assignment, message: RollBack) -> Verdict:
     elif not state.status.ended:
         # The agent must not build on what is being taken away, so it goes on only when the operator says so.
         state.hold(people.PAUSE, Cause.PAUSE, for_record.paused_for_rollback(message.by))
-    rollback.start(state, message.by, message.reason, message.signal.break_id if message.signal else "")
+    break_id = message.signal.break_id if message.signal else ""
+    rollback.start(state, message.by, message.reason, break_id, message.traceparent)
     return Verdict(links=state.links)
 
 

@@ -44,6 +44,7 @@ def announce(state: Assignment, signal: BreakSignal, spread: Spread | None, *, e
         signal=signal,
         announcer=state.id,
         lane=state.brief.lane,
+        caller=state.caller,
         spread=spread,
         policy=state.policy,
         escalated=escalated,

@@ -48,10 +48,12 @@ def keep(state: Assignment) -> Verdict:
     return ALLOWED
 
 
-def start(state: Assignment, by: str, reason: str, break_id: str = "") -> None:
+def start(state: Assignment, by: str, reason: str, break_id: str = "", traceparent: str = "") -> None:
     """Starts a rollback, or joins the one under way. A person who asks again for one that has stalled retries it."""
     if state.rollback is None:
-        state.rollback = Rollback(id=state.next_id("r"), by=by, reason=reason, started_at=state.now)
+        state.rollback = Rollback(
+            id=state.next_id("r"), by=by, reason=reason, started_at=state.now, traceparent=traceparent
+        )
         state.hold(HOLD, Cause.ROLLBACK, for_record.rolling_back(by, reason))
     elif not break_id and state.rollback.question:
         decide(state, state.questions[state.rollback.question], Answer(decision=Decision.RETRY, by=by, at=state.now))

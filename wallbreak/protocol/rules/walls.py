@@ -56,6 +56,7 @@ def raise_wall(
         project=brief.project,
         lane=brief.lane,
         surface=brief.surface,
+        caller=state.caller,
         goal=brief.goal[:500],
         trigger=finding.trigger,
         evidence=finding.evidence,
@@ -78,7 +79,7 @@ def raise_wall(
 
 def take(state: Assignment, name: str, findings: tuple[Finding, ...], refused: Digest | None = None) -> list[str]:
     """Raises or joins a wall for each finding of that level, and returns the advice for the others."""
-    advice = []
+    advice, before = [], state.agent(name).wall
     for finding in findings:
         wall = state.agent(name).wall
         if finding.level is Level.NOTICE and wall and not wall.at_stop:
@@ -86,7 +87,7 @@ def take(state: Assignment, name: str, findings: tuple[Finding, ...], refused: D
         if finding.level is Level.NOTICE:
             state.journal("notice", f"{finding.trigger}: {finding.evidence}", by=name)
             advice.append(to_agent.notice(finding))
-        elif wall is None or (wall.at_stop and wall.stage is Stage.RETRY):
+        elif wall is None or (wall.at_stop and wall.stage is Stage.RETRY and before and before.id == wall.id):
             raise_wall(state, name, finding, refused)
         elif finding.evidence not in (wall.evidence, *(other.evidence for other in wall.joined)):
             put(state, wall.but(joined=(*wall.joined, finding)[-KEPT:]))
