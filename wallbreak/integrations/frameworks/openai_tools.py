@@ -1,0 +1,247 @@
+"""Puts the tools of the OpenAI Agents SDK behind the gate."""
+
+import copy
+import inspect
+import json
+from collections.abc import Awaitable, Callable
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from wallbreak.edge import briefs
+from wallbreak.integrations.frameworks import extras
+from wallbreak.integrations.frameworks.supervisor import Run, Supervisor, call_id
+from wallbreak.integrations.frameworks.tools import Offer
+from wallbreak.protocol.steps import Call
+from wallbreak.protocol.wording import to_agent
+
+with extras.needing("openai-agents"):
+    import agents
+    from agents import ToolGuardrailFunctionOutput as Ruling
+    from agents import tool as sdk
+    from agents.tool_context import ToolContext
+
+R = TypeVar("R")
+
+
+@dataclass
+class Progress:
+    """Where one supervised run stands."""
+
+    supervisor: Supervisor
+    run: Run
+    turn: str = field(default_factory=briefs.new_id)
+    text: str | None = None
+    running: dict[str, Call] = field(default_factory=dict)
+    """Calls that were admitted and have not been reported, by the model's id."""
+    advice: list[str] = field(default_factory=list)
+    """The newest, for the next result that is text."""
+
+    def call(self, tool: str, args: Any, id: str | None) -> Call:
+        return Call(tool=tool, args=args, id=call_id(id), turn=self.turn, text=self.text)
+
+    async def admit(self, tool: str, args: Any, id: str) -> str:
+        """The refusal, if there is one."""
+        call = self.call(tool, args, id)
+        verdict = await self.supervisor.check(self.run, call)
+        if not verdict:
+            return self.advised(verdict.message)
+        self.running[id] = call
+        self.advise(verdict.message)
+        return ""
+
+    async def report(self, id: str, result: Any, **outcome: Any) -> None:
+        if call := self.running.pop(id, None):
+            self.advise(await self.supervisor.report(self.run, call, result, **outcome))
+
+    def advise(self, message: str) -> None:
+        if message:
+            self.advice = [*self.advice[-2:], message]
+
+    def advised(self, text: str) -> str:
+        advice, self.advice = self.advice, []
+        return to_agent.join(text, *advice)
+
+
+current = ContextVar[Progress | None]("wallbreak_openai_agents", default=None)
+"""Tools find their run here, not in a closure: a run that waits for approval comes back with the tools that it had."""
+
+
+def attach(agent: agents.Agent[Any]) -> None:
+    """Has the agent list its tools, those of MCP servers included, behind the gate. Other runs see no change.
+
+    The SDK has no hook for this. A clone would not do: users compare `last_agent`, and saved runs name their agents.
+    """
+    if not isinstance(vars(agent).get("get_all_tools"), _Listing):
+        vars(agent)["get_all_tools"] = _Listing(agent)
+
+
+class _Listing:
+    def __init__(self, agent: agents.Agent[Any]) -> None:
+        self._agent = agent
+
+    async def __call__(self, context: agents.RunContextWrapper[Any]) -> list[agents.Tool]:
+        tools = await type(self._agent).get_all_tools(self._agent, context)
+        progress = current.get()
+        if progress is None or progress.running:  # A run inside a tool is that tool's affair.
+            return tools
+        return [*map(_gated, tools), *map(_offered, progress.supervisor.offers)]
+
+
+def _gated(tool: agents.Tool) -> agents.Tool:
+    """Tools that run on OpenAI's side cannot be stopped, and stay as they are."""
+    if isinstance(tool, agents.FunctionTool):
+        return _function(tool)
+    if isinstance(tool, agents.ShellTool) and tool.executor:
+        shell = copy.copy(tool)
+        shell.executor = _shell(tool.name, tool.executor)
+        return shell
+    if isinstance(tool, agents.ApplyPatchTool):
+        patch = copy.copy(tool)
+        patch.editor = _Editor(tool.name, tool.editor)
+        return patch
+    if isinstance(tool, agents.CustomTool):
+        custom = copy.copy(tool)
+        custom.on_invoke_tool = _custom(tool.name, tool.on_invoke_tool)
+        return custom
+    return tool
+
+
+def _offered(offer: Offer) -> agents.FunctionTool:
+    async def answer(context: ToolContext[Any], arguments: str) -> str:
+        if (progress := current.get()) is None:
+            return to_agent.OUT_OF_REACH
+        call = progress.call(offer.name, _parsed(arguments), context.tool_call_id)
+        return await progress.supervisor.answer(progress.run, call)
+
+    return agents.FunctionTool(offer.name, offer.description, offer.parameters(), answer, strict_json_schema=False)
+
+
+def _function(tool: agents.FunctionTool) -> agents.FunctionTool:
+    gated = copy.copy(tool)
+    gated.tool_input_guardrails = [*(tool.tool_input_guardrails or ()), _admit]
+    # The user's guardrails judge the real result, and one that rejects it hides it from those that follow.
+    gated.tool_output_guardrails = [_report, *(tool.tool_output_guardrails or ()), _advise]
+    theirs = sdk.resolve_function_tool_failure_error_function(tool)
+    # Errors of the default kind come through the run's formatter. Replacing that kind would put them in traces.
+    if theirs not in (None, sdk.default_tool_error_function):
+
+        async def failed(context: agents.RunContextWrapper[Any], error: Exception) -> Any:
+            if (progress := current.get()) and isinstance(context, ToolContext):
+                await progress.report(context.tool_call_id, error)
+            return await settled(theirs(context, error))
+
+        sdk.set_function_tool_failure_error_function(gated, failed)
+    return gated
+
+
+@agents.tool_input_guardrail(name="wallbreak")
+async def _admit(data: agents.ToolInputGuardrailData) -> Ruling:
+    progress, it = current.get(), data.context
+    refusal = await progress.admit(it.tool_name, _parsed(it.tool_arguments), it.tool_call_id) if progress else ""
+    return Ruling.reject_content(refusal) if refusal else Ruling.allow()
+
+
+@agents.tool_output_guardrail(name="wallbreak")
+async def _report(data: agents.ToolOutputGuardrailData) -> Ruling:
+    if progress := current.get():
+        await progress.report(data.context.tool_call_id, data.output)
+    return Ruling.allow()
+
+
+@agents.tool_output_guardrail(name="wallbreak_advice")
+async def _advise(data: agents.ToolOutputGuardrailData) -> Ruling:
+    progress = current.get()
+    if progress and progress.advice and isinstance(data.output, str):
+        return Ruling.reject_content(progress.advised(data.output))
+    return Ruling.allow()
+
+
+def _shell(name: str, executor: sdk.ShellExecutor) -> sdk.ShellExecutor:
+    def read(result: str | agents.ShellResult) -> tuple[Any, dict[str, Any]]:
+        if isinstance(result, str):
+            return result, {}
+        text = "\n".join(stream for output in result.output for stream in (output.stdout, output.stderr) if stream)
+        last = result.output[-1] if result.output else agents.ShellCommandOutput()
+        return text, {"exit_code": last.exit_code, "is_error": last.status == "timeout" or None}
+
+    def refused(message: str) -> str | agents.ShellResult:
+        outcome = agents.ShellCallOutcome(type="exit", exit_code=126)
+        return agents.ShellResult([agents.ShellCommandOutput(stderr=message, outcome=outcome)])
+
+    async def run(request: agents.ShellCommandRequest) -> Any:
+        args = {"commands": request.data.action.commands}
+        return await _through(name, args, request.data.call_id, lambda: executor(request), refused, read)
+
+    return run
+
+
+def _custom(name: str, invoke: Callable[..., Any]) -> Callable[[ToolContext[Any], str], Awaitable[Any]]:
+    async def run(context: ToolContext[Any], text: str) -> Any:
+        return await _through(name, text, context.tool_call_id, lambda: invoke(context, text), str)
+
+    return run
+
+
+class _Editor:
+    def __init__(self, name: str, editor: agents.ApplyPatchEditor) -> None:
+        self._name, self._editor = name, editor
+
+    async def create_file(self, operation: agents.ApplyPatchOperation) -> Any:
+        return await self._apply(self._editor.create_file, operation)
+
+    async def update_file(self, operation: agents.ApplyPatchOperation) -> Any:
+        return await self._apply(self._editor.update_file, operation)
+
+    async def delete_file(self, operation: agents.ApplyPatchOperation) -> Any:
+        return await self._apply(self._editor.delete_file, operation)
+
+    async def _apply(self, method: Callable[..., Any], operation: agents.ApplyPatchOperation) -> Any:
+        def read(result: Any) -> tuple[Any, dict[str, Any]]:
+            whole = isinstance(result, agents.ApplyPatchResult)
+            return (result.output, {"is_error": result.status == "failed"}) if whole else (result, {})
+
+        def refused(message: str) -> Any:
+            return agents.ApplyPatchResult(status="failed", output=message)
+
+        args = {"operation": {"type": operation.type, "path": operation.path, "diff": operation.diff}}
+        id = getattr(operation, "call_id", None) or operation.path
+        return await _through(self._name, args, id, lambda: method(operation), refused, read)
+
+
+async def _through(
+    tool: str,
+    args: Any,
+    id: str,
+    work: Callable[[], R | Awaitable[R]],
+    refused: Callable[[str], R],
+    read: Callable[[R], tuple[Any, dict[str, Any]]] = lambda result: (result, {}),
+) -> Any:
+    """For the kinds of tool that have no guardrails."""
+    if (progress := current.get()) is None:
+        return await settled(work())
+    if refusal := await progress.admit(tool, args, id):
+        return refused(refusal)
+    try:
+        result = await settled(work())
+    except Exception as error:
+        await progress.report(id, error)
+        raise
+    text, outcome = read(result)
+    await progress.report(id, text, **outcome)
+    if isinstance(result, agents.ShellResult) and result.output:
+        result.output[-1].stderr = progress.advised(result.output[-1].stderr)
+    elif isinstance(result, agents.ApplyPatchResult):
+        result.output = progress.advised(result.output or "") or result.output
+    return progress.advised(result) if isinstance(result, str) else result
+
+
+async def settled(value: R | Awaitable[R]) -> R:
+    return await value if inspect.isawaitable(value) else value
+
+
+def _parsed(arguments: str) -> Any:
+    try:
+        return json.loads(arguments or "{}")
+    except (ValueError, RecursionError):
+        return arguments

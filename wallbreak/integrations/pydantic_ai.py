@@ -1,0 +1,272 @@
+"""The adapter for pydantic-ai: `Agent(..., capabilities=[Wallbreak()])`."""
+
+import asyncio
+import copy
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from itertools import takewhile
+from typing import Any, Self, TypeVar, Unpack
+
+from pydantic import ValidationError
+from temporalio import activity, workflow
+from temporalio.exceptions import ActivityError, ApplicationError, CancelledError
+
+from wallbreak.edge.blocking import Assignment
+from wallbreak.edge.client import AsyncAssignment
+from wallbreak.errors import Refused, UsageError
+from wallbreak.integrations.frameworks import extras, tools
+from wallbreak.integrations.frameworks.supervisor import (
+    Errand,
+    Run,
+    Stop,
+    Supervisor,
+    Terms,
+    call_id,
+    is_signed,
+    signed,
+)
+from wallbreak.protocol.gate import ALLOWED, Verdict
+from wallbreak.protocol.model import Value
+from wallbreak.protocol.steps import Call
+from wallbreak.protocol.wording import to_agent
+
+with extras.needing("pydantic-ai"):
+    from pydantic_ai import AgentRunResult, DeferredToolRequests, FunctionToolset, RunContext, Tool, exceptions
+    from pydantic_ai import messages as m
+    from pydantic_ai.capabilities import AbstractCapability, durable_operation
+    from pydantic_ai.models import ModelRequestContext
+    from pydantic_ai.output import PendingModelResponse
+    from pydantic_ai.tools import ToolDefinition
+    from pydantic_graph import End
+
+__all__ = ["Wallbreak"]
+
+R = TypeVar("R")
+_NO_OUTCOME = (exceptions.ApprovalRequired, exceptions.CallDeferred, exceptions.SkipToolExecution)
+_BAD_TERMS = "WallbreakUsageError"
+
+
+class _Opening(Value):
+    news: str = ""
+    ending: str = ""
+    """Why the run has to end, if it has to."""
+    unasked: Verdict = ALLOWED
+
+
+class Wallbreak(AbstractCapability[Any]):
+    """Makes each conversation an assignment, whose id is the `conversation_id` and whose goal is the first prompt.
+
+    The terms are the arguments of `Assignment`; or give it an assignment of your own. `recall` renames that tool, or
+    with None leaves it out. Beside `TemporalDurability`, every word with Wallbreak is an activity.
+    """
+
+    def __init__(
+        self,
+        assignment: Assignment | AsyncAssignment | None = None,
+        /,
+        *,
+        recall: str | None = tools.RECALL,
+        **terms: Unpack[Terms],
+    ) -> None:
+        self.id = "wallbreak"  # With the names of the durable operations, this is in users' histories.
+        self._supervisor = Supervisor("pydantic-ai", assignment, recall, terms)
+        self._toolset = FunctionToolset[Any](
+            [Tool.from_schema(_unused, it.name, it.description, it.parameters()) for it in self._supervisor.offers],
+            id=self.id,
+        )
+        self._run = Run(id="")
+        self._unasked = ALLOWED
+        self._prompted = False
+        self._shut_out = False
+
+    def close(self) -> None:
+        """Delivers or spools what is queued. The end of a run does that too, and so does the end of the process."""
+        self._supervisor.close()
+
+    def get_toolset(self) -> FunctionToolset[Any]:
+        return self._toolset
+
+    async def for_run(self, ctx: RunContext[Any]) -> Self:
+        return copy.copy(self)
+
+    async def wrap_run(
+        self, ctx: RunContext[Any], *, handler: Callable[[], Awaitable[AgentRunResult[Any]]]
+    ) -> AgentRunResult[Any]:
+        goal = next(iter(_said(ctx.messages)), _words(ctx.prompt or ""))
+        self._run = self._supervisor.run(ctx.conversation_id, goal).but(spread=ctx.in_durable_context)
+        try:
+            return await handler()
+        finally:
+            if not self._run.spread:
+                await self._supervisor.release(self._run)
+
+    async def before_model_request(
+        self, ctx: RunContext[Any], request_context: ModelRequestContext
+    ) -> ModelRequestContext:
+        new = list(takewhile(lambda message: isinstance(message, m.ModelRequest), reversed(ctx.messages)))[::-1]
+        if self._prompted:  # A tool can put content in the user's role too, beside its result.
+            said = _said(it for it in new if not any(isinstance(part, m.ToolReturnPart) for part in it.parts))
+        else:
+            said = [_words(ctx.prompt)] if ctx.prompt else _said(new)
+        if said or self._shut_out or not self._prompted:
+            first, self._prompted = len(new) == len(ctx.messages), True
+            opening = await _or(_Opening(unasked=self._unasked), self._prompt(ctx, self._run, said, first))
+            if opening.ending:
+                if workflow.in_workflow():  # Any other exception would fail only the workflow's task, for ever.
+                    raise ApplicationError(opening.ending, type=Refused.__name__, non_retryable=True)
+                raise Refused(opening.ending)
+            self._unasked = opening.unasked
+            if opening.news:
+                ctx.enqueue(opening.news)
+        self._shut_out = False
+        return request_context
+
+    async def on_tool_validate_error(
+        self,
+        ctx: RunContext[Any],
+        *,
+        call: m.ToolCallPart,
+        tool_def: ToolDefinition,
+        args: Any,
+        error: ValidationError | exceptions.ModelRetry,
+    ) -> dict[str, Any]:
+        if not (ctx.partial_output or self._supervisor.owns(call.tool_name)):
+            await self._tell(ctx, _call(ctx, call), _error(error), failed=True)
+        raise error
+
+    async def wrap_tool_execute(
+        self,
+        ctx: RunContext[Any],
+        *,
+        call: m.ToolCallPart,
+        tool_def: ToolDefinition,
+        args: dict[str, Any],
+        handler: Callable[[dict[str, Any]], Awaitable[Any]],
+    ) -> Any:
+        ours = _call(ctx, call)
+        if self._supervisor.owns(call.tool_name):
+            self._shut_out = True
+            return await _or(to_agent.OUT_OF_REACH, self._answer(ctx, self._run, ours))
+        verdict = await _or(self._unasked, self._check(ctx, self._run, ours))
+        if not verdict:
+            self._shut_out = True
+            # ModelRetry would spend the tool's retries, and so end the run.
+            raise exceptions.ToolFailed(verdict.message)
+        try:
+            result = await handler(args)
+        except _NO_OUTCOME:
+            raise
+        except Exception as error:
+            await self._tell(ctx, ours, _error(error), failed=True, advice=verdict.message)
+            raise
+        await self._tell(ctx, ours, _shown(result), failed=False, advice=verdict.message)
+        return result
+
+    async def after_node_run(self, ctx: RunContext[Any], *, node: Any, result: Any) -> Any:
+        paused = isinstance(result, End) and isinstance(result.data.output, DeferredToolRequests | PendingModelResponse)
+        if isinstance(result, End) and not (paused or ctx.pending_messages) and self._prompted:
+            output = result.data.output
+            text = output if isinstance(output, str) else _last_words(ctx) or ""
+            if objection := (await _or(Stop(), self._finish(ctx, self._run, text))).objection:
+                ctx.enqueue(objection)  # Unlike ModelRetry, this spends none of the output's retries.
+        return result
+
+    async def _tell(self, ctx: RunContext[Any], call: Call, result: str, *, failed: bool, advice: str = "") -> None:
+        """Advice follows the result as a message, so that the result keeps its type."""
+        if message := to_agent.join(advice, await _or("", self._report(ctx, self._run, call, result, failed))):
+            ctx.enqueue(signed(message))
+
+    @durable_operation("prompt")
+    async def _prompt(self, ctx: RunContext[Any], run: Run, said: list[str], first: bool) -> _Opening:
+        try:
+            news = await self._do(self._supervisor.prompt(run, said, first=first))
+        except Refused as error:
+            return _Opening(ending=str(error))
+        return _Opening(news=news, unasked=await self._do(self._supervisor.unasked(run)))
+
+    @durable_operation("check")
+    async def _check(self, ctx: RunContext[Any], run: Run, call: Call) -> Verdict:
+        return await self._do(self._supervisor.check(run, call))
+
+    @durable_operation("report")
+    async def _report(self, ctx: RunContext[Any], run: Run, call: Call, result: str, failed: bool) -> str:
+        return await self._do(self._supervisor.report(run, call, result, is_error=failed or None))
+
+    @durable_operation("answer")
+    async def _answer(self, ctx: RunContext[Any], run: Run, call: Call) -> str:
+        return await self._do(self._supervisor.answer(run, call))
+
+    @durable_operation("finish")
+    async def _finish(self, ctx: RunContext[Any], run: Run, text: str) -> Stop:
+        return await self._do(self._supervisor.finish(run, text))
+
+    async def _do(self, errand: Errand[R]) -> R:
+        if not activity.in_activity():
+            return await errand
+        self._supervisor.host = activity.client()
+        limit = activity.info().start_to_close_timeout
+        try:
+            # By default Temporal would retry for ever an activity that is too slow, such as a long done check.
+            async with asyncio.timeout(0.9 * limit.total_seconds() if limit else None):
+                return await errand
+        except TimeoutError:
+            why = f"Wallbreak needs more than the activity's {limit}. Raise start_to_close_timeout."
+            raise ApplicationError(why, non_retryable=True) from None
+        except UsageError as error:
+            raise ApplicationError(str(error), type=_BAD_TERMS, non_retryable=True) from error
+
+
+async def _or(fallback: R, operation: Awaitable[R]) -> R:
+    """An activity of Wallbreak's that fails counts as an outage, which ends no run."""
+    try:
+        return await operation
+    except ActivityError as error:
+        if isinstance(error.cause, CancelledError) or getattr(error.cause, "type", None) == _BAD_TERMS:
+            raise
+        if workflow.in_workflow():
+            workflow.logger.warning("Wallbreak failed, and the run goes on: %s", error.cause)
+        return fallback
+
+
+def _unused(**_: Any) -> str:
+    raise UsageError("Wallbreak's tools are answered by its capability, which this run does not have.")
+
+
+def _call(ctx: RunContext[Any], part: m.ToolCallPart) -> Call:
+    turn = f"{(ctx.run_id or '')[-8:]}.{ctx.run_step}"
+    id = call_id(part.tool_call_id, f"{ctx.run_id}.{ctx.run_step}")
+    return Call(tool=part.tool_name, args=part.args_as_dict(), id=id, turn=turn, text=_last_words(ctx))
+
+
+def _last_words(ctx: RunContext[Any]) -> str | None:
+    return next((message.text for message in reversed(ctx.messages) if isinstance(message, m.ModelResponse)), None)
+
+
+def _said(messages: Iterable[m.ModelMessage]) -> list[str]:
+    texts = (_words(part.content) for it in messages for part in it.parts if isinstance(part, m.UserPromptPart))
+    return [text for text in texts if text and not is_signed(text)]
+
+
+def _words(content: str | Sequence[m.UserContent]) -> str:
+    if isinstance(content, str):
+        return content
+    parts = (part.content if isinstance(part, m.TextContent) else part for part in content)
+    return "\n".join(part for part in parts if isinstance(part, str))
+
+
+def _shown(result: Any) -> str:
+    """As the model will see it."""
+    value = result.return_value if isinstance(result, m.ToolReturn) else result
+    try:
+        return m.ToolReturnPart("", value, "").model_response_str()
+    except ValueError:  # Another capability may yet turn it into something that can be sent.
+        return repr(value)
+
+
+def _error(error: BaseException) -> str:
+    """The tool's own error, without what pydantic-ai and Temporal have wrapped it in."""
+    while isinstance(error, ActivityError | exceptions.ToolRetriesExceeded) and error.__cause__:
+        error = error.__cause__
+    if isinstance(error, ApplicationError):
+        return f"{error.type}: {error.message}" if error.type else error.message
+    told = exceptions.ToolRetryError | exceptions.ToolFailedError | exceptions.ModelRetry | exceptions.ToolFailed
+    return str(error) if isinstance(error, told) else f"{type(error).__name__}: {error}"
