@@ -1,4 +1,4 @@
-"""For tests of code that uses Wallbreak: a real Temporal server and worker, with short timers."""
+"""A real Temporal server and worker, with short timers."""
 
 import uuid
 from collections.abc import AsyncIterator, Iterator
@@ -17,8 +17,6 @@ from wallbreak.edge.operator import Operator
 from wallbreak.host.embedded import EmbeddedServer
 from wallbreak.protocol.policy import Policy
 from wallbreak.settings import Settings
-
-__all__ = ["Harness", "harness", "server", "short_timers"]
 
 
 def short_timers(seconds: float = 3, **policy: Any) -> Policy:
@@ -40,14 +38,6 @@ def server(folder: Path) -> Iterator[str]:
         embedded.stop()
 
 
-class _Isolated(Settings):
-    """Reads no variables, so that a test never reaches its user's own home or store."""
-
-    @classmethod
-    def settings_customise_sources(cls, settings_cls: Any, init_settings: Any, *_: Any, **__: Any) -> tuple[Any, ...]:
-        return (init_settings,)
-
-
 @dataclass(frozen=True)
 class Harness:
     client: Client
@@ -61,7 +51,7 @@ class Harness:
 
 @asynccontextmanager
 async def harness(
-    address: str, home: Path, *, inverses: Inverses | None = None, **settings: Any
+    address: str, home: Path, *, inverses: Inverses | None = None, namespace: str = "default", **settings: Any
 ) -> AsyncIterator[Harness]:
     """Runs a worker with a task queue and a store of its own, so that tests can share a server if their ids differ.
 
@@ -73,8 +63,8 @@ async def harness(
         "task_queue": f"wallbreak-{uuid.uuid4().hex[:8]}",
         "timeout": 30,
     }
-    chosen = _Isolated(**ours | settings)
-    connection = Connection(chosen, await Client.connect(address))
+    chosen = Settings(**ours | settings)
+    connection = Connection(chosen, await Client.connect(address, namespace=namespace))
     operator = Operator(by="tester", client=connection)
     with closing(operator.store):
         async with workers.serving(connection, inverses or {}):
