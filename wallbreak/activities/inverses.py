@@ -16,9 +16,9 @@ from wallbreak.errors import UsageError, WallbreakError
 from wallbreak.host.disk import Conflict
 from wallbreak.host.files import FileBackups, FileState
 from wallbreak.host.worktree import WorkTree
-from wallbreak.logs import log
 from wallbreak.protocol.messages import Inverted
 from wallbreak.protocol.undo import FILE, TREE, Fate, UndoEntry
+from wallbreak.telemetry import tracing
 from wallbreak.workflows import wire
 
 
@@ -70,18 +70,21 @@ def local(home: Path) -> Inverses:
 
 
 def activity_for(inverses: Inverses) -> Activity:
-    async def undo(entry: UndoEntry) -> Inverted:
+    async def undo(job: wire.Inversion) -> Inverted:
+        entry = job.entry
         given = inverses.get(entry.undo.inverse)
         if given is None:
             raise ApplicationError(f"the worker has no inverse named {entry.undo.inverse}")
         inverse = given if isinstance(given, Inverse) else Inverse(given)
-        try:
-            async with heartbeating():
-                result = await _invert(inverse, entry)
-        except Exception as error:
-            why = str(error) if isinstance(error, WallbreakError) else f"{type(error).__name__}: {error}"
-            raise ApplicationError(clip(why, 500), non_retryable=isinstance(error, Conflict)) from None
-        log().info("inverse ran", assignment=entry.id.partition(":")[0], entry=entry.id, outcome=result.fate)
+        with tracing.inverting(entry, job.traceparent) as attributes:
+            try:
+                async with heartbeating():
+                    result = await _invert(inverse, entry)
+            except Exception as error:
+                attributes["error.type"] = type(error).__name__
+                why = str(error) if isinstance(error, WallbreakError) else f"{type(error).__name__}: {error}"
+                raise ApplicationError(clip(why, 500), non_retryable=isinstance(error, Conflict)) from None
+            attributes["wallbreak.outcome"] = result.fate.value
         return result
 
     return serve(wire.UNDO, undo)

@@ -1,32 +1,37 @@
-"""The activities of Wallbreak's own task queue: the store, spans, and messages between assignments."""
+"""The activities of Wallbreak's own task queue: the store, notifications, and messages between assignments."""
 
 import asyncio
 from contextlib import suppress
 
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+from temporalio.service import RPCError
 
-from wallbreak import telemetry
+from wallbreak.activities.notify import Notifier
 from wallbreak.activities.review import Reviewer
 from wallbreak.activities.serving import Activity, serve
 from wallbreak.edge.channel import Channel
 from wallbreak.edge.connection import Connection
 from wallbreak.errors import Unavailable, UnknownId
 from wallbreak.logs import log
+from wallbreak.protocol import labels
 from wallbreak.protocol.assignment import Assignment
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.effects import Tell
 from wallbreak.protocol.gate import ALLOWED
-from wallbreak.protocol.records import Closing, RecallQuery, Records
-from wallbreak.protocol.spans import Emitted, Span
+from wallbreak.protocol.questions import Topic
+from wallbreak.protocol.records import Closing, RecallQuery
 from wallbreak.protocol.wording import to_agent
 from wallbreak.store import Store
 from wallbreak.workflows import wire
 
+_LABEL_SECONDS = 1
+
 
 class Shared:
-    def __init__(self, connection: Connection, store: Store) -> None:
+    def __init__(self, connection: Connection, store: Store, notifier: Notifier) -> None:
         self._connection = connection
         self._store = store
+        self._notifier = notifier
 
     def all(self) -> list[Activity]:
         return [
@@ -34,7 +39,7 @@ class Shared:
             serve(wire.SAVE, self.save),
             serve(wire.RECALL, self.recall),
             serve(wire.CONCLUDE, self.conclude),
-            serve(wire.TRACE, self.trace),
+            serve(wire.DELIVER, self._notifier.deliver),
             serve(wire.TELL, self.tell),
             serve(wire.REVIEW, Reviewer(self._connection).review),
         ]
@@ -49,14 +54,27 @@ class Shared:
         last = self._store.last_ended(brief.project, brief.id)
         return wire.Past(greeting=to_agent.greeting(self._store.recall(query), last))
 
-    async def save(self, records: Records) -> wire.Nothing:
-        await asyncio.to_thread(self._store.save, records)
+    async def save(self, records: wire.Writing) -> wire.Written:
+        # Side by side, so that people are told while the store is down.
+        steps = (asyncio.to_thread(self._store.save, records), self._notifier.post(records), self._labelled(records))
+        *outcomes, labelled = await asyncio.gather(*steps, return_exceptions=True)
+        for outcome in outcomes:
+            if isinstance(outcome, BaseException):
+                raise outcome
         for question in records.questions:
             event = "question closed" if question.closed_at else "question asked"
-            log().info(
-                event, assignment=question.assignment, question=question.id, about=question.about, to=question.to
-            )
-        return wire.Nothing()
+            about = {"wall" if question.topic in (Topic.ESCALATION, Topic.RULING) else "about": question.about}
+            log().info(event, assignment=question.assignment, question=question.id, to=question.to, **about)
+        return wire.Written(labelled=labelled is True)
+
+    async def _labelled(self, records: wire.Writing) -> bool:
+        """Asked afresh each time, and by a search, which unlike the operator's API any worker may use."""
+        if records.labelling:
+            with suppress(RPCError, TimeoutError):
+                async with asyncio.timeout(_LABEL_SECONDS):
+                    await (await self._connection.client()).count_workflows(f"{labels.STATE} = 'none'")
+                    return True
+        return False
 
     async def recall(self, query: RecallQuery) -> wire.Recollection:
         with suppress(Unavailable):
@@ -66,12 +84,6 @@ class Shared:
     async def conclude(self, closing: Closing) -> wire.Nothing:
         await asyncio.to_thread(self._store.conclude, closing)
         return wire.Nothing()
-
-    async def trace(self, span: Span) -> Emitted:
-        traceparent = await asyncio.to_thread(telemetry.emit, span)
-        ours = {name: value for name, value in span.attributes.items() if name.startswith("wallbreak.")}
-        log().info(span.name, **{name.removeprefix("wallbreak."): value for name, value in ours.items()})
-        return Emitted(traceparent=traceparent)
 
     async def tell(self, tell: Tell) -> wire.Told:
         def recorded() -> Brief | None:

@@ -4,8 +4,9 @@ import asyncio
 import functools
 import secrets
 import threading
-from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from collections.abc import AsyncIterator, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager, suppress
 from datetime import timedelta
 from typing import Any
 
@@ -15,8 +16,10 @@ from temporalio.worker import Worker, WorkerDeploymentConfig
 
 from wallbreak.activities import inverses
 from wallbreak.activities.hosts import Hosts
+from wallbreak.activities.notify import Notifier
 from wallbreak.activities.serving import Activity
 from wallbreak.activities.shared import Shared
+from wallbreak.activities.spans import tracing_on
 from wallbreak.edge import spool
 from wallbreak.edge.channel import reaching
 from wallbreak.edge.connection import Connection, local_queue
@@ -28,12 +31,22 @@ from wallbreak.workflows.assignment import AssignmentWorkflow
 from wallbreak.workflows.break_signal import BreakWorkflow
 from wallbreak.workflows.companion import HostWatchWorkflow
 from wallbreak.workflows.errand import ErrandWorkflow
+from wallbreak.workflows.notify import NotifyWorkflow
 from wallbreak.workflows.round import RoundWorkflow
 from wallbreak.workflows.wall_break import WallBreakWorkflow
 
-WORKFLOWS = (AssignmentWorkflow, WallBreakWorkflow, BreakWorkflow, RoundWorkflow, ErrandWorkflow, HostWatchWorkflow)
+WORKFLOWS = (
+    AssignmentWorkflow,
+    WallBreakWorkflow,
+    BreakWorkflow,
+    RoundWorkflow,
+    ErrandWorkflow,
+    HostWatchWorkflow,
+    NotifyWorkflow,
+)
 _DRAIN_EVERY = 2.0
 _FLUSH_SECONDS = 5
+_THREADS = 16
 
 
 def worker(
@@ -76,17 +89,31 @@ async def undoing(connection: Connection, registered: inverses.Inverses) -> Asyn
 @asynccontextmanager
 async def serving(connection: Connection, registered: inverses.Inverses) -> AsyncIterator[None]:
     """Serves the workflows, their activities and the inverses, and delivers this home's spool."""
-    with closing(Store(connection.settings)) as store:
+    with closing(Store(connection.settings)) as store, _threads("notify") as senders, _threads("export") as exporters:
         await asyncio.to_thread(_open, store)
         threading.Thread(target=_warm, args=[store], name="wallbreak-warm", daemon=True).start()
-        activities = [*Shared(connection, store).all(), *Hosts(connection).all()]
-        main = worker(await connection.client(), connection.settings.task_queue, activities, workflows=WORKFLOWS)
-        async with main, undoing(connection, registered):
+        client, queue = await connection.client(), connection.settings.task_queue
+        shared = Shared(connection, store, Notifier(connection, store, senders))
+        main = worker(client, queue, [*shared.all(), *Hosts(connection).all()], workflows=WORKFLOWS)
+        spans = worker(
+            client, wire.telemetry_queue(queue), [tracing_on(exporters)], grace=2, max_concurrent_activities=_THREADS
+        )
+        async with spans, main, undoing(connection, registered):
             draining = asyncio.create_task(_drain(connection))
             try:
                 yield
             finally:
                 draining.cancel()
+
+
+@contextmanager
+def _threads(name: str) -> Iterator[Executor]:
+    """For calls to others' servers. Leaving waits for none: the event loop would stand still meanwhile."""
+    threads = ThreadPoolExecutor(_THREADS, f"wallbreak-{name}")
+    try:
+        yield threads
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
 
 
 async def flush(connection: Connection) -> None:
@@ -103,7 +130,7 @@ async def flush(connection: Connection) -> None:
 
 async def _writing(handle: WorkflowHandle[Any, Any]) -> bool:
     described = (await handle.describe()).raw_description
-    writes = (wire.SAVE.name, wire.CONCLUDE.name, wire.TRACE.name)
+    writes = (wire.SAVE.name, wire.CONCLUDE.name, wire.TRACE.name, wire.DELIVER.name)
     due = any(job.activity_type.name in writes and job.attempt <= 1 for job in described.pending_activities)
     return due or described.HasField("pending_workflow_task")
 

@@ -12,6 +12,7 @@ from wallbreak.errors import Unavailable
 from wallbreak.host.daemon import Daemon
 from wallbreak.host.disk import private_folder, write_file
 from wallbreak.host.temporal import LOOPBACK, find_program, free_port, is_free, server_command
+from wallbreak.protocol import labels
 
 RETENTION = "3650d"
 _START_SECONDS = 90
@@ -134,10 +135,19 @@ class EmbeddedServer:
                         update, env=_environment(), stdin=subprocess.DEVNULL, capture_output=True, timeout=15
                     )
                     if done.returncode == 0:
+                        _register_label(program, record.address)
                         return self._daemon.pid() == pid
                     cause = done.stderr.decode(errors="replace").strip()
             time.sleep(0.03)
         return False
+
+
+def _register_label(program: Path, address: str) -> None:
+    """If this fails, assignments go without their search attribute until the next start."""
+    create = [str(program), "operator", "search-attribute", "create", "--address", address, "--namespace", "default"]
+    create += ["--name", labels.STATE, "--type", "Keyword"]
+    with suppress(subprocess.TimeoutExpired):
+        subprocess.run(create, env=_environment(), stdin=subprocess.DEVNULL, capture_output=True, timeout=15)
 
 
 def _keep(port: int) -> int:

@@ -8,9 +8,10 @@ from typing import Any
 
 from pydantic import ValidationError
 from temporalio import workflow
+from temporalio.common import SearchAttributeKey
 from temporalio.exceptions import ActivityError, ApplicationError
 
-from wallbreak.protocol import machine
+from wallbreak.protocol import labels, machine
 from wallbreak.protocol.assignment import Assignment, Start
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.effects import StartBreak
@@ -21,6 +22,7 @@ from wallbreak.protocol.rules import rollback
 from wallbreak.workflows import effects, errand, family, wire
 
 _LOOK_BACK = 8
+_LABEL = SearchAttributeKey.for_keyword(labels.STATE)
 
 
 @workflow.defn(name=wire.ASSIGNMENT, sandboxed=False, failure_exception_types=[ValidationError])
@@ -75,7 +77,9 @@ class AssignmentWorkflow:
             state.shed()
             whole = state.model_dump(mode="json", exclude={"unsaved"})
             records = records.but(saved=(Saved(id=state.id, revision=state.revision, state=whole),))
-        await errand.save(records)
+        stale = workflow.info().typed_search_attributes.get(_LABEL) != state.status
+        if (await errand.save(records, labelling=stale)).labelled:
+            workflow.upsert_search_attributes([_LABEL.value_set(state.status.value)])
         self._saving, state.unsaved.writing = None, Records()
 
     async def _wait(self, state: Assignment) -> None:

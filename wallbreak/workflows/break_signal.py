@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from temporalio import workflow
 from temporalio.exceptions import ActivityError
 
-from wallbreak.protocol import consensus
+from wallbreak.protocol import consensus, spans
 from wallbreak.protocol.breaks import Break, Phase
 from wallbreak.protocol.effects import BreakNews, Tell
 from wallbreak.protocol.messages import Batch, Envelope, Halt, Message, Release, RollBack
@@ -25,11 +25,13 @@ class BreakWorkflow:
         self._break = Break.model_validate(given)
         consensus.start(self._break, workflow.time())
         self._deliveries: dict[str, asyncio.Task[None]] = {}
+        self._root: spans.Emitted | None = None
 
     @workflow.run
     async def run(self, given: Any) -> Any:
         it = self._break
         recording = asyncio.create_task(self._record())
+        self._tracing = asyncio.create_task(self._trace_start())
         while not (it.over or it.state is Phase.ROLLING_BACK):
             self._deliver_to_new_members()
             await self._wait()
@@ -40,7 +42,7 @@ class BreakWorkflow:
         for delivery in self._deliveries.values():
             delivery.cancel()
         release = Release(signal=it.signal, rolled_back=it.state is Phase.ROLLED_BACK)
-        await asyncio.gather(recording, *(self._tell(name, release) for name in it.members))
+        await asyncio.gather(recording, self._trace_end(), *(self._tell(name, release) for name in it.members))
         await workflow.wait_condition(workflow.all_handlers_finished)
         return wire.pack(it)
 
@@ -76,9 +78,8 @@ class BreakWorkflow:
             member = it.members[name]
             if not member.rolled_back:
                 by = it.decided_by or it.announcer
-                told = await self._tell(
-                    name, RollBack(by=by, reason=to_person.break_reason(it.signal), signal=it.signal)
-                )
+                order = RollBack(by=by, reason=to_person.break_reason(it.signal), signal=it.signal)
+                told = await self._tell(name, order.but(traceparent=self._root.traceparent if self._root else ""))
                 member.rolled_back |= told.verdict is None
                 await workflow.wait_condition(lambda member=member: member.rolled_back)  # type: ignore[misc]
             if self._undelivered():
@@ -100,6 +101,16 @@ class BreakWorkflow:
             await workflow.wait_condition(lambda saved=saved: it.revision != saved)  # type: ignore[misc]
             saved = it.revision
             await errand.save(Records(breaks=(it,), questions=(it.question,) if it.question else ()))
+
+    async def _trace_start(self) -> None:
+        self._root = await errand.trace(spans.Spans(spans=(spans.announced(self._break),)))
+
+    async def _trace_end(self) -> None:
+        """By an errand: this workflow must close at once, since whoever can still join it expects to be released."""
+        due = (*([] if self._root else [spans.announced(self._break)]), *spans.ended(self._break, workflow.time()))
+        await errand.send(
+            errand.Errand(spans=spans.Spans(spans=due, parent=self._root.traceparent if self._root else ""))
+        )
 
     @workflow.signal(name=wire.NEWS)
     def news(self, given: Any) -> None:

@@ -16,7 +16,6 @@ from wallbreak.protocol.undo import UndoEntry
 from wallbreak.workflows import errand, family, wire
 from wallbreak.workflows.wall_break import WallJob
 
-_INVERSE_HEARTBEAT = timedelta(seconds=5)
 _INVERSE_TRIES = 5
 
 
@@ -62,11 +61,11 @@ async def undo(state: Assignment, entry: UndoEntry) -> None:
     queue = entry.undo.queue or wire.undo_queue(workflow.info().task_queue)
     try:
         result = await wire.UNDO(
-            entry,
+            wire.Inversion(entry=entry, traceparent=state.rollback.traceparent if state.rollback else ""),
             task_queue=queue,
             timeout=state.policy.inverse_timeout,
             schedule_to_start_timeout=timedelta(seconds=state.policy.recovery_timeout),
-            heartbeat_timeout=_INVERSE_HEARTBEAT,
+            heartbeat_timeout=wire.HEARTBEAT,
             retry_policy=RetryPolicy(timedelta(seconds=state.timer(1)), maximum_attempts=_INVERSE_TRIES),
         )
     except ActivityError as error:

@@ -15,7 +15,7 @@ from wallbreak.protocol.model import Value
 from wallbreak.protocol.policy import Policy
 from wallbreak.protocol.records import Closing, RecallQuery
 from wallbreak.protocol.wall import Outcome, Stage, Wall
-from wallbreak.workflows import family, wire
+from wallbreak.workflows import errand, family, wire
 
 _A_DAY = 24 * 3600
 _RECALL = 4
@@ -34,10 +34,12 @@ class WallBreakWorkflow:
         self._job = WallJob.model_validate(given)
         self._wall = self._job.wall
         self._parent = family.Parent(self._wall.assignment)
+        self._spans = spans.moved(None, self._wall)
+        self._recalled = False
 
     @workflow.run
     async def run(self, given: Any) -> None:
-        detected = asyncio.create_task(_trace(spans.triggered(self._job.wall)))
+        tracing = asyncio.create_task(self._trace())
         await self._recall()
         while self._wall.stage is not Stage.CLOSED:
             match self._wall.stage:
@@ -45,16 +47,20 @@ class WallBreakWorkflow:
                     await self._wait_for_agent()
                 case Stage.RULING | Stage.ESCALATED:
                     await self._wait_for_person()
-        await asyncio.gather(_trace(spans.resolved(self._wall, await detected)), self._conclude())
+        await asyncio.gather(tracing, self._conclude())
 
     @workflow.signal(name=wire.NEWS)
     def news(self, given: Any) -> None:
         wall = Wall.model_validate(given)
         if wall.revision > self._wall.revision:
-            self._wall = wall
+            self._move(wall)
+
+    def _move(self, wall: Wall) -> None:
+        self._spans += spans.moved(self._wall, wall)
+        self._wall = wall
 
     async def _recall(self) -> None:
-        wall, failure = self._wall, self._wall.failure
+        wall, failure, began = self._wall, self._wall.failure, workflow.time()
         query = RecallQuery(
             text=failure.outcome if failure else wall.evidence,
             fingerprint=failure.fingerprint if failure else "",
@@ -67,6 +73,8 @@ class WallBreakWorkflow:
             found = await wire.RECALL(query, timeout=_RECALL, within=2 * _RECALL)
         except ActivityError:
             found = wire.Recollection()
+        self._spans.append(spans.recalled(wall, len(found.lessons), began, workflow.time()))
+        self._recalled = True
         await self._parent.tell(Lessons(wall=wall.id, lessons=found.lessons))
 
     async def _wait_for_agent(self) -> None:
@@ -91,7 +99,7 @@ class WallBreakWorkflow:
     def _orphaned(self) -> None:
         if self._wall.stage is not Stage.CLOSED:
             closed = self._wall.closed(Outcome.UNRESOLVED, workflow.time(), "Its assignment was terminated.")
-            self._wall = closed.but(revision=closed.revision + 1, question="")
+            self._move(closed.but(revision=closed.revision + 1, question=""))
 
     async def _conclude(self) -> None:
         """Leaves the lesson and, if one is due, the postmortem."""
@@ -100,9 +108,16 @@ class WallBreakWorkflow:
         tracked = not classes.isdisjoint(filter(None, policy.tracked))
         await wire.CONCLUDE(Closing(wall=wall, tracked=tracked, recurrence=policy.recurrence, owner=self._job.owner))
 
+    async def _trace(self) -> None:
+        """Runs beside the protocol, which never waits for it. Each stage is sent as it ends."""
+        root = await errand.trace(spans.Spans(spans=(spans.triggered(self._job.wall),)))
+        over = False
+        while not over:
+            await workflow.wait_condition(lambda: self._over or (root.wanted and bool(self._spans)))
+            over, due, self._spans = self._over, self._spans if root.wanted else [], []
+            last = [spans.resolved(self._wall)] if over else []
+            await errand.trace(spans.Spans(spans=(*due, *last), parent=root.traceparent))
 
-async def _trace(span: spans.Span) -> str:
-    try:
-        return (await wire.TRACE(span, timeout=15, within=_A_DAY)).traceparent
-    except ActivityError:
-        return ""
+    @property
+    def _over(self) -> bool:
+        return self._recalled and self._wall.stage is Stage.CLOSED

@@ -19,9 +19,11 @@ from wallbreak.protocol.effects import Tell
 from wallbreak.protocol.gate import Verdict
 from wallbreak.protocol.messages import Inverted
 from wallbreak.protocol.model import Value
+from wallbreak.protocol.notifications import Delivered, Delivery
+from wallbreak.protocol.questions import Question
 from wallbreak.protocol.records import Closing, RecallQuery, Records
 from wallbreak.protocol.rounds import Attempt, CheckRun, Output, Review, Round
-from wallbreak.protocol.spans import Emitted, Span
+from wallbreak.protocol.spans import Emitted, Spans
 from wallbreak.protocol.undo import UndoEntry
 from wallbreak.protocol.wall import Recalled
 
@@ -30,6 +32,7 @@ WALL_BREAK = "wallbreak.wall_break"
 BREAK = "wallbreak.break"
 ROUND = "wallbreak.round"
 ERRAND = "wallbreak.errand"
+NOTIFY = "wallbreak.notify"
 
 SEND = "wallbreak.send"
 NEWS = "wallbreak.news"
@@ -43,6 +46,7 @@ NO_SUCH_ASSIGNMENT = "WallbreakNoSuchAssignment"
 
 TASK_TIMEOUT = timedelta(seconds=4)
 """Bounds how long a dead worker holds a task. A cold replay of `Policy.history_limit` events must fit in it."""
+HEARTBEAT = timedelta(seconds=5)
 PATIENTLY = RetryPolicy(initial_interval=timedelta(seconds=0.5), maximum_interval=timedelta(seconds=15))
 ONCE = RetryPolicy(maximum_attempts=1)
 
@@ -62,6 +66,11 @@ def break_workflow_id(break_id: str) -> str:
 def undo_queue(task_queue: str) -> str:
     """Served only by workers that have inverses registered."""
     return f"{task_queue}-undo"
+
+
+def telemetry_queue(task_queue: str) -> str:
+    """Apart, so that exports to a collector that hangs cannot take the slots of work that agents wait for."""
+    return f"{task_queue}-telemetry"
 
 
 def pack(model: BaseModel) -> Any:
@@ -85,6 +94,28 @@ class Past(Value):
 
     state: Assignment | None = None
     greeting: str = ""
+
+
+class Writing(Records):
+    labelling: bool = False
+    """The writer would like to set its search attribute."""
+
+
+class Written(Value):
+    labelled: bool = False
+    """The namespace has the search attribute. Setting one that it lacks fails the workflow's task, again and again."""
+
+
+class Inversion(Value):
+    entry: UndoEntry
+    traceparent: str = ""
+
+
+class Post(Value):
+    """For a notify workflow."""
+
+    questions: tuple[Question, ...]
+    window: float
 
 
 class Recollection(Value):
@@ -118,12 +149,13 @@ class Job(Generic[In, Out]):
 
 
 LOOK_BACK = Job("wallbreak.look_back", Brief, Past)
-SAVE = Job("wallbreak.save", Records, Nothing)
+SAVE = Job("wallbreak.save", Writing, Written)
 RECALL = Job("wallbreak.recall", RecallQuery, Recollection)
 CONCLUDE = Job("wallbreak.conclude", Closing, Nothing)
-TRACE = Job("wallbreak.trace", Span, Emitted)
+TRACE = Job("wallbreak.trace", Spans, Emitted)
+DELIVER = Job("wallbreak.deliver", Delivery, Delivered)
 TELL = Job("wallbreak.tell", Tell, Told)
-UNDO = Job("wallbreak.undo", UndoEntry, Inverted)
+UNDO = Job("wallbreak.undo", Inversion, Inverted)
 ATTEMPT = Job("wallbreak.attempt", Round, Attempt)
 CHECK = Job("wallbreak.check", CheckRun, Output)
 REVIEW = Job("wallbreak.review", Review, Nothing)

@@ -1,0 +1,92 @@
+"""Sends one message to one Apprise URL. Text stays text, and nothing of the URL gets out."""
+
+import logging
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from pydantic import SecretStr
+
+from wallbreak.protocol.wording.notifications import BAD_URL, Message
+
+_MARGIN = 32
+"""Characters for a fence, and for what a service puts between title and body."""
+_MENTION = re.compile(r"(?<![A-Za-z0-9])@(?=[\w*&!])")
+_STATUS = re.compile(r"\b(?:error=|status[ =:]+)([45]\d\d)\b", re.IGNORECASE)
+
+_said: ContextVar[list[str] | None] = ContextVar("wallbreak_apprise_log", default=None)
+
+
+def _fenced(text: str) -> str:
+    return "```\n" + re.sub(r"`(?=`)", "`\u200b", text) + "\n```"
+
+
+def _without_tags(text: str) -> str:
+    return text.replace("<", "\N{FULLWIDTH LESS-THAN SIGN}").replace("&", "\N{FULLWIDTH AMPERSAND}")
+
+
+# Apprise escapes plain text for the services that it knows to take HTML or Markdown. These need more.
+_INERT: dict[str, Callable[[str], str]] = {
+    # They render Markdown in what they are given as plain text.
+    "Discord": _fenced,
+    "Guilded": _fenced,
+    "Mattermost": _fenced,
+    "Zulip": _fenced,
+    # Apprise turns the escaped forms of the tags that Telegram knows back into tags.
+    "Telegram": _without_tags,
+}
+_PINGED_BY_TEXT = {*_INERT, "Rocket.Chat", "Matrix"}
+
+
+def send(url: SecretStr, message: Message) -> str:
+    """Blocks. Returns why it failed, or nothing."""
+    import apprise  # With its services it takes most of a second, which a worker with no routes never spends.
+
+    with _overheard() as said:
+        service = apprise.Apprise.instantiate(url.get_secret_value(), asset=apprise.AppriseAsset(app_id="Wallbreak"))
+        if service is None:
+            return BAD_URL
+        name = str(service.service_name)
+        title, body = compose(message, name, service.body_maxlen)
+        kind = apprise.NotifyType.WARNING if message.urgent else apprise.NotifyType.INFO
+        try:
+            if service.notify(body=body, title=title, notify_type=kind, body_format=apprise.NotifyFormat.TEXT):
+                return ""
+        except Exception as error:  # Its message may quote the URL.
+            return f"the {name} service raised {type(error).__name__}"
+    if status := _STATUS.search(" ".join(said)):
+        return f"the {name} service answered {status[1]}"
+    return f"the {name} service could not be reached, or refused it"
+
+
+def compose(message: Message, service: str, limit: int) -> tuple[str, str]:
+    """The title and the body. What is cut to fit is the middle of the quoted part, and never the link."""
+    title, quoted = message.title, message.quoted
+    footer = message.footer if len(message.footer) < limit // 2 else message.footer.partition("\n")[0]
+    if service in _PINGED_BY_TEXT:
+        title, quoted = (_MENTION.sub("@\u200b", text) for text in (title, quoted))
+    inert = _INERT.get(service, str)
+    room = limit - len(title) - len(footer) - _MARGIN - (len(inert(quoted)) - len(quoted))
+    if len(quoted) > room:
+        half = max(room // 2, 0)
+        quoted = f"{quoted[:half]}…{quoted[len(quoted) - half :]}"
+    return title, f"{inert(quoted)}\n\n{footer}"
+
+
+@contextmanager
+def _overheard() -> Iterator[list[str]]:
+    """Keeps what Apprise logs about this call from the host's handlers: some of its lines quote the URL."""
+    logging.getLogger("apprise").addFilter(_overhear)
+    said: list[str] = []
+    token = _said.set(said)
+    try:
+        yield said
+    finally:
+        _said.reset(token)
+
+
+def _overhear(record: logging.LogRecord) -> bool:
+    if (said := _said.get()) is not None:
+        said.append(record.getMessage())
+    return said is None
