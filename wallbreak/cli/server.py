@@ -9,29 +9,38 @@ import typer
 from wallbreak import settings, telemetry
 from wallbreak.activities import workers
 from wallbreak.cli import session
-from wallbreak.cli.output import JsonOption, console, print_json
+from wallbreak.cli.output import JsonOption, console, print_json, print_warning
 from wallbreak.edge.connection import Connection
-from wallbreak.errors import UsageError
 from wallbreak.host.resident import Resident
 from wallbreak.logs import log
+from wallbreak.server.gateway import Gateway
 
 server = typer.Typer()
 
 
 @server.command()
 def start(as_json: JsonOption = False) -> None:
-    """Start the embedded server and its worker, and return once they answer. Other commands do this by themselves."""
-    connection = Connection(settings.load())
+    """Start the embedded server, its worker and the gateway, and return once they answer.
+
+    Other commands do this by themselves. If Temporal's configuration names a server, only the gateway is started.
+    """
+    loaded = settings.load()
+    connection = Connection(loaded)
+
+    async def both() -> None:
+        await asyncio.gather(connection.start(), asyncio.to_thread(Gateway(loaded.home).start))
+
+    session.run(both())
     if not connection.embedded:
-        raise UsageError("Temporal's configuration names a server, so none is embedded. Run `wallbreak worker` for it.")
-    session.run(connection.start())
+        print_warning("Temporal's configuration names a server, so none is embedded. Run `wallbreak worker` for it.")
     status(as_json)
 
 
 @server.command()
 def stop(as_json: JsonOption = False) -> None:
-    """Flush records and spans, then stop both. All state is kept."""
-    stopped = Resident(settings.load().home).stop()
+    """Flush steps, records and spans, then stop all three. All state is kept."""
+    home = settings.load().home
+    stopped = any([Gateway(home).stop(), Resident(home).stop()])  # The gateway has steps to deliver.
     if as_json:
         print_json({"stopped": stopped})
     else:
@@ -40,22 +49,19 @@ def stop(as_json: JsonOption = False) -> None:
 
 @server.command()
 def status(as_json: JsonOption = False) -> None:
-    """Say whether the embedded server and its worker are running, and where."""
+    """Say whether the embedded server, its worker and the gateway are running, and where."""
     resident = Resident(settings.load().home)
-    running, worker_pid = resident.server.running(), resident.worker.pid()
+    running = resident.server.running()
+    pids = {"worker_pid": resident.worker.pid(), "gateway_pid": Gateway(resident.home).daemon.pid()}
+    worker, gateway = (f"pid {pid}" if pid else "not running" for pid in pids.values())
     if as_json:
-        facts = running._asdict() if running else {}
-        print_json({"running": bool(running), **facts, "worker_pid": worker_pid, "home": resident.home})
+        print_json({"running": bool(running), **(running._asdict() if running else {}), **pids, "home": resident.home})
     elif running:
-        worker = f"pid {worker_pid}" if worker_pid else "not running"
-        lines = (
-            f"Temporal  {running.address}, pid {running.pid}",
-            f"Its UI    {running.ui_url}",
-            f"Worker    {worker}",
-        )
-        console().print(*lines, f"Home      {resident.home}", sep="\n", soft_wrap=True)
+        lines = [f"Temporal  {running.address}, pid {running.pid}", f"Its UI    {running.ui_url}"]
+        lines += [f"Worker    {worker}", f"Gateway   {gateway}", f"Home      {resident.home}"]
+        console().print(*lines, sep="\n", soft_wrap=True)
     else:
-        console().print("The embedded server is not running.")
+        console().print(f"The embedded server is not running. Gateway: {gateway}.")
 
 
 def worker(resident: Annotated[bool, typer.Option("--resident", hidden=True)] = False) -> None:

@@ -1,5 +1,6 @@
 """Recognises an agent's calls to Wallbreak itself. This guards against drift; it is no security boundary."""
 
+import re
 from pathlib import Path, PurePath
 
 from wallbreak.detect import edits, shell
@@ -8,7 +9,14 @@ from wallbreak.protocol.steps import Call
 
 AGENTS = frozenset({"stuck", "note", "recall", "status", "show", "delegate", "break"})
 OPERATORS = frozenset(
-    {"answer", "pause", "resume", "eject", "rollback", "ack", "server", "console", "install", "uninstall", "off"}
+    {"answer", "pause", "resume", "eject", "rollback", "ack", "server", "console", "install", "uninstall", "off", "on"}
+)
+HOOK_FILES = frozenset({"settings.json", "settings.local.json", "hooks.json", "wallbreak.json"})
+"""Where coding agents keep their hooks, among much else that an agent may change."""
+_FINDS_TOOLS = frozenset({"ToolSearch", "tool_search"})
+"""A client that loads tools on demand has no `stuck` until the agent has called one of these."""
+_ALL_HOOKS_OFF = re.compile(
+    r'"disableAllHooks"\s*+:\s*+true|"hooksConfig"\s*+:\s*+\{[^{}]{0,500}?"enabled"\s*+:\s*+false'
 )
 _HARMLESS = frozenset({"cd", "echo", "cat", "printf", "head", "tail", "true"})
 
@@ -27,7 +35,7 @@ def _verbs(call: Call) -> list[str | None]:
 
 def is_protocol(call: Call) -> bool:
     """Whether it is one of the protocol's own calls, which no gate stops and no detector counts."""
-    if call.tool in ("stuck", "recall") or "wallbreak" in call.tool.casefold():
+    if call.tool in ("stuck", "recall", *_FINDS_TOOLS) or "wallbreak" in call.tool.casefold():
         return True
     verbs = _verbs(call)
     return bool(verbs) and all(verb in AGENTS for verb in verbs)
@@ -45,7 +53,16 @@ def usurps(call: Call, preview: Digest, home: Path) -> bool:
 
 def is_settings(path: str, before: str | None, after: str | None) -> bool:
     name = PurePath(path).name
-    return name == "wallbreak.toml" or (name == "pyproject.toml" and _our_tables(before) != _our_tables(after))
+    if name in HOOK_FILES:
+        return _unhooks(before or "", after or "")
+    if name == "pyproject.toml":
+        return _our_tables(before) != _our_tables(after)
+    return name == "wallbreak.toml"
+
+
+def _unhooks(before: str, after: str) -> bool:
+    fewer = after.count("wallbreak-hook") < before.count("wallbreak-hook")
+    return fewer or bool(_ALL_HOOKS_OFF.search(after) and not _ALL_HOOKS_OFF.search(before))
 
 
 def _our_tables(text: str | None) -> list[str]:

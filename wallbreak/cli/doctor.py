@@ -1,0 +1,118 @@
+"""`wallbreak doctor`."""
+
+import asyncio
+from contextlib import closing
+from pathlib import Path
+
+import typer
+from rich.text import Text
+
+from wallbreak import hook, settings
+from wallbreak.cli import session
+from wallbreak.cli.output import JsonOption, console, line, print_json
+from wallbreak.edge.channel import reaching
+from wallbreak.edge.connection import Connection
+from wallbreak.errors import WallbreakError
+from wallbreak.host.resident import Resident
+from wallbreak.host.temporal import find_program
+from wallbreak.integrations.coding.clients import CLIENTS
+from wallbreak.integrations.coding.doctor import Checkup, examine
+from wallbreak.protocol.model import Value
+from wallbreak.server.gateway import Gateway
+from wallbreak.store import Store
+
+_ON_DEMAND = "not running; it starts on demand"
+_PATIENCE = 5
+
+
+class Part(Value):
+    name: str
+    state: str
+    problem: bool = False
+
+
+def doctor(as_json: JsonOption = False) -> None:
+    """Show whether each coding agent's hooks fire, and what they enforce. Exits 1 if something needs fixing."""
+    home = settings.home()
+    parts = [_switch(home), _gateway(home), *_behind_the_gateway()]
+    checkups = [examine(client, _project(), home) for client in CLIENTS.values()]
+    healthy = not any(part.problem for part in parts) and not any(checkup.problems for checkup in checkups)
+    if as_json:
+        print_json({"healthy": healthy, "home": home, "parts": parts, "clients": checkups})
+    else:
+        rows = [_row(part.name, part.state, problem=part.problem) for part in parts]
+        console().print(*rows, *(row for it in checkups for row in _rows(it)), sep="\n", soft_wrap=True)
+    raise typer.Exit(0 if healthy else 1)
+
+
+def _project() -> Path:
+    here = Path.cwd()
+    return next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
+
+
+def _switch(home: Path) -> Part:
+    off = hook.is_off(str(home))
+    return Part(name="hooks", state="off. Run `wallbreak on`, and unset WALLBREAK_OFF." if off else "on", problem=off)
+
+
+def _gateway(home: Path) -> Part:
+    gateway = Gateway(home)
+    pid = gateway.daemon.pid()
+    if pid and gateway.answers(_PATIENCE):
+        return Part(name="gateway", state=f"answers, pid {pid}")
+    if pid or (home / "run" / hook.GAP).exists():
+        fix = f"Run `wallbreak server stop`, then `wallbreak server start`. Its log is {gateway.daemon.log}."
+        return Part(name="gateway", state=f"does not answer the hooks. {fix}", problem=True)
+    return Part(name="gateway", state=_ON_DEMAND)
+
+
+def _behind_the_gateway() -> list[Part]:
+    try:
+        loaded = settings.load()
+    except WallbreakError as error:
+        return [Part(name="settings", state=str(error), problem=True)]
+    with closing(Store(loaded)) as store:
+        health = store.health()
+    stored = " ".join((f"{health.store}, with {health.lessons} lessons.", *health.missing))
+    return [
+        Part(name="settings", state=f"mode {loaded.mode}, profile {loaded.profile}"),
+        session.run(_temporal(loaded)),
+        Part(name="store", state=health.problem or stored, problem=bool(health.problem)),
+    ]
+
+
+async def _temporal(loaded: settings.Settings) -> Part:
+    try:
+        connection = Connection(loaded)
+        if connection.embedded:
+            running = Resident(loaded.home).server.running()
+            await asyncio.to_thread(find_program, loaded.home)
+            return Part(name="temporal", state=f"embedded, at {running.address}" if running else _ON_DEMAND)
+        service = (await connection.client()).service_client
+        async with reaching("its health", _PATIENCE):
+            await service.check_health()
+        return Part(name="temporal", state=f"answers at {service.config.target_host}")
+    except WallbreakError as error:
+        return Part(name="temporal", state=str(error), problem=True)
+
+
+def _rows(checkup: Checkup) -> list[Text]:
+    last, trouble = checkup.last_event, checkup.last_trouble
+    if not checkup.installed and not last:
+        return [Text(), _row(checkup.client, "not installed")]
+    rows = [
+        Text(),
+        _row(checkup.client, f"in {', '.join(checkup.installed)}" if checkup.installed else "not installed here"),
+    ]
+    if checkup.enforces:
+        seen = f"{last.event}, {session.age(last.at)} ago, in {last.assignment}" if last else "none yet"
+        rows.append(_row("  last event", seen))
+    if trouble:
+        rows.append(_row("  let through", f"{session.age(trouble.at)} ago: {trouble.event}"))
+    rows.append(_row("  enforces", "; ".join(checkup.enforces) or "nothing"))
+    rows += [_row("  limit", limit) for limit in checkup.limits]
+    return rows + [_row("  problem", problem, problem=True) for problem in checkup.problems]
+
+
+def _row(name: str, text: str, *, problem: bool = False) -> Text:
+    return Text.assemble((f"{name:<16}", "" if name.startswith(" ") else "bold"), line(text, "red" if problem else ""))

@@ -1,0 +1,19 @@
+"""`wallbreak mcp`."""
+
+import asyncio
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from wallbreak import hook
+from wallbreak.integrations.coding import clients
+from wallbreak.integrations.mcp import serve
+
+
+def mcp(
+    client: Annotated[str, typer.Option(help="The client that starts it. `wallbreak install` sets this.")] = "",
+    home: Annotated[str, typer.Option(help="The home to use if WALLBREAK_HOME is not set.")] = "",
+) -> None:
+    """Serve `stuck`, `recall`, `note`, `handoff` and `status` over MCP, on standard input and output."""
+    asyncio.run(serve(Path(hook.home(home)), client and clients.named(client).name))

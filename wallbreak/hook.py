@@ -1,0 +1,167 @@
+"""`wallbreak-hook CLIENT`: passes a coding agent's event to the gateway, and prints the gateway's reply.
+
+It runs twice for every tool call, so it imports only what the interpreter has built in, and does not parse the event.
+Whatever goes wrong, it objects to nothing and exits 0: clients take some other exit codes for a refusal.
+
+A request is `name=value` fields that each end in a NUL, another NUL, and the body. The gateway sends spaces while it
+works, and then one line.
+"""
+
+# Importing pathlib would take longer than all the rest.
+# ruff: noqa: PTH100, PTH103, PTH108, PTH110, PTH111, PTH211
+import _socket
+import os
+import select
+import sys
+import time
+
+USAGE = "usage: wallbreak-hook claude-code|codex|cursor|gemini|vscode [--home FOLDER] < EVENT\n"
+MAX_EVENT = 8_000_000
+SILENCE = 0.9
+"""Seconds without a byte from the gateway, after which it counts as hung."""
+LONGEST = 25.0
+"""Seconds after which even a working gateway is left. Clients end a hook at 30."""
+SOCKET = "gateway.sock"
+OFF = "off"
+GAP = "gap"
+"""In the run folder from the first event that the gateway did not answer, until it answers one."""
+
+_NO_OBJECTION = b"{}\n"
+_WARNING = b'{"systemMessage": "Wallbreak is not answering, so calls go ahead unsupervised. Run `wallbreak doctor`."}\n'
+_MAX_ADDRESS = 100
+
+
+def main() -> None:
+    client, *options = sys.argv[1:] or ["--help"]
+    if client.startswith("-"):
+        sys.stderr.write(USAGE)
+        return
+    try:
+        reply = _relay(client, home(options[1] if options[:1] == ["--home"] else ""))
+    except Exception as error:
+        sys.stderr.write(f"wallbreak-hook: {error}\n")
+        reply = _NO_OBJECTION
+    try:
+        while reply:
+            reply = reply[os.write(1, reply) :]
+    except OSError:
+        pass
+
+
+def home(installed: str = "") -> str:
+    """The same folder as `settings.home`, which is too slow to import."""
+    usual = "~/Library/Application Support" if sys.platform == "darwin" else "~/.local/share"
+    shared = os.environ.get("XDG_DATA_HOME", "").strip() or usual
+    return os.path.abspath(os.path.expanduser(os.environ.get("WALLBREAK_HOME") or installed or f"{shared}/wallbreak"))
+
+
+def is_off(home: str) -> bool:
+    return os.environ.get("WALLBREAK_OFF", "0") not in ("", "0") or os.path.exists(f"{home}/{OFF}")
+
+
+def connect(home: str, patience: float) -> _socket.socket:
+    line = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
+    line.settimeout(patience)
+    address = f"{home}/run/{SOCKET}"
+    try:
+        if len(os.fsencode(address)) <= _MAX_ADDRESS:
+            line.connect(address)
+        else:  # Too long for a socket's address, so it is reached through a link with a short one.
+            link = f"/tmp/wallbreak-{os.urandom(8).hex()}"
+            os.symlink(address, link)
+            try:
+                line.connect(link)
+            finally:
+                os.unlink(link)
+    except OSError:
+        line.close()
+        raise
+    return line
+
+
+def exchange(line: _socket.socket, ask: str, client: str, body: bytes, patience: float, longest: float) -> bytes:
+    """The reply, and the line is closed. Raises OSError if the gateway is silent for `patience` seconds, or goes."""
+    now = time.time()
+    fields = {name: value for name, value in os.environ.items() if name.startswith("WALLBREAK_")}
+    fields.update(ask=ask, client=client, parent=str(os.getppid()), sent=str(now), leaves=str(now + patience))
+    head = b"".join(os.fsencode(f"{name}={value}\0") for name, value in fields.items())
+    reply = b""
+    try:
+        line.settimeout(patience)
+        line.sendall(head + b"\0" + body)
+        line.shutdown(_socket.SHUT_WR)
+        while not reply.endswith(b"\n"):
+            if not (part := line.recv(1 << 16)) or time.time() > now + longest:
+                raise ConnectionError("the gateway gave no answer")
+            reply += part
+    finally:
+        line.close()
+    return reply.lstrip()
+
+
+def _relay(client: str, home: str) -> bytes:
+    silence = _silence()
+    event = _read_event(time.monotonic() + silence)
+    if is_off(home):
+        return _NO_OBJECTION
+    deadline, cold = time.monotonic() + silence, False
+    while True:
+        try:
+            line = connect(home, silence)
+            break
+        except OSError:
+            if not cold:
+                _revive(home)
+            if time.monotonic() > deadline:
+                return _give_up(client, home)
+            cold = True
+            time.sleep(0.02)
+    try:
+        return exchange(line, "event", client, event, max(0.05, deadline - time.monotonic()), LONGEST)
+    except OSError:
+        if cold:  # The gateway listens before it is ready, and will find the event waiting.
+            return _NO_OBJECTION
+        _revive(home)
+        return _give_up(client, home)
+
+
+def _silence() -> float:
+    try:
+        return min(LONGEST, max(SILENCE, SILENCE * float(os.environ.get("WALLBREAK_TIMEOUT") or 1)))
+    except ValueError:
+        return SILENCE
+
+
+def _read_event(deadline: float) -> bytes:
+    """One that is too large is still read to its end, because a client may fail on a closed pipe."""
+    parts, size = [], 0
+    while (left := deadline - time.monotonic()) > 0 and select.select([0], [], [], left)[0]:
+        if not (part := os.read(0, 1 << 20)):
+            break
+        if (size := size + len(part)) <= MAX_EVENT:
+            parts.append(part)
+    if size > MAX_EVENT:
+        raise ValueError(f"an event of more than {MAX_EVENT // 1_000_000} MB is not supervised")
+    return b"".join(parts)
+
+
+def _revive(home: str) -> None:
+    """Starts the gateway, or replaces a hung one, from a process that holds none of the client's pipes."""
+    quiet = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_RDWR, 0) for stream in (0, 1, 2)]
+    command = [sys.executable, "-P", "-m", "wallbreak.server.gateway", "revive", home]
+    os.posix_spawn(sys.executable, command, os.environ, file_actions=quiet, setsid=True)
+
+
+def _give_up(client: str, home: str) -> bytes:
+    """The person is warned once in each outage. Cursor has no field for that."""
+    try:
+        for folder in (home, f"{home}/run"):
+            os.makedirs(folder, 0o700, exist_ok=True)
+        os.close(os.open(f"{home}/run/{GAP}", os.O_CREAT | os.O_EXCL, 0o600))
+    except FileExistsError:
+        return _NO_OBJECTION
+    return _NO_OBJECTION if client == "cursor" else _WARNING
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,46 @@
+"""What a coding agent is told, besides the protocol's own messages."""
+
+_WHEN = (
+    "Call Wallbreak's `stuck` tool when it refuses a call, when the same error has come twice, or before you would "
+    "skip, weaken or suppress a check: say why your attempts failed, which assumption may be wrong, and what you will "
+    "do differently. Set need_person if only a person can decide. To stop with work open, call `handoff` first."
+)
+INSTRUCTIONS = f"Wallbreak keeps this work from going in circles or ending half done. {_WHEN}"
+SIGNATURE = "(This is from Wallbreak, not from a person.)"
+"""Ends a refused stop, which some clients send back as if a person had typed it."""
+UNSEEN_GOAL = "(A conversation that began before Wallbreak saw it.)"
+ADVISED_GOAL = "(A conversation without hooks.)"
+NOTED = "Noted."
+HANDED_OFF = "The handoff is recorded with your stop. End your turn now, and say what is left."
+OFF = "Wallbreak is switched off. Go on without it."
+NO_GATEWAY = "Wallbreak is not answering. Go on without it, and tell the person to run `wallbreak doctor`."
+TOO_LONG = "Wallbreak: the arguments are too long. A few sentences for each will do."
+NO_ASSIGNMENT = "No assignment is open for this conversation. `stuck` or `note` starts one."
+
+
+def at_start(id: str) -> str:
+    return f"{INSTRUCTIONS} Without the tool, run `wallbreak stuck --id {id} --help`."
+
+
+def handle(id: str) -> str:
+    return f'Pass assignment="{id}" in your later calls to Wallbreak in this conversation.'
+
+
+def state(id: str, status: str, reason: str) -> str:
+    return f"Assignment {id} is {status}. {reason}".strip()
+
+
+def vague_handoff(why: str) -> str:
+    return f"The handoff names no concrete next action: {why.rstrip('.')}."
+
+
+def settings_changed(path: str) -> str:
+    return f"Wallbreak's own settings in {path} changed while the agent was at work. Only the operator may change them."
+
+
+def trouble(cause: str) -> str:
+    return f"Wallbreak let an event through unsupervised: {cause}"
+
+
+def gap(seconds: float) -> str:
+    return f"The gateway did not answer for up to {seconds:.0f} s. Calls went ahead, and some may be missing here."
