@@ -46,7 +46,7 @@ def measure(found: list[Error], queries: list[Query], sizes: list[int], url: str
     with tempfile.TemporaryDirectory() as home:
         alone = settings(Path(home), url)
         with closing(_Filler(alone, found)) as filler:
-            print(f"\n{f'{len(asked)} queries, in ms':<34}{'lessons':>9}{'p50':>8}{'p95':>8}")
+            print(f"\n{f'{len(asked)} queries, in ms':<34}{'lessons':>9}{'p50':>8}{'p95':>8}{'CPU p95':>9}")
             for size in sizes:
                 filler.fill(size)
                 bare = _time("bare full-text query", size, filler.bare_query, asked)
@@ -64,13 +64,14 @@ def measure(found: list[Error], queries: list[Query], sizes: list[int], url: str
 def _time(
     name: str, size: int, call: Callable[[RecallQuery], object], asked: list[RecallQuery], note: str = ""
 ) -> float:
-    times = []
+    times, busy = [], []
     for query in asked:
-        started = time.perf_counter()
+        started, used = time.perf_counter(), time.process_time()
         call(query)
         times.append(1000 * (time.perf_counter() - started))
-    p95 = statistics.quantiles(times, n=20)[-1]
-    print(f"{name:<34}{size:>9,}{statistics.median(times):>8.1f}{p95:>8.1f}{note}", flush=True)
+        busy.append(1000 * (time.process_time() - used))
+    p95, cpu = (statistics.quantiles(each, n=20)[-1] for each in (times, busy))
+    print(f"{name:<34}{size:>9,}{statistics.median(times):>8.1f}{p95:>8.1f}{cpu:>9.1f}{note}", flush=True)
     return p95
 
 

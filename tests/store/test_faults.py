@@ -10,7 +10,7 @@ from alembic.script import ScriptDirectory
 from sqlalchemy import inspect
 
 from tests.store.samples import closing, entry, everything, raw, summary
-from wallbreak.errors import Unavailable, UsageError
+from wallbreak.errors import Unavailable, UsageError, WallbreakError
 from wallbreak.protocol.records import Records
 from wallbreak.settings import Settings
 from wallbreak.store import Store, migrations, tables
@@ -70,7 +70,7 @@ def test_a_store_from_a_newer_version_is_refused_and_left_untouched(open_store, 
     files = {file: file.read_bytes() for file in tmp_path.glob("store.db*")}
     store = open_store()
     for use in (store.inbox, lambda: store.save(everything())):
-        with pytest.raises(Unavailable, match=r"newer Wallbreak .*9999.*Upgrade"):
+        with pytest.raises(WallbreakError, match=r"newer Wallbreak .*9999.*Upgrade"):
             use()
     assert "newer Wallbreak" in store.health().problem
     assert {file: file.read_bytes() for file in tmp_path.glob("store.db*")} == files
@@ -82,7 +82,7 @@ def test_a_running_worker_stops_writing_when_a_newer_version_migrates_the_store(
     store.inbox()
     with raw(url) as connection:
         connection.exec_driver_sql("UPDATE wallbreak_version SET version_num = '9999'")
-    with pytest.raises(Unavailable, match="newer Wallbreak"):
+    with pytest.raises(WallbreakError, match="newer Wallbreak"):
         store.save(everything())
 
 

@@ -12,7 +12,7 @@ from filelock import FileLock
 from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, exc, func, inspect, make_url, select, text
 from sqlalchemy.dialects import postgresql, sqlite
 
-from wallbreak.errors import Unavailable, UsageError
+from wallbreak.errors import Unavailable, UsageError, WallbreakError
 from wallbreak.settings import Settings
 from wallbreak.store import migrations
 
@@ -140,7 +140,7 @@ class Database:
 
     def _refuse_newer(self, version: str | None) -> None:
         if version is not None and version not in migrations.VERSIONS:
-            raise Unavailable(
+            raise WallbreakError(
                 f"The store {self.name} was written by a newer Wallbreak (schema {version}; this one knows "
                 f"{migrations.VERSIONS[-1]}), and was left untouched. Upgrade: pip install -U wallbreak"
             )

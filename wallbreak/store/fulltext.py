@@ -11,7 +11,8 @@ from wallbreak.store import tables
 from wallbreak.store.database import is_sqlite
 from wallbreak.store.tables import lessons
 
-CANDIDATES = 30
+CANDIDATES = 15
+"""How many lessons each search proposes. Scoring them is most of a recall's time."""
 _POSTINGS = 3000
 """How many index entries one search ranks. Terms are taken rarest first, so that time does not grow with the store."""
 _MOST_TERMS = 24
@@ -25,12 +26,14 @@ class Rarity:
     """How much each term tells, by how few lessons hold it."""
 
     def __init__(self, connection: Connection, terms: Collection[str]) -> None:
-        found = connection.execute(select(tables.terms).where(tables.terms.c.term.in_(["", *terms])))
-        self.counts: dict[str, int] = {row.term: row.lessons for row in found}
-        self._total = self.counts.pop("", 0) + _UNSEEN
+        found = connection.execute(select(*tables.terms.c).where(tables.terms.c.term.in_(["", *terms])))
+        self.counts: dict[str, int] = dict(found.all())
+        total = self.counts.pop("", 0) + _UNSEEN
+        self._weights = {term: math.log(total / (count + 0.5)) for term, count in self.counts.items()}
+        self._unknown = math.log(total / 0.5)
 
     def weight(self, terms: Iterable[str]) -> float:
-        return sum(math.log(self._total / (self.counts.get(term, 0) + 0.5)) for term in terms)
+        return sum(self._weights.get(term, self._unknown) for term in terms)
 
 
 def search(connection: Connection, terms: Collection[str], scope: ColumnElement[bool]) -> list[int]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Select, delete, select, update
 
-from wallbreak.errors import Unavailable
+from wallbreak.errors import WallbreakError
 from wallbreak.protocol.lessons import Lesson
 from wallbreak.store import tables
 from wallbreak.store.database import Database
@@ -56,7 +56,7 @@ class Meaning:
         try:
             problem = self.load(download=True)
             self.catch_up()
-        except Unavailable as error:
+        except WallbreakError as error:
             self._retry_at = time.monotonic()
             return str(error)
         return problem

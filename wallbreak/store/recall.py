@@ -22,14 +22,17 @@ def recall(connection: Connection, query: RecallQuery, settings: Settings, meani
         best = same.order_by(lessons.c.standing.desc(), lessons.c.number.desc())
         numbers.update(connection.scalars(best.limit(fulltext.CANDIDATES)))
     cosines = meaning.compare(connection, asked.text, visible, numbers) if asked.terms else {}
-    candidates = select(lessons.c.number, lessons.c.terms, lessons.c.body)
-    rows = connection.execute(candidates.where(lessons.c.number.in_(numbers | cosines.keys()))).all()
-    rarity = fulltext.Rarity(connection, asked.terms.union(*(row.terms.split() for row in rows)))
-    scored = []
-    for row in rows:
-        lesson = tables.decode(Lesson, row.body)
-        if (score := relevance.score(asked, lesson, rarity, cosines.get(row.number))) is not None:
-            scored.append((score, lesson))
+    proposed = select(lessons.c.number, lessons.c.terms, lessons.c.body)
+    candidates = {
+        number: relevance.Candidate(tables.decode(Lesson, body), indexed, asked)
+        for number, indexed, body in connection.execute(proposed.where(lessons.c.number.in_(numbers | cosines.keys())))
+    }
+    rarity = fulltext.Rarity(connection, asked.terms.union(*(each.problem | each.goal for each in candidates.values())))
+    scored = [
+        (score, candidate.lesson)
+        for number, candidate in candidates.items()
+        if (score := relevance.score(asked, candidate, rarity, cosines.get(number))) is not None
+    ]
     scored.sort(key=lambda each: (-each[0], -each[1].learned_at, each[1].id))
     by_advice: dict[tuple[str, ...], Lesson] = {}
     for _, lesson in scored:

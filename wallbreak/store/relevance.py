@@ -37,9 +37,22 @@ class Asked:
         self.subject = subject(self.text)
 
 
-def score(asked: Asked, lesson: Lesson, rarity: Rarity, meaning: float | None) -> float | None:
+class Candidate:
+    """A lesson, cut up once."""
+
+    def __init__(self, lesson: Lesson, indexed: str, asked: Asked) -> None:
+        self.lesson = lesson
+        self.problem = set(terms(lesson.problem))
+        # The other parts matter only for terms that the query has and the problem lacks.
+        rest = not (asked.terms - self.problem).isdisjoint(indexed.split())
+        remedy = " ".join((lesson.assumption, lesson.fix, *lesson.calls))
+        self.told = self.problem.union(terms(remedy)) if rest else self.problem
+        self.goal = set(terms(lesson.goal)) if rest else set()
+
+
+def score(asked: Asked, candidate: Candidate, rarity: Rarity, meaning: float | None) -> float | None:
     """Higher is better. None if the lesson is not relevant. `meaning` is a cosine, where there is one."""
-    query = asked.query
+    query, lesson = asked.query, candidate.lesson
     if query.fingerprint and query.fingerprint == lesson.fingerprint:
         fused = SAME_FINGERPRINT
     else:
@@ -47,7 +60,7 @@ def score(asked: Asked, lesson: Lesson, rarity: Rarity, meaning: float | None) -
         if asked.subject and about and asked.subject != about:
             return None
         doubt = OTHER_CLASS if query.error_class and lesson.error_class not in ("", query.error_class) else 0
-        shared = _shared(asked, lesson, rarity)
+        shared = _shared(asked, candidate, rarity)
         fused = (shared if meaning is None else meaning) + TERMS_WEIGHT * shared - doubt
         enough = ENOUGH_FUSED + (ERRORS_ARE_ALIKE if query.fingerprint or query.error_class else 0)
         if shared - doubt < ENOUGH_TERMS and (meaning is None or fused < enough):
@@ -56,7 +69,7 @@ def score(asked: Asked, lesson: Lesson, rarity: Rarity, meaning: float | None) -
     return fused + SAME_CONTEXT * context + STANDING_WEIGHT * lesson.standing
 
 
-def _shared(asked: Asked, lesson: Lesson, rarity: Rarity) -> float:
+def _shared(asked: Asked, candidate: Candidate, rarity: Rarity) -> float:
     """From 0 to 1: how much of the query the lesson holds, or how alike the query is to its wall or its goal."""
 
     def held(part: set[str], by: set[str]) -> float:
@@ -65,10 +78,8 @@ def _shared(asked: Asked, lesson: Lesson, rarity: Rarity) -> float:
     def alike(one: set[str], other: set[str]) -> float:
         return math.sqrt(held(one, other) * held(other, one))
 
-    problem = set(terms(lesson.problem))
-    told = problem.union(terms(" ".join((lesson.assumption, lesson.fix, *lesson.calls))))
     return max(
-        held(asked.terms, told),
-        alike(asked.opening, set(terms(lesson.goal))),
-        *(alike(line, problem) for line in asked.lines or [set()]),
+        held(asked.terms, candidate.told),
+        alike(asked.opening, candidate.goal),
+        *(alike(line, candidate.problem) for line in asked.lines),
     )

@@ -19,12 +19,12 @@ from wallbreak.store.tables import lessons, vectors
 if TYPE_CHECKING:
     from usearch.index import Index
 
-NEAREST = 40
+NEAREST = 15
 FEW = 1000
 """Up to this many lessons in scope are all compared, which is exact and needs no index."""
 _FAR = 0.4
 """A cosine below which no lesson is relevant by meaning."""
-_WIDENING = (NEAREST, 400, 4000)
+_WIDENING = (4 * NEAREST, 600, 4000)
 _CHUNK = 200
 _SAVE_EVERY = 1000
 
@@ -76,7 +76,7 @@ class SqliteVectors:
                 matches = self._index.search(vector, count)
             keys = matches.keys.tolist()
             rows = connection.execute(self._ours.where(vectors.c.number.in_(keys), _visible(scope))).all()
-            if len(rows) >= NEAREST // 2 or len(keys) < count or 1 - matches.distances[-1] < _FAR:
+            if len(rows) >= NEAREST or len(keys) < count or 1 - matches.distances[-1] < _FAR:
                 break
         return [lesson for lesson, _ in self._ranked([*rows, *unindexed], vector)[:NEAREST]]
 
