@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tests.support.waiting import until
 from wallbreak.host.resident import Resident
+from wallbreak.server.gateway import Gateway
 from wallbreak.settings import Settings
 
 
@@ -75,6 +76,7 @@ class Machine:
         for process in self._started:
             process.kill()
             process.wait()
+        Gateway(self.home).stop()
         if self.resident.worker.pid():
             self.kill_worker()
         if self.resident.server.running():

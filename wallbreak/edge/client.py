@@ -1,14 +1,16 @@
 """The async client: an agent's side of an assignment."""
 
 import asyncio
+import functools
 import json
 import time
 import uuid
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
-from typing import Any, ParamSpec, Self, TypeVar
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
 
+from pydantic import ValidationError
 from temporalio.client import Client
 
 from wallbreak import settings as configuration
@@ -20,7 +22,7 @@ from wallbreak.edge.connection import Connection
 from wallbreak.edge.effects import Effect, FileEffect
 from wallbreak.edge.judge import Judge
 from wallbreak.edge.link import Link
-from wallbreak.errors import Refused, Unavailable, UsageError
+from wallbreak.errors import Refused, Unavailable, UsageError, WallbreakError
 from wallbreak.host.process import Guarded
 from wallbreak.logs import log
 from wallbreak.protocol import messages as m
@@ -41,6 +43,26 @@ R = TypeVar("R")
 _DELIBERATE = 10.0
 """Seconds of patience for what an agent asks for on purpose and cannot do without, such as `stuck`."""
 _RECALL = 3.0
+
+
+def _fails_open(
+    method: Callable[Concatenate["AsyncAssignment", P], Coroutine[Any, Any, Verdict]],
+) -> Callable[Concatenate["AsyncAssignment", P], Coroutine[Any, Any, Verdict]]:
+    """A fault in Wallbreak's own code is an outage like any other: it must not end a healthy agent's run."""
+
+    @functools.wraps(method)
+    async def guarded(self: "AsyncAssignment", /, *args: P.args, **kwargs: P.kwargs) -> Verdict:
+        work = method(self, *args, **kwargs)  # Wrong arguments raise here, and are the caller's to see.
+        try:
+            return await work
+        except (WallbreakError, ValidationError):
+            raise
+        except Exception as error:
+            log(assignment=self.id).error("a fault in Wallbreak", during=method.__name__, error=clip(repr(error), 300))
+            closed = method.__name__ == "check" and self._must_ask(cast(Undo | None, kwargs.get("undo")))
+            return refuse(to_agent.FAIL_CLOSED) if closed else ALLOWED
+
+    return guarded
 
 
 class AsyncAssignment:
@@ -136,6 +158,7 @@ class AsyncAssignment:
         await self._link.refresh(insist=True)
         return self.gate.state
 
+    @_fails_open
     async def check(
         self,
         tool: str,
@@ -174,6 +197,7 @@ class AsyncAssignment:
             self._admitted.add(call.id)
         return self._unreached(undo) if verdict is None else verdict
 
+    @_fails_open
     async def report(
         self,
         tool: str,
@@ -218,6 +242,7 @@ class AsyncAssignment:
             verdict = await link.send(m.Found(findings=missed))
         return self._say_outage() if verdict is None else verdict
 
+    @_fails_open
     async def changed(self, changes: Sequence[Change]) -> Verdict:
         """Checks edits that no call showed, such as a working tree's, for silencing."""
         findings = tuple(self._judge.watch.changed(changes))
@@ -254,9 +279,12 @@ class AsyncAssignment:
         lessons = to_agent.lessons(link.gate.wall.lessons) if verdict and link.gate.wall else ""
         return verdict.but(message=to_agent.join(verdict.message, lessons))
 
+    @_fails_open
     async def finish(self, message: str | None = None, handoff: m.Handoff | None = None) -> Verdict:
         """May the agent stop, with this last message? If not, give it the verdict's message and let it go on."""
         await self._link.refresh()
+        if self.brief.attempts and not (self._link.agent or handoff):
+            return ALLOWED  # A driven attempt's stop is judged after it, once the done checks have run.
         judged = self._judge.finish(message, handoff)
         ours = self.brief.done and not self.brief.attempts and not self._link.agent
         if ours and not self.gate.halted and self.gate.state is not Status.DONE:

@@ -54,6 +54,9 @@ class Drive(State):
     verify: bool = True
     """The next round only runs the done checks."""
     not_before: float = 0
+    losses: int = 0
+    """Rounds in a row that broke down by themselves."""
+    loss: str = ""
 
     attempts: int = 0
     reviewed: int = 0

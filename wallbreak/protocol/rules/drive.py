@@ -34,7 +34,7 @@ def launch(state: Assignment, message: Launch) -> Verdict:
     if drive.launcher != message.queue:
         # The new launcher holds the assignment's lock, which proves that the old one's processes are gone.
         _abandon(state, for_record.LAUNCHER_REPLACED)
-        drive.launcher, drive.verify, drive.not_before = message.queue, True, 0
+        drive.launcher, drive.verify, drive.not_before, drive.losses = message.queue, True, 0, 0
     return ALLOWED
 
 
@@ -55,6 +55,7 @@ def reviewed(state: Assignment, message: Reviewed) -> Verdict:
     if not drive.active or message.round != drive.round:
         return ALLOWED
     _end_round(state)
+    drive.losses = 0
     first = not drive.checks and not drive.attempts
     drive.said, drive.checks = message.said or drive.said, message.checks
     drive.reviewed += message.said is not None
@@ -108,6 +109,8 @@ def _take_results(state: Assignment, message: Reviewed, *, counted: bool) -> Non
 def round_lost(state: Assignment, message: RoundLost) -> Verdict:
     drive = state.drive
     if drive.active and message.round == drive.round:
+        drive.losses += not (drive.cancelled or state.holds or message.launcher_gone)
+        drive.loss = message.why[:500]
         _lose_round(state, message.why)
         drive.not_before = state.now + PAUSE_AFTER_LOSS
         if message.launcher_gone:
@@ -119,7 +122,7 @@ def answered(state: Assignment, *, accept_tree: bool) -> None:
     """A person has had their say: a spent budget starts again, and their own edits are not the agent's."""
     drive = state.drive
     if _spent(state):
-        drive.budget_from, drive.spent = drive.attempts, 0
+        drive.budget_from, drive.spent, drive.losses = drive.attempts, 0, 0
     if accept_tree and drive.silenced:
         drive.verify, drive.silenced = True, False
     if not drive.silenced and not drive.attempting:
@@ -139,7 +142,7 @@ def advance(state: Assignment) -> None:
     if not (drive.launcher or brief.agent) or state.status.ended or state.holds or state.now < drive.not_before:
         return
     wall = state.agent().wall
-    if drive.verify and brief.done:
+    if drive.verify and brief.done and drive.losses < state.policy.failure_threshold:
         _start(state, attempt=0)
     elif state.questions or (wall and wall.lessons is None):
         return
@@ -153,6 +156,7 @@ def advance(state: Assignment) -> None:
         )
         if not wall.waits:
             walls.escalate(state, wall, spent)
+        drive.verify = False
 
 
 def wake_at(state: Assignment) -> float | None:
@@ -160,7 +164,10 @@ def wake_at(state: Assignment) -> float | None:
 
 
 def _spent(state: Assignment) -> str:
+    """Why no further attempt may start without a person. Empty if one may."""
     drive, policy = state.drive, state.policy
+    if drive.losses >= policy.failure_threshold:
+        return to_person.rounds_lost(drive.losses, drive.loss)
     if drive.attempts - drive.budget_from >= policy.max_attempts:
         return to_person.budget_spent(f"{policy.max_attempts} attempts")
     return to_person.budget_spent(f"{policy.max_time:g} s") if drive.spent >= policy.max_time else ""

@@ -43,6 +43,10 @@ def ruling_needed(wall: Wall) -> str:
     return f"the next one is {wall.tier} ({', '.join(wall.concerns) or 'as I declared'}) and needs a ruling"
 
 
+def rounds_lost(count: int, why: str) -> str:
+    return f"{count} rounds in a row broke down before their review ({why})"
+
+
 def budget_spent(budget: str) -> str:
     return f"the budget of {budget} is spent"
 
