@@ -8,10 +8,9 @@ from typing import Any
 
 from pydantic import ValidationError
 from temporalio import workflow
-from temporalio.common import SearchAttributeKey
 from temporalio.exceptions import ActivityError, ApplicationError
 
-from wallbreak.protocol import labels, machine
+from wallbreak.protocol import machine
 from wallbreak.protocol.assignment import Assignment, Start
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.effects import StartBreak
@@ -19,10 +18,9 @@ from wallbreak.protocol.gate import Gate, Look, Peek
 from wallbreak.protocol.messages import Batch, Command, Receipt
 from wallbreak.protocol.records import Records, Saved
 from wallbreak.protocol.rules import rollback
-from wallbreak.workflows import effects, errand, family, wire
+from wallbreak.workflows import effects, errand, family, label, wire
 
 _LOOK_BACK = 8
-_LABEL = SearchAttributeKey.for_keyword(labels.STATE)
 
 
 @workflow.defn(name=wire.ASSIGNMENT, sandboxed=False, failure_exception_types=[ValidationError])
@@ -59,7 +57,9 @@ class AssignmentWorkflow:
                     return wire.pack(state)
                 if self._outgrown(state):
                     state.shed()
-                    workflow.continue_as_new(wire.pack(Start(brief=state.brief, state=state)))
+                    state.unsaved.summary |= label.current() is not None  # Its write sets the label again.
+                    start = wire.pack(Start(brief=state.brief, state=state))
+                    workflow.continue_as_new(start, search_attributes=label.left_behind())
             self._start_chores(state)
             await self._wait(state)
 
@@ -77,9 +77,8 @@ class AssignmentWorkflow:
             state.shed()
             whole = state.model_dump(mode="json", exclude={"unsaved"})
             records = records.but(saved=(Saved(id=state.id, revision=state.revision, state=whole),))
-        stale = workflow.info().typed_search_attributes.get(_LABEL) != state.status
-        if (await errand.save(records, labelling=stale)).labelled:
-            workflow.upsert_search_attributes([_LABEL.value_set(state.status.value)])
+        if (await errand.save(records, labelling=label.current() != state.status)).labelled:
+            label.put(state.status)
         self._saving, state.unsaved.writing = None, Records()
 
     async def _wait(self, state: Assignment) -> None:
