@@ -1,27 +1,82 @@
-"""Serves the release pipeline, with Wallbreak embedded."""
+"""Serves the release pipeline, with Wallbreak embedded. Given a version, it makes that release and then stops."""
 
+import argparse
 import asyncio
+import logging
 import signal
+import sys
+from datetime import timedelta
+from pathlib import Path
 
-from temporalio import activity
+from temporalio.client import Client, WorkflowFailureError
+from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.worker import Worker
 
 import wallbreak
+from activities import agents, repository, rollback, site
+from workflows.release import TASK_QUEUE, Release, ReleaseWorkflow
 
 
-@activity.defn
-async def ping() -> str:
-    return "pong"
+def worker(client: Client, task_queue: str = TASK_QUEUE) -> Worker:
+    return Worker(
+        client,
+        task_queue=task_queue,
+        workflows=[ReleaseWorkflow],
+        activities=[
+            repository.find_commit,
+            repository.create_tag,
+            agents.packager,
+            agents.writer,
+            site.archive_is_published,
+            site.notes_cover_changes,
+            rollback.roll_back,
+        ],
+        plugins=[wallbreak.WallbreakPlugin(supervise=["find_commit", "create_tag"], inverses=rollback.INVERSES)],
+        max_heartbeat_throttle_interval=timedelta(seconds=1),  # So that a halt reaches an agent within a second.
+    )
 
 
-async def main() -> None:
-    stopping = asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+async def serve(release: Release | None) -> None:
+    if task := asyncio.current_task():
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
     client = await wallbreak.connect()
-    async with Worker(client, task_queue="releases", activities=[ping], plugins=[wallbreak.WallbreakPlugin()]):
-        await stopping.wait()
+    async with worker(client):
+        print(f"Serving the task queue {TASK_QUEUE} on {client.service_client.config.target_host}", flush=True)
+        if release is None:
+            await asyncio.Future()
+        else:
+            outcome = await client.execute_workflow(
+                ReleaseWorkflow.run,
+                release,
+                id=f"release-{Path(release.repo).name}-{release.version}",
+                task_queue=TASK_QUEUE,
+                id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,  # The same command again picks it up.
+            )
+            print(outcome)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("version", nargs="?", help="such as 1.2.0")
+    parser.add_argument("--repo", type=Path, default=Path(), help="the repository to tag (default: this folder)")
+    parser.add_argument("--site", type=Path, default=Path("site"), help="the folder to publish to (default: ./site)")
+    given = parser.parse_args()
+    release = (
+        None if given.version is None else Release(str(given.repo.resolve()), given.version, str(given.site.resolve()))
+    )
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("wallbreak").setLevel(logging.INFO)
+    logging.getLogger("temporalio.activity").setLevel(logging.ERROR)  # A done check that fails is routine here.
+    try:
+        asyncio.run(serve(release))
+    except asyncio.CancelledError:
+        sys.exit(0 if release is None else "Interrupted. The same command takes the release up again.")
+    except wallbreak.WallbreakError as error:
+        sys.exit(str(error))
+    except WorkflowFailureError as error:
+        sys.exit(str(error.cause.__cause__ or error.cause))
 
 
 if __name__ == "__main__":
-    asyncio.run(main())
+    main()

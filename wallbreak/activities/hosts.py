@@ -58,7 +58,8 @@ class Hosts:
             state = await Channel(self._connection, waiter.assignment).state()
         except UnknownId:
             return Resumed(state=Status.RUNNING)
-        if state.status in (Status.WAITING, Status.PAUSED):
+        held = state.holds and state.status not in (Status.FAILED, Status.EJECTED)
+        if held or state.status is Status.WAITING:
             raise _not_yet(f"{waiter.assignment} is {state.status}")
         return Resumed(state=state.status, answer=next(reversed(state.answered.values()), None))
 

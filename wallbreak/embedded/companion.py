@@ -113,16 +113,16 @@ class Companion(AsyncAssignment):
         gate, text = self.gate, verdict.message
         if gate.state in (Status.FAILED, Status.EJECTED):
             return ApplicationError(text, type=verbs.REFUSED, non_retryable=True)
-        if gate.wall and (verdict.wall or gate.wall.waits) and text != to_agent.halted(gate):
-            return ApplicationError(text, wire.pack(gate.wall), type=verbs.WALL_HIT, non_retryable=True)
         if gate.halted or text in (to_agent.FAIL_CLOSED, to_agent.TOO_LATE):
             return held(text)
+        if gate.wall:
+            return ApplicationError(text, wire.pack(gate.wall), type=verbs.WALL_HIT, non_retryable=True)
         return ApplicationError(text, type=verbs.REFUSED, non_retryable=True)
 
     async def _ask(self, attempt: Attempt) -> Verdict:
         await self.ready()
-        # The attempt before may have run on another worker.
-        if attempt.number > 1 or self.gate.wall or not self._link.fresh:
+        # Another worker may have run the attempt before, or opened the gate, within the last second.
+        if attempt.number > 1 or not (self.gate.quiet and self._link.fresh):
             await self._link.refresh()
         if self.gate.state.ended and self.gate.reason.startswith(companion.CLOSED):
             await self._reopen()
@@ -134,7 +134,7 @@ class Companion(AsyncAssignment):
         shut = wall.stage is not Stage.RETRY and self.brief.policy.mode is Mode.ENFORCE
         if shut and attempt.scheduled_before(wall.opened_at) and not (gate.halted or self._link.down):
             # The workflow could not have known of the wall, so this is no refusal that it has ignored.
-            return refuse(to_agent.refused(wall, self.brief)).but(wall=wall.id)
+            return refuse(to_agent.refused(wall, self.brief))
         together = isinstance(wall.refused_turn, int) and attempt.scheduled < wall.refused_turn
         turn = wall.refused_turn if together else attempt.now
         return await self.check(attempt.tool, attempt.args, id=attempt.id, turn=turn)

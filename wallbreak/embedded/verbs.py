@@ -55,6 +55,8 @@ class Verbs:
 
     async def admit(self, intent: verbs.Intent) -> verbs.Admission:
         async with self._companion() as companion:
+            if companion.gate.halted:
+                await companion.state()
             if verdict := await companion.check(intent.tool, intent.undo.args, id=intent.id, undo=intent.undo):
                 return verbs.Admission()
             if (refusal := companion.refusal(verdict)).non_retryable:

@@ -1,0 +1,79 @@
+"""The two agents. Each run of one of these activities is one attempt at its assignment."""
+
+import asyncio
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from pydantic_ai import Agent, RunContext
+from pydantic_ai.exceptions import ToolFailed
+from temporalio import activity
+
+import wallbreak
+from activities import repository, scripts, site
+from wallbreak.integrations.pydantic_ai import Wallbreak
+from workflows.release import Release
+
+MODEL = "RELEASE_MODEL"
+"""The variable that names a pydantic-ai model. Without it, the agents follow their scripts."""
+
+
+@activity.defn
+async def packager(prompt: str, release: Release) -> str:
+    return await _attempt(prompt, release, [list_channels, publish_archive], scripts.packager(release))
+
+
+@activity.defn
+async def writer(prompt: str, release: Release) -> str:
+    return await _attempt(prompt, release, [list_changes, publish_notes], scripts.writer(release))
+
+
+def list_channels() -> str:
+    """Lists the channels, and what each is for."""
+    return "\n".join(f"{name}: {purpose}" for name, purpose in site.CHANNELS.items())
+
+
+async def publish_archive(ctx: RunContext[Release], channel: str) -> str:
+    """Builds the source archive from the release's tag, and publishes it to a channel."""
+    if channel not in site.CHANNELS:
+        raise ToolFailed(f"Error: the site has no channel named {channel!r}")
+    return await _publish(site.archive_path(ctx.deps, channel), await repository.archive(ctx.deps))
+
+
+async def list_changes(ctx: RunContext[Release]) -> str:
+    """Lists the commits since the release before, each with its id."""
+    return "\n".join(await repository.changes(ctx.deps))
+
+
+async def publish_notes(ctx: RunContext[Release], markdown: str) -> str:
+    """Publishes the release notes, in the place of any earlier version of them."""
+    return await _publish(site.notes_path(ctx.deps), markdown.encode())
+
+
+async def _publish(path: Path, content: bytes) -> str:
+    try:
+        await site.publish(path, content)
+    except (OSError, wallbreak.Refused) as error:
+        raise ToolFailed(f"{type(error).__name__}: {error}") from error
+    return f"Published {path}"
+
+
+async def _attempt(prompt: str, release: Release, tools: Sequence[Callable[..., Any]], script: scripts.Script) -> str:
+    job = await wallbreak.current_assignment()
+    model = os.environ.get(MODEL) or scripts.model(script)
+    # The adapter takes a new user prompt for a person's message, which starts the counts again. So the attempt's
+    # prompt, which is Wallbreak's own, goes in as instructions.
+    agent = Agent(model, deps_type=Release, instructions=prompt, tools=tools, capabilities=[Wallbreak(job)])
+    beating = asyncio.create_task(_heartbeat())
+    try:
+        return (await agent.run(job.brief.goal, deps=release)).output
+    finally:
+        beating.cancel()
+
+
+async def _heartbeat() -> None:
+    """A pause or a BREAK reaches a running attempt in the answer to a heartbeat."""
+    while True:
+        activity.heartbeat()
+        await asyncio.sleep(1)
