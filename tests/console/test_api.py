@@ -69,6 +69,17 @@ async def test_a_bad_answer_names_its_fault_and_leaves_the_question_open(live, c
         assert (await live.operator.show(job.id)).state == "waiting"
 
 
+async def test_a_false_alarm_from_the_inbox_offers_its_setting_then_and_later(live, console):
+    async with live.assignment(GOAL) as job:
+        await escalate(job)
+        path = f"/questions/{job.gate.wall.question}"
+        done = await console.api.post(f"/api{path}/answer", json={"by": "on-call", "decision": "false_alarm"})
+        setting = "[triggers.repeated_error]\nthreshold = 6"
+        assert done.json()["prevention"]["toml"] == setting
+        await eventually(lambda: any(wall.outcome for wall in console.store.walls(job.id)))
+        assert setting in (await console.api.get(path)).text
+
+
 async def test_a_wall_that_the_agent_declared_gets_no_setting(live, console):
     async with live.assignment(GOAL) as job:
         await job.stuck(problem="two specs disagree", need_person=True)
