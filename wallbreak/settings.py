@@ -32,6 +32,8 @@ class Settings(Policy):
     priors: tuple[str, ...] = ()
     """Files, relative to the project, that a coding agent must quote at a wall, such as AGENTS.md."""
     task_queue: Id = "wallbreak"
+    data_converter: str = ""
+    """The "module:attribute" of a Temporal `DataConverter`, for a payload codec. Every process needs the same."""
     store: str = ""
     """A database URL. Empty means a SQLite file in the home."""
     store_timeout: float = Field(default=10, gt=0)

@@ -91,8 +91,7 @@ class Launcher:
                 if reachable:
                     self._on_warning(f"{error} The run goes on when it is back.")
                 reachable = False
-                with suppress(WallbreakError):
-                    await self._connection.heal()
+                await self._connection.heal()
             await asyncio.sleep(_POLL)
 
     async def _show(self) -> None:

@@ -72,7 +72,7 @@ class Channel:
         # Sending a batch again joins the first try, so that tries do not pile up against Temporal's limit of ten.
         id = f"{batch.sender}/{batch.envelopes[0].number}-{batch.envelopes[-1].number}"
         client = await self._connection.client()
-        async with reaching(self._what):
+        async with reaching(self._what), self._connection.healing():
             try:
                 receipt = await self._handle(client).execute_update(wire.SEND, wire.pack(batch), id=id)
             except RPCError as error:
@@ -96,7 +96,7 @@ class Channel:
 
     async def _query(self, name: str, *args: Any) -> Any:
         client = await self._connection.client()
-        async with reaching(self._what):
+        async with reaching(self._what), self._connection.healing():
             return await self._handle(client).query(name, args=args)
 
     def _handle(self, client: temporal.Client) -> temporal.WorkflowHandle[Any, Any]:

@@ -3,9 +3,13 @@
 import asyncio
 import hashlib
 import socket
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from pkgutil import resolve_name
 from typing import Any
 
 from temporalio.client import Client
+from temporalio.converter import DataConverter
 from temporalio.envconfig import ClientConfig
 
 from wallbreak.errors import Unavailable, UsageError
@@ -14,6 +18,7 @@ from wallbreak.host.resident import Resident
 from wallbreak.settings import Settings
 
 _CONNECT_SECONDS = 10
+_SLOW_SECONDS = 0.5
 
 
 def local_queue(settings: Settings) -> str:
@@ -53,16 +58,33 @@ class Connection:
     async def heal(self) -> None:
         """After a failure: restarts the embedded server or worker if it has crashed."""
         if self._resident:
-            await asyncio.to_thread(self._resident.restart, self._worker_env())
-            self._aim_at(self._resident.server.address())
+            with suppress(Unavailable, OSError):
+                await asyncio.to_thread(self._resident.restart, self._worker_env())
+                self._aim_at(self._resident.server.address())
+
+    @asynccontextmanager
+    async def healing(self) -> AsyncIterator[None]:
+        """Around a call. One to a dead worker does not fail but hangs, so a slow call is reason enough to look."""
+
+        async def watch() -> None:
+            while self.embedded:
+                await asyncio.sleep(_SLOW_SECONDS)
+                await self.heal()
+
+        watching = asyncio.create_task(watch())
+        try:
+            yield
+        finally:
+            watching.cancel()
 
     async def client(self) -> Client:
         async with self._lock:
             if self._client is None:
                 if "target_host" not in self._config:
                     await self.start()
+                options = self._config | _converting(self.settings.data_converter)
                 try:
-                    self._client = await asyncio.wait_for(Client.connect(**self._config), _CONNECT_SECONDS)
+                    self._client = await asyncio.wait_for(Client.connect(**options), _CONNECT_SECONDS)
                 except (RuntimeError, TimeoutError, ValueError) as error:
                     fix = "Run `wallbreak server start`" if self.embedded else "Check TEMPORAL_ADDRESS and the server"
                     raise Unavailable(f"Cannot reach Temporal at {self._config['target_host']}. {fix}.") from error
@@ -73,7 +95,20 @@ class Connection:
             self._config, self._client = {"target_host": address}, None
 
     def _worker_env(self) -> dict[str, str]:
-        return {"WALLBREAK_STORE": self.settings.store, "WALLBREAK_TASK_QUEUE": self.settings.task_queue}
+        shared = ("store", "task_queue", "data_converter")
+        return {f"WALLBREAK_{name.upper()}": getattr(self.settings, name) for name in shared}
+
+
+def _converting(name: str) -> dict[str, Any]:
+    if not name:
+        return {}
+    try:
+        converter = resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise UsageError(f"Bad setting: data_converter = {name!r} cannot be imported: {error}.") from None
+    if not isinstance(converter, DataConverter):
+        raise UsageError(f"Bad setting: data_converter = {name!r} is not a temporalio.converter.DataConverter.")
+    return {"data_converter": converter}
 
 
 def _configured() -> dict[str, Any]:

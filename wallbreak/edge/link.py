@@ -131,8 +131,7 @@ class Link:
                 self._go_down(str(error))
                 self._give_up_waiting(None)
                 pause = backoff = min(2 * backoff, _MAX_BACKOFF)
-                with suppress(WallbreakError, OSError):
-                    await self._connection.heal()
+                await self._connection.heal()
             except WallbreakError as error:  # Sending it again cannot help.
                 log(assignment=self._header.assignment).error("messages refused", error=str(error))
                 self._give_up_waiting(error)

@@ -26,6 +26,9 @@ class Resident:
     def start(self, env: dict[str, str]) -> Running:
         """Returns once both answer. `env` is added to the environment of a worker that has to be started."""
         self._stopped.unlink(missing_ok=True)
+        return self._bring_up(env)
+
+    def _bring_up(self, env: dict[str, str]) -> Running:
         running = self.server.start()
         deadline = time.monotonic() + _START_SECONDS
         inherited = {name: value for name, value in os.environ.items() if name != ASSIGNMENT}
@@ -35,7 +38,7 @@ class Resident:
         while (serving := self._serving()) != f"{pid} {running.address}":
             if serving.startswith(f"{pid} "):  # It still polls the port that the server had before.
                 self.worker.stop()
-                return self.start(env)
+                return self._bring_up(env)
             if self.worker.pid() != pid or time.monotonic() > deadline:
                 raise Unavailable(
                     f"The worker did not start. Its log, {self.worker.log}, ends:\n{self.worker.last_words()}"
@@ -46,7 +49,7 @@ class Resident:
     def restart(self, env: dict[str, str]) -> None:
         """Brings back whichever has crashed. What a person has stopped stays stopped."""
         if not self._stopped.exists():
-            self.start(env)
+            self._bring_up(env)
 
     def stop(self) -> bool:
         """The worker goes first, so that it can flush. False if neither was running."""

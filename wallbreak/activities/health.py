@@ -1,0 +1,41 @@
+"""A container's health check: `python -m wallbreak.activities.health` fails unless a worker on this host is polling."""
+
+import asyncio
+import socket
+import sys
+import time
+
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+
+from wallbreak import settings
+from wallbreak.edge.channel import reaching
+from wallbreak.edge.connection import Connection
+from wallbreak.errors import Unavailable, WallbreakError
+
+_STALE = 120
+"""Seconds. A poll lasts up to a minute, and Temporal lists a poller for five after its last."""
+
+
+async def check(connection: Connection) -> None:
+    if connection.embedded:
+        raise Unavailable("TEMPORAL_ADDRESS is not set. For the embedded server, use `wallbreak server status`.")
+    client, queue, host = await connection.client(), connection.settings.task_queue, socket.gethostname()
+    request = DescribeTaskQueueRequest(
+        namespace=client.namespace,
+        task_queue=TaskQueue(name=queue),
+        task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
+    )
+    async with reaching(f"task queue {queue}"):
+        pollers = (await client.workflow_service.describe_task_queue(request)).pollers
+    recent = (poller for poller in pollers if time.time() - poller.last_access_time.seconds < _STALE)
+    if not any(poller.identity.endswith(f"@{host}") for poller in recent):
+        raise Unavailable(f"No worker on {host} polls the task queue {queue}.")
+
+
+if __name__ == "__main__":
+    try:
+        asyncio.run(check(Connection(settings.load())))
+    except WallbreakError as error:
+        sys.exit(str(error))
