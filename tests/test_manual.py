@@ -1,0 +1,35 @@
+"""The manual says what the code does."""
+
+import re
+from pathlib import Path
+
+from wallbreak.protocol.wall import STAGES
+from wallbreak.settings import Settings
+
+ROOT = Path(__file__).parent.parent
+DOCS = ROOT / "docs"
+
+
+def test_the_diagram_is_the_table_of_stages():
+    drawn = re.findall(r"^    (\w+) --> (\w+): (\w+)$", (DOCS / "architecture.md").read_text(), re.MULTILINE)
+    assert drawn == [(stage, after, event) for stage, moves in STAGES.items() for event, after in moves.items()]
+
+
+def test_every_setting_is_listed():
+    page = (DOCS / "settings.md").read_text()
+    assert [name for name in Settings.model_fields if f"`{name}`" not in page] == []
+
+
+def test_links_between_pages_lead_somewhere():
+    broken = []
+    for page in (ROOT / "README.md", *DOCS.glob("*.md")):
+        for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / file if file else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append((page.name, file, anchor))
+    assert broken == []
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)$", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
