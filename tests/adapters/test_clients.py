@@ -14,12 +14,14 @@ from wallbreak.protocol.steps import Call
 
 
 def test_an_adapter_that_is_dropped_delivers_its_steps_and_ends_its_thread(terms, rig):
+    def use_one():  # In a frame of its own: pydantic can keep a copy of a live frame's variables.
+        supervisor = Supervisor("test", None, None, terms)
+        run = supervisor.run(None, GOAL)
+        supervisor.report(run, Call(tool="deploy"), "ok").wait()
+        return run, next(it for it in set(threading.enumerate()) - before if it.name == "wallbreak")
+
     before = set(threading.enumerate())
-    supervisor = Supervisor("test", None, None, terms)
-    run = supervisor.run(None, GOAL)
-    supervisor.report(run, Call(tool="deploy"), "ok").wait()
-    (thread,) = (it for it in set(threading.enumerate()) - before if it.name == "wallbreak")
-    del supervisor
+    run, thread = use_one()
     gc.collect()
     until(lambda: not thread.is_alive())
     assert rig.show(run.id).steps == 1
