@@ -4,12 +4,12 @@ import time
 from typing import NamedTuple
 
 from wallbreak.detect import edits, own_calls, shell
-from wallbreak.detect.calls import intent
+from wallbreak.detect.watch import Watch
 from wallbreak.edge.client import AsyncAssignment
 from wallbreak.integrations.coding import wording
 from wallbreak.integrations.coding.dialect import Dialect
 from wallbreak.integrations.coding.events import SILENT, Event, Outcome, Reply
-from wallbreak.protocol.digest import Kind
+from wallbreak.protocol.digest import Digest, Kind
 from wallbreak.protocol.gate import ALLOWED, Verdict
 from wallbreak.protocol.messages import Handoff
 from wallbreak.protocol.steps import Call
@@ -61,7 +61,7 @@ class Agent:
         news = await self._catch_up(visit)
         if visit.late:  # The call has gone ahead, so a refusal would be counted and never seen.
             return Reply(text=news)
-        found = intent(call)
+        found = self._preview(call)
         turn = self._turns.of(found.call, visit.at)
         verdict = await self.job.check(call.tool, call.args, id=event.call or None, turn=turn)
         self._heed_the_gate()
@@ -72,14 +72,14 @@ class Agent:
         flight = Flight(event, turn, visit.at)
         if self._tree:
             await self._tree.ready(self._patience / 2)
-            if found.kind is Kind.EDIT and not found.shell:
+            if found.kind is Kind.EDIT and shell.command_line(call) is None:
                 flight.files = self._tree.texts(change.path for change in edits.changes(call)[:16])
         self._turns.admit(event.call or found.call, flight)
         return Reply(text=join(news, verdict.message))
 
     async def after(self, visit: Visit) -> Reply:
         event = visit.event
-        flight = self._turns.flights.pop(event.call or intent(_call(event)).call, None)
+        flight = self._turns.flights.pop(event.call or self._preview(_call(event)).call, None)
         return Reply(text=await self._record(event, event.outcome, flight)) if event.outcome else SILENT
 
     async def stop(self, visit: Visit) -> Reply:
@@ -124,7 +124,7 @@ class Agent:
 
     async def _record(self, event: Event, outcome: Outcome, flight: Flight | None) -> str:
         call = _call(event)
-        found, tree = intent(call), self._tree
+        found, tree = self._preview(call), self._tree
         failed = bool(outcome.is_error or outcome.exit_code)
         self.edited |= found.edits and not own_calls.is_protocol(call)
         # The tree comes first: a pass that silencing has bought must not resolve the wall.
@@ -157,6 +157,9 @@ class Agent:
             self._tree.accept()
             return ALLOWED
         return await self.job.changed(changes)
+
+    def _preview(self, call: Call) -> Digest:
+        return Watch("", self.job.brief.policy).preview(call)
 
     def _heed_the_gate(self) -> None:
         """A wall that has gone with no step to show for it was lifted by a person, who allowed what it was about."""

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple, TypeVar
 
 from wallbreak import hook
 from wallbreak.detect import own_calls
-from wallbreak.detect.calls import intent
 from wallbreak.detect.redact import clip
 from wallbreak.errors import UsageError, WallbreakError
 from wallbreak.integrations.coding import activity, clients, verbs, wording
@@ -40,7 +39,7 @@ class Switchboard:
     def __init__(self, home: Path, conversations: Conversations) -> None:
         self._home = home
         self._conversations = conversations
-        self._seen: dict[tuple[str, ...], _Seen] = {}
+        self._seen: dict[tuple[object, ...], _Seen] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
         self._activity = {name: activity.read(home, name) for name in clients.CLIENTS}
         self._saved = dict(self._activity)
@@ -97,8 +96,7 @@ class Switchboard:
         Without an id or a stamp, a second stop or prompt looks just like a twin, and is one only if they overlap.
         """
         event = visit.event
-        what = intent(Call(tool=event.tool, args=event.args)).call if event.tool else ""
-        slot = (conversation.id, event.agent, event.call, what)
+        slot = (conversation.id, event.agent, event.call, event.tool, hash(repr(event.args)))
         identity = (event.name, event.stamp, hash(event.text))
         seen = self._seen.get(slot)
         if seen and seen.identity == identity and (event.call or event.stamp or not seen.reply.done()):

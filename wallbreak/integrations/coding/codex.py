@@ -85,14 +85,17 @@ def _folder() -> Path:
     return folder("CODEX_HOME", ".codex")
 
 
-def _is_trusted(states: Json, file: Path, hooked: Hooked) -> bool:
-    """Codex keeps a hash of each handler that a person has approved, under the handler's place in its file."""
+def approval(file: Path, hooked: Hooked) -> tuple[str, str]:
+    """What Codex records when a person trusts a handler: its place in its file, and a hash of it."""
     event = re.sub(r"(?<=.)([A-Z])", r"_\1", hooked.event).lower()
     identity = {"event_name": event, "hooks": [{"async": False, **hooked.handler}]}
     canonical = json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
-    found = (states.get(f"{path}:{event}:{hooked.group}:{hooked.place}", {}) for path in (file, file.resolve()))
-    expected = f"sha256:{hashlib.sha256(canonical.encode()).hexdigest()}"
-    return any(state.get("trusted_hash") == expected and state.get("enabled", True) for state in found)
+    return f"{file}:{event}:{hooked.group}:{hooked.place}", f"sha256:{hashlib.sha256(canonical.encode()).hexdigest()}"
+
+
+def _is_trusted(states: Json, file: Path, hooked: Hooked) -> bool:
+    found = ((states.get(key, {}), hash_) for key, hash_ in (approval(it, hooked) for it in (file, file.resolve())))
+    return any(state.get("trusted_hash") == hash_ and state.get("enabled", True) for state, hash_ in found)
 
 
 def _records(event: Event) -> Iterator[Json]:

@@ -10,12 +10,13 @@ from typing import Any
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
+from wallbreak.detect.redact import redact
 from wallbreak.errors import UsageError, WallbreakError
 from wallbreak.host.disk import write_file
+from wallbreak.integrations.coding.json_edit import rewritten
 
 MAX_BYTES = 100_000_000
 _BOM = "\ufeff"
-_INDENT = re.compile(r'^([ \t]++)"', re.MULTILINE)
 
 
 class SettingsFile:
@@ -31,9 +32,9 @@ class SettingsFile:
         return _unwrapped(self.content) != _unwrapped(self._parse())
 
     def diff(self) -> str:
-        """Without the lines around each change, which may hold keys."""
+        """Settings hold keys, so it shows only the lines that change, redacted."""
         old, new = (text.splitlines() for text in (self._old, self._text()))
-        return "\n".join(difflib.unified_diff(old, new, str(self.path), str(self.path), n=0, lineterm=""))
+        return redact("\n".join(difflib.unified_diff(old, new, str(self.path), str(self.path), n=0, lineterm="")))
 
     def save(self) -> None:
         real = self.path.resolve()  # People keep links to their dotfiles here.
@@ -82,14 +83,13 @@ class SettingsFile:
         return fields
 
     def _text(self) -> str:
-        old = self._old
+        old = self._old.removeprefix(_BOM)
         if self.path.suffix == ".toml":
-            text = tomlkit.dumps(self.content).replace("\r\n", "\n").rstrip("\n")
+            text = tomlkit.dumps(self.content).rstrip() + (old[len(old.rstrip()) :] if old else "\n")
+            text = re.sub(r"\r?\n", "\r\n", text) if "\r\n" in old else text
         else:
-            indent = found[1] if (found := _INDENT.search(old)) else "  "
-            text = json.dumps(self.content, indent=indent, ensure_ascii="\\u" in old and old.isascii())
-        text += "\n" * (len(old.replace("\r", "")) - len(old.replace("\r", "").rstrip("\n")) if old else 1)
-        return (_BOM if old.startswith(_BOM) else "") + (text.replace("\n", "\r\n") if "\r\n" in old else text)
+            text = rewritten(old if old.strip() else "{}\n", self.content)
+        return _BOM + text if self._old.startswith(_BOM) else text
 
 
 def _unwrapped(content: dict[str, Any]) -> dict[str, Any]:
