@@ -6,6 +6,7 @@ import os
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
@@ -15,6 +16,7 @@ from wallbreak.detect.redact import clip
 from wallbreak.edge.channel import Channel
 from wallbreak.edge.connection import Connection, local_queue
 from wallbreak.errors import Unavailable, WallbreakError
+from wallbreak.host import placeholder
 from wallbreak.host.process import Finished, Guarded
 from wallbreak.host.resident import ASSIGNMENT
 from wallbreak.host.worktree import WorkTree
@@ -26,8 +28,6 @@ from wallbreak.protocol.undo import TREE, Fate, Undo
 from wallbreak.workflows import wire
 
 _OUTPUT = 30_000
-_MAX_ARGUMENT = 120_000
-"""Linux refuses a single argument of 128 KiB."""
 
 
 class Commands:
@@ -82,7 +82,7 @@ class Commands:
     async def check(self, run: CheckRun) -> Output:
         async with heartbeating(), self._one_at_a_time:
             command = ["/bin/sh", "-c", self._checks[run.index]]
-            finished = await self._run(command, None, self._brief.policy.check_timeout, None)
+            finished = await self._run(command, timeout=self._brief.policy.check_timeout)
         name = clip(str(self._brief.done[run.index]), 200)
         return Output(name=name, text=_text(finished), exit_code=finished.exit_code)
 
@@ -112,25 +112,19 @@ class Commands:
         return after
 
     async def _run_agent(self, prompt: str) -> Finished:
-        placed = any("{prompt}" in argument for argument in self._agent)
-        fitting = prompt.encode()[:_MAX_ARGUMENT].decode(errors="ignore")
-        command = [argument.replace("{prompt}", fitting) for argument in self._agent]
-        return await self._run(command, None if placed else prompt, self._brief.policy.attempt_timeout, self._on_output)
-
-    async def _run(
-        self, command: Sequence[str], stdin: str | None, timeout: float, on_output: Callable[[str], None] | None
-    ) -> Finished:
+        command, variables = placeholder.fill(self._agent, prompt)
+        placed = any(placeholder.PLACEHOLDER in argument for argument in self._agent)
         ours = {ASSIGNMENT: self._brief.id, "WALLBREAK_HOME": str(self._connection.settings.home)}
-        self._running = Guarded(
+        return await self._run(
             command,
-            cwd=self._brief.folder,
-            # A done check is the operator's own command, and may well use Wallbreak itself.
-            env={**os.environ, **ours} if on_output else None,
-            stdin=stdin,
-            timeout=timeout,
-            hold_fds=[self._lock],
-            on_output=on_output,
+            timeout=self._brief.policy.attempt_timeout,
+            env={**os.environ, **ours, **variables},
+            stdin=None if placed else prompt,
+            on_output=self._on_output,
         )
+
+    async def _run(self, command: Sequence[str], **options: Any) -> Finished:
+        self._running = Guarded(command, cwd=self._brief.folder, hold_fds=[self._lock], **options)
         self.freeze(self._frozen)
         try:
             return await self._running.run()

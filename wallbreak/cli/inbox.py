@@ -62,7 +62,8 @@ def answer(
     if decision is Decision.FALSE_ALARM:
         answered = session.operate(lambda operator: operator.false_alarm(id, text), by).id
     else:
-        answered = session.operate(lambda operator: operator.answer(id, text, decision), by).id
+        question = session.operate(lambda operator: operator.answer(id, text, decision), by)
+        answered, decision = question.id, question.answer.decision if question.answer else decision
     if as_json:
         print_json({"id": answered, "decision": decision})
     else:

@@ -127,4 +127,7 @@ class Channel:
         if run.status is temporal.WorkflowExecutionStatus.COMPLETED:
             return Assignment.model_validate(await client.get_workflow_handle(run.id, run_id=run.run_id).result())
         # It is running again, or it was terminated or cancelled, and a query still shows where it had got to.
-        return await self.state()
+        state = await self.state()
+        if state.rollback:
+            state.rollback.running = ""  # That inverse died with the run.
+        return state

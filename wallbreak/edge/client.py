@@ -2,9 +2,7 @@
 
 import asyncio
 import functools
-import json
 import time
-import uuid
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
@@ -22,6 +20,7 @@ from wallbreak.edge.connection import Connection
 from wallbreak.edge.effects import Effect, FileEffect
 from wallbreak.edge.judge import Judge
 from wallbreak.edge.link import Link
+from wallbreak.edge.raw import call_id, result_text
 from wallbreak.errors import Refused, Unavailable, UsageError, WallbreakError
 from wallbreak.host.process import Guarded
 from wallbreak.logs import log
@@ -176,7 +175,7 @@ class AsyncAssignment:
         """
         if undo and not id:
             raise UsageError("A call with an inverse needs an id, so that its report can settle it.")
-        call = Call(tool=tool, args=args, id=_id(id), turn=turn, text=text, at=time.time())
+        call = Call(tool=tool, args=args, id=call_id(id), turn=turn, text=text, at=time.time())
         if own_calls.is_protocol(call):
             return ALLOWED
         link, preview = self._link, self._judge.watch.preview(call)
@@ -188,6 +187,7 @@ class AsyncAssignment:
         ask = self._judge.ask(call, preview, link.gate.wall).but(undo=undo and briefs.undo(undo))
         if not reached:
             return self._unreached(undo)
+        self._told_of_outage &= link.down
         if link.gate.quiet and not (ask.findings or undo):
             return ALLOWED
         verdict = await link.send(ask, insist=self._must_ask(undo))
@@ -219,7 +219,7 @@ class AsyncAssignment:
         `unknown` says that nothing shows whether the call succeeded, so that it is not taken for a pass.
         """
         step = Step(
-            tool=tool, args=args, id=_id(id), turn=turn, text=text, at=time.time(), result=_text(result),
+            tool=tool, args=args, id=call_id(id), turn=turn, text=text, at=time.time(), result=result_text(result),
             is_error=True if isinstance(result, BaseException) else is_error, exit_code=exit_code,
         )  # fmt: skip
         if own_calls.is_protocol(step) or (id and any(seen.id == step.id for seen in self._judge.window.recent)):
@@ -251,7 +251,7 @@ class AsyncAssignment:
 
     async def hear(self, text: str) -> None:
         """Passes on a person's message to the agent. It starts the counts again, and answers an open wall."""
-        await self._link.send(self._judge.heard(_id(None), text, time.time()))
+        await self._link.send(self._judge.heard(call_id(), text, time.time()))
 
     async def mail(self) -> str:
         """What the agent has yet to be told, such as a person's answer. Otherwise its next `check` carries it."""
@@ -372,7 +372,7 @@ class AsyncAssignment:
 
     @asynccontextmanager
     async def _settling(self, tool: str, args: Any, effect: Effect) -> AsyncIterator[Effect]:
-        id = _id(None)
+        id = call_id()
         if not (verdict := await self.check(tool, args, id=id, undo=effect.undo)):
             raise Refused(verdict.message)
         self._admitted.discard(id)
@@ -416,20 +416,3 @@ class AsyncAssignment:
     def _say_outage(self) -> Verdict:
         told, self._told_of_outage = self._told_of_outage, True
         return ALLOWED if told or self.brief.policy.mode is Mode.OBSERVE else Verdict(message=to_agent.OUT_OF_REACH)
-
-
-def _id(given: str | None) -> str:
-    if given and len(given) <= 100 and given.isprintable():
-        return given
-    return (uuid.uuid5(uuid.NAMESPACE_OID, ascii(given)) if given else uuid.uuid4()).hex[:16]
-
-
-def _text(result: Any) -> str:
-    if isinstance(result, BaseException):
-        return f"{type(result).__name__}: {result}"
-    if isinstance(result, bytes):
-        return result.decode(errors="replace")
-    if isinstance(result, dict | list):
-        with suppress(TypeError, ValueError, RecursionError):
-            return json.dumps(result, default=str, ensure_ascii=False)
-    return "" if result is None else str(result)

@@ -56,7 +56,7 @@ class Judge:
     def heard(self, id: str, text: str, at: float) -> Heard:
         digest = self.watch.message(id, text, at)
         self._add(digest)
-        return Heard(digest=digest)
+        return Heard(digest=digest, declines=table.declines(text))
 
     def second_look(self, id: str) -> tuple[Finding, ...]:
         """The walls that a step shows in a window which has since turned out to hold other edges' steps too."""

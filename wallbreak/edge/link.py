@@ -149,10 +149,12 @@ class Link:
         stale, verdicts, last = self._in_flight is not None, {}, self._number
         if self._pending:
             batch = self._in_flight = self._in_flight or spool.next_batch(header.sender, header.agent, self._pending)
+            sent = time.time()
             receipt = await self._channel.send(batch)
             del self._pending[: len(batch.envelopes)]
             self._in_flight, self.gate = None, receipt.gate
-            self._skew = self._skew if stale else receipt.now - time.time()
+            # From the sending, which errs toward taking a late message for a timely one.
+            self._skew = self._skew if stale else receipt.now - sent
             self._count += len(_digests(batch.envelopes)) if self._count >= 0 else 0
             verdicts = {e.number: receipt.verdicts.get(e.number, ALLOWED) for e in batch.envelopes}
         try:

@@ -13,6 +13,7 @@ from temporalio.client import Client
 
 from wallbreak import settings as configuration
 from wallbreak.detect.redact import clip
+from wallbreak.detect.table import declines
 from wallbreak.detect.watch import Watch
 from wallbreak.edge import briefs
 from wallbreak.edge.breaks import Breaks
@@ -81,6 +82,8 @@ class Operator:
         if decision is Decision.GUIDE and not text.strip():
             raise UsageError("The guidance is empty. Say what the agent should do, or choose a decision.")
         question = await self._question(id, decision)
+        if question.topic is Topic.RULING and decision is Decision.GUIDE and declines(text):
+            decision = Decision.REJECT
         answer = self._answer(decision, text)
         if question.topic is Topic.NOTICE:
             closed = question.but(revision=question.revision + 1, answer=answer, closed_at=answer.at)
@@ -92,7 +95,7 @@ class Operator:
             _granted(await self._breaks.decide(question.about, answer))
         else:
             await self._say(question.assignment, m.Respond(question=question.id, answer=answer, digest=_digest(text)))
-        return question
+        return question.but(answer=answer)
 
     async def false_alarm(self, id: str, text: str = "") -> Wall:
         """Releases an open wall, escalated or not. `id` names it, its question or its assignment. Returns the wall."""

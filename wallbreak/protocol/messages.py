@@ -75,6 +75,7 @@ class Heard(Value):
 
     type: Literal["heard"] = "heard"
     digest: Digest
+    declines: bool = False
 
 
 class Plan(Value):

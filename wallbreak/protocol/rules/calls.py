@@ -120,7 +120,10 @@ def heard(state: Assignment, name: str, message: Heard) -> Verdict:
     ending.revive(state, also_done=not state.brief.attempts)
     if agent.wall:
         answer = Answer(decision=Decision.GUIDE, text=message.digest.summary, by=for_record.THE_USER, at=state.now)
-        walls.guide(state, agent.wall, answer)
+        if message.declines and agent.wall.stage is Stage.RULING:
+            walls.reject(state, agent.wall, answer.but(decision=Decision.REJECT))
+        else:
+            walls.guide(state, agent.wall, answer)
     return ALLOWED
 
 

@@ -199,12 +199,14 @@ def weigh(state: Assignment, wall: Wall, report: Report, *, late: bool) -> None:
     if wall.stage is Stage.RULING:
         return
     acted = digest.kind is not Kind.READ
+    # A command line that edits and then runs a check has edited, even if the check fails.
+    edited = not digest.failed if digest.kind is Kind.EDIT else digest.edits
     new = digest.call not in wall.calls
     wall = wall.but(
         steps=wall.steps + (not late),
         gains=wall.gains + (evidence is Evidence.GAIN),
-        changed=wall.changed or (acted and new and not digest.failed),
-        cite="" if digest.kind is Kind.EDIT and not digest.failed else wall.cite,
+        changed=wall.changed or (new and (edited or (acted and not digest.failed))),
+        cite="" if edited else wall.cite,
     )
     if acted and wall.stage is Stage.RETRY and wall.retries:
         retry = wall.retries[-1]
