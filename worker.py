@@ -14,6 +14,7 @@ from temporalio.worker import Worker
 
 import wallbreak
 from activities import agents, repository, rollback, site
+from wallbreak import telemetry
 from workflows.release import TASK_QUEUE, Release, ReleaseWorkflow
 
 
@@ -65,8 +66,8 @@ def main() -> None:
     release = (
         None if given.version is None else Release(str(given.repo.resolve()), given.version, str(given.site.resolve()))
     )
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("wallbreak").setLevel(logging.INFO)
+    telemetry.configure_logs()
+    telemetry.configure_export()  # As the OTEL_* variables say.
     logging.getLogger("temporalio.activity").setLevel(logging.ERROR)  # A done check that fails is routine here.
     try:
         asyncio.run(serve(release))

@@ -13,7 +13,7 @@ from temporalio.client import WorkflowFailureError
 
 import wallbreak
 from tests.support.waiting import eventually, shown
-from wallbreak import Decision
+from wallbreak import Decision, telemetry
 from wallbreak import workflow as wb
 
 pytest.importorskip("pydantic_ai")
@@ -164,7 +164,8 @@ async def test_a_setting_names_the_model_and_a_version_must_be_new(host, served,
 
 
 def test_it_uses_only_public_names():
-    public = {"wallbreak": {*wallbreak.__all__, "workflow"}, "wb": set(wb.__all__)}
+    public = {"wallbreak": {*wallbreak.__all__, "workflow", "telemetry"}, "wb": set(wb.__all__)}
+    public["telemetry"] = set(telemetry.__all__)
     public["wallbreak.integrations.pydantic_ai"] = {"Wallbreak"}
     used = set()
     for path in (ROOT / "worker.py", *ROOT.glob("workflows/*.py"), *ROOT.glob("activities/*.py")):
