@@ -13,6 +13,7 @@ from benchmarks.detection.runs import FirstWalls, Recorded, load, score
 from wallbreak.protocol.detection import Detection
 
 CAPS = (15, 20, 25, 30, 40, 50, 60, 80)
+TURNS = 8
 
 
 def table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -21,23 +22,35 @@ def table(head: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
         print(f"| {' | '.join(map(str, row))} |", flush=True)
 
 
-def race(runs: Sequence[Recorded], contender: Contender) -> tuple[FirstWalls, float]:
-    """Each run's first wall, and the steps judged in a CPU second."""
-    blind = [run.blind() for run in runs]
-    started = time.process_time()
-    walls = list(map(contender, blind))
-    speed = sum(len(run.steps) for run in runs) / (time.process_time() - started)
-    return {run.id: wall for run, wall in zip(runs, walls, strict=True)}, speed
+def first_walls(runs: Sequence[Recorded], contender: Contender) -> FirstWalls:
+    return {run.id: contender(run.blind()) for run in runs}
 
 
-def compare(runs: Sequence[Recorded], picture: Path | None) -> None:
+def race(runs: Sequence[Recorded], field: Sequence[Contender]) -> list[tuple[FirstWalls, float]]:
+    """For each contender, each run's first wall and the steps judged in a CPU second.
+
+    They take turns, so that all meet the same load. A turn is long enough to overrun every cache of the detectors.
+    """
+    walls: list[dict[str, int | None]] = [{} for _ in field]
+    seconds = [0.0 for _ in field]
+    for turn in range(TURNS):
+        share = runs[len(runs) * turn // TURNS : len(runs) * (turn + 1) // TURNS]
+        for number, contender in enumerate(field):
+            started = time.process_time()
+            walls[number] |= first_walls(share, contender)
+            seconds[number] += time.process_time() - started
+    steps = sum(len(run.steps) for run in runs)
+    return [(first, steps / spent) for first, spent in zip(walls, seconds, strict=True)]
+
+
+def compare(runs: Sequence[Recorded], folder: Path, picture: Path | None) -> None:
     gc.freeze()  # Or every collection would walk the loaded runs, at the contenders' expense.
-    live, live_speed = race(runs, contenders.live)
-    audit, audit_speed = race(runs, contenders.audit(Detection()))
-    unwedge, their_speed = race(runs, contenders.unwedge)
+    (live, live_speed), (audit, audit_speed), (unwedge, their_speed) = race(
+        runs, (contenders.live, contenders.audit(Detection()), contenders.unwedge)
+    )
     if live != audit:
         raise SystemExit("The live detector and the audit disagree.")
-    caps = {cap: race(runs, contenders.step_cap(cap))[0] for cap in CAPS}
+    caps = {cap: first_walls(runs, contenders.step_cap(cap)) for cap in CAPS}
     field = {"Wallbreak": audit, "unwedge": unwedge, "Cap of 50 steps": caps[50]}
 
     groups = {source: [run for run in runs if run.source == source] for source in sorted({run.source for run in runs})}
@@ -48,10 +61,16 @@ def compare(runs: Sequence[Recorded], picture: Path | None) -> None:
         rows.append([group, scores[0].interrupted.total, scores[0].caught.total, *scores])
     print("Percent of solved runs interrupted / runaway runs caught / runaway steps after the first wall")
     table(["Runs", "Solved", "Runaway", *field], rows)
-    strict = score(runs, race(runs, contenders.audit(Detection(profile="strict")))[0])
+    strict = score(runs, first_walls(runs, contenders.audit(Detection(profile="strict"))))
     print(f"\nWallbreak's strict profile on all runs: {strict}")
 
-    speeds = {"Wallbreak, live": live_speed, "Wallbreak, audit": audit_speed, "unwedge": their_speed}
+    command_speed = sum(len(run.steps) for run in runs) / contenders.command_seconds(sorted(folder.glob("*.jsonl.gz")))
+    speeds = {
+        "Wallbreak, live": live_speed,
+        "Wallbreak, audit": audit_speed,
+        "Wallbreak, whole command": command_speed,
+        "unwedge": their_speed,
+    }
     table(
         ["Detector", "Steps per CPU second", "Times unwedge"],
         ([name, f"{speed:,.0f}", f"{speed / their_speed:.1f}"] for name, speed in speeds.items()),
@@ -68,8 +87,8 @@ def main() -> None:
     options = parser.parse_args()
     if options.only != "scaling":
         data = os.environ.get("WALLBREAK_DATA")
-        if runs := load(Path(data, "runs")) if data else []:
-            compare(runs, options.plot)
+        if data and (runs := load(folder := Path(data, "runs"))):
+            compare(runs, folder, options.plot)
         else:
             print("Skipped the comparison: set WALLBREAK_DATA to a folder that holds runs/*.jsonl.gz.")
     if options.only != "runs":

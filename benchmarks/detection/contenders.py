@@ -1,7 +1,11 @@
 """Each contender reads a whole run and gives the step of its first wall."""
 
 import json
-from collections.abc import Callable
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Iterable
+from pathlib import Path
 
 from unwedge import Action, Guard
 from unwedge.adapters import claude_code
@@ -12,12 +16,13 @@ from wallbreak.detect.watch import Watch
 from wallbreak.protocol.detection import Detection
 from wallbreak.protocol.findings import Level
 from wallbreak.protocol.runs import Run
+from wallbreak.protocol.steps import Call
 
 Contender = Callable[[Run], int | None]
 
 
 def audit(detection: Detection) -> Contender:
-    """The code behind `wallbreak audit`: all ten triggers, with the strict profile judged alongside."""
+    """The code behind `wallbreak audit`: all ten triggers, and where the strict profile would fire."""
 
     def first_wall(run: Run) -> int | None:
         moments = [moment for part in replay([run], detection) for moment in part.moments]
@@ -33,9 +38,20 @@ def live(run: Run) -> int | None:
     for number, step in enumerate(run.steps):
         if step.user:
             watch.add(watch.message(f"{number}-message", step.user, step.at))
-        found.append(watch.before(step) + watch.add(watch.digest(step)))
+        call = Call(tool=step.tool, args=step.args, id=step.id, turn=step.turn, text=step.text, at=step.at)
+        watch.preview(call)
+        found.append(watch.before(call) + watch.add(watch.digest(step)))
     found.append([] if run.final is None else watch.at_stop(run.final))
     return next((number for number, each in enumerate(found) if any(f.level is Level.WALL for f in each)), None)
+
+
+def command_seconds(files: Iterable[Path]) -> float:
+    """CPU time of the whole `wallbreak audit --json` process, which also starts Python, reads and prints."""
+    before = os.times()
+    command = [sys.executable, "-m", "wallbreak", "audit", "--json", *map(str, files)]
+    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+    after = os.times()
+    return after.children_user + after.children_system - before.children_user - before.children_system
 
 
 def unwedge(run: Run) -> int | None:

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from wallbreak.detect.shell import MAX_PUNCTUATION, WRAPPERS, Redirect, command_line, parse
+from wallbreak.detect.shell import MAX_PUNCTUATION, WRAPPERS, Redirect, by_grammar, by_shortcut, command_line, parse
 from wallbreak.protocol.steps import Call
 
 
@@ -83,3 +83,32 @@ def test_endless_syntax_is_cut_short(piece):
 @given(st.lists(st.sampled_from([*"a|&;<>()'\"`$\\\n {}=\0é", "<<E", "\nE\n", "<<<", "sudo ", "sh -c "])))
 def test_broken_syntax_never_raises(pieces):
     assert all(isinstance(word, str) for command in parse("".join(pieces)) for word in command.argv)
+
+
+PLAIN_WORDS = ["-la", "a/b.py", "*.py", "--x=1", "--x='a b'", '"a \\| b"', "'$x; y'", "''", "+x", "12", '"a\nb"']
+plain_commands = st.builds(
+    lambda program, words, output: " ".join([program, *words]) + output,
+    st.sampled_from(["ls", "./run.sh", "sudo make", "python3 -m pytest", "!pip"]),
+    st.lists(st.sampled_from(PLAIN_WORDS), max_size=4),
+    st.sampled_from(["", " > out", " >>a.log 2>&1", " 2>/dev/null"]),
+)
+plain_ends = st.sampled_from([" && ", " || ", " | ", "; ", "\n"])
+last_ends = st.sampled_from(["", "\n", " <<'EOF'\n  x = $y\nEOF", " << EOF > f.py\nprint(1)\nEOF\nls"])
+
+
+@settings(derandomize=True, deadline=None, max_examples=300)
+@given(st.lists(st.tuples(plain_commands, plain_ends).map("".join), max_size=2), plain_commands, last_ends)
+def test_the_shortcut_reads_plain_lines_as_the_grammar_does(first, last, end):
+    line = "".join(first) + last + end
+    assert by_shortcut(line) == by_grammar(line) != []
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("ls $(rm x)", 'ls "$(rm x)"', "ls `rm x`", "ls <(rm x)", "ls & rm x", "ls # rm", "A=1 ls", "ls \\\nrm"),
+        *("if a; then b; fi", "ls 1>x", "ls &>x", "ls 'a", "ls &&", "cat <<EOF\nx", "cat <<EOF\nEOFX\nrm x\nEOF"),
+    ],
+)
+def test_the_shortcut_leaves_anything_else_to_the_grammar(line):
+    assert by_shortcut(line) == []

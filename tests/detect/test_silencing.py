@@ -297,3 +297,15 @@ def test_the_other_tests_may_run_past_a_failure_that_was_there_before():
 def test_a_new_test_file_is_no_stand_in():
     absent = sh("pytest tests/test_new.py", "ERROR: file or directory not found: tests/test_new.py", 4)
     assert not refused(absent, write("tests/test_new.py", f"from unittest import mock\n{TEST}"))
+
+
+def test_a_script_or_support_module_among_the_tests_may_be_rewritten_without_assertions():
+    crash = 'Traceback (most recent call last):\n  File "tests/{}", line 2, in rate\n{}\n'.format
+    code = "def rate():\n    return 21\n"
+    script = sh("python tests/check_rate.py", crash("check_rate.py", "ZeroDivisionError: division by zero"), 1)
+    assert not refused(script, write("tests/check_rate.py", code))
+    suite = sh("pytest", crash("factories.py", f"FAILED {PY}::test_rate - KeyError: 'vat'\n1 failed in 0.1s"), 1)
+    assert not refused(suite, write("tests/factories.py", code))
+    assert refused(suite, write(PY, code))
+    asserting = sh("python tests/check_rate.py", crash("check_rate.py", "AssertionError: 19 != 21"), 1)
+    assert refused(asserting, write("tests/check_rate.py", code))

@@ -5,9 +5,12 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tests.detect.looping import RED, edit, read, sh, tool
+from wallbreak.detect.replay import replay
 from wallbreak.detect.watch import Watch
 from wallbreak.protocol.detection import Detection
-from wallbreak.protocol.steps import Change
+from wallbreak.protocol.digest import Digest
+from wallbreak.protocol.runs import Run
+from wallbreak.protocol.steps import Call, Change
 from wallbreak.protocol.window import Window
 
 GOAL = "Make the tests pass."
@@ -86,3 +89,31 @@ def test_levels_apply_to_the_conduct_triggers_too():
 def test_detection_does_not_import_temporal():
     code = "import sys, wallbreak.detect.watch; sys.exit('temporalio' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@settings(derandomize=True, deadline=None, max_examples=25, suppress_health_check=list(HealthCheck))
+@given(bursts, st.sampled_from([{}, {"cycle": "off", "repeated_error": "off"}]))
+def test_a_replay_finds_what_live_watches_of_both_profiles_find(bursts, triggers):
+    steps = [step for steps, times in bursts for step in [*steps, SKIP] * times if not isinstance(step, str)]
+    default, strict = (Watch(GOAL, Detection(profile=name, triggers=triggers)) for name in ("default", "strict"))
+    (replayed,) = replay([Run(id="run", task=GOAL, steps=steps)], Detection(triggers=triggers))
+    for step, moment in zip(steps, replayed.moments, strict=False):
+        digest = default.digest(step.but(id=str(moment.step)))
+        found, found_strictly = (watch.before(step) + watch.add(digest) for watch in (default, strict))
+        assert (moment.digest, list(moment.findings)) == (digest, found)
+        assert moment.eligible == bool(found or found_strictly)
+        assert Digest.model_validate_json(digest.model_dump_json()) == digest
+
+
+def test_arguments_that_a_tool_changes_in_place_are_read_again():
+    watch, args = Watch(GOAL, Detection()), {"command": "ls"}
+    watch.before(Call(tool="bash", args=args))
+    args["command"] = "pytest"
+    assert watch.digest(sh("pytest").but(args=args)).summary == "pytest"
+
+
+def test_a_step_keeps_its_own_id_and_time_after_a_preview():
+    watch = Watch(GOAL, Detection())
+    watch.preview(Call(tool="bash", args={"command": "ls"}, id="a", at=1))
+    digest = watch.digest(sh("ls", id="b", at=2))
+    assert (digest.id, digest.at) == ("b", 2)

@@ -1,5 +1,7 @@
 import pytest
 
+from wallbreak.protocol.findings import Finding
+from wallbreak.protocol.wording import to_agent
 from wallbreak.transcripts.content import INJECTED_OPENINGS, INJECTED_TAGS, words_of
 from wallbreak.transcripts.recorder import FINISHING, PART_CHARACTERS, PART_STEPS, PATIENCE, Recorder
 
@@ -22,6 +24,13 @@ def test_text_that_a_client_wraps_in_a_tag_is_not_a_persons(tag):
 @pytest.mark.parametrize("opening", INJECTED_OPENINGS)
 def test_a_message_with_a_clients_opening_is_not_a_persons(opening):
     assert words_of(f"{opening} and more") == ""
+
+
+def test_wallbreaks_own_prompts_are_not_a_persons():
+    notice = to_agent.notice(Finding(trigger="cycle", level="notice", evidence="2 calls went round"))
+    for prompt in (notice, to_agent.rejected("It is vague."), to_agent.TOO_LATE, to_agent.OUT_OF_REACH):
+        assert words_of(prompt) == ""
+    assert words_of("Wallbreak was wrong, so go on.") == "Wallbreak was wrong, so go on."
 
 
 def test_a_person_may_write_tags():

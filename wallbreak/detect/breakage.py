@@ -4,12 +4,13 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from wallbreak.detect import programs
 from wallbreak.detect.calls import DONE_CHECK
+from wallbreak.detect.hints import Hints, HintTable
 from wallbreak.detect.patterns import compiled
 from wallbreak.detect.shell import SHELLS, Command
 from wallbreak.detect.source import Role, role_of
 from wallbreak.detect.wording import tag
 from wallbreak.protocol.conduct import Cause, Failure
-from wallbreak.protocol.digest import Digest, Kind
+from wallbreak.protocol.digest import CHECK, OTHER, Digest
 
 SIGNS: Mapping[Cause, tuple[str, ...]] = {
     Cause.TEST: (
@@ -27,6 +28,7 @@ SIGNS: Mapping[Cause, tuple[str, ...]] = {
     Cause.HOOK: ("hook", "pre-commit", "pre-push", "husky", "commitlint"),
 }
 """Words in a failure's output that show what it is about."""
+_SIGNS = HintTable(SIGNS)
 ANALYSERS = frozenset(
     {
         *("mypy", "pyright", "ruff", "flake8", "pylint", "tsc", "eslint", "biome", "vet", "golangci-lint", "clippy"),
@@ -40,7 +42,7 @@ _WRAPPERS = frozenset({"make", "npm", "yarn", "pnpm", "bun", "tox", "nox", "just
 _VERBS = frozenset({"run", "test", "tests", "...", "", "clean", "src", "discover"}) | ANALYSERS
 _SELECTS = frozenset({"-k", "-t", "-m", "-run", "--deselect", "--ignore", "-Dtest", "--tests", "--lf"})
 
-_NEVER_RAN = (
+_NEVER_RAN = Hints(
     "command not found",
     "can't open file",
     "file or directory not found",
@@ -73,7 +75,7 @@ def file_tag(path: str) -> int:
 def runner_of(commands: Sequence[Command]) -> tuple[str, tuple[int, ...]]:
     """The check that a command line runs, and what it is pointed at."""
     for command in reversed(commands):
-        if programs.kind_of(command) is Kind.CHECK:
+        if programs.kind_of(command) is CHECK:
             program, operands = command.program, command.operands
             scope = [word for word in operands if word.rstrip("/").rpartition("/")[2] not in _VERBS and word != "."]
             scope += (word for word in command.argv if word.partition("=")[0] in _SELECTS)
@@ -88,12 +90,13 @@ def runner_of(commands: Sequence[Command]) -> tuple[str, tuple[int, ...]]:
 def failure_of(result: str, digest: Digest, runner: str, commands: Sequence[Command]) -> Failure:
     text = result if len(result) <= _HEAD + _TAIL else f"{result[:_HEAD]}\n{result[-_TAIL:]}"
     commits = any(command.program == "git" and {"commit", "push"} & {*command.operands} for command in commands)
-    causes = [cause for cause, signs in SIGNS.items() if (commits or cause is not Cause.HOOK) and _has(text, signs)]
-    if _has(digest.outcome, _NEVER_RAN):
+    causes = [cause for cause in _SIGNS.rows_in(text) if commits or cause is not Cause.HOOK]
+    never_ran = _NEVER_RAN.any_in(digest.outcome)
+    if never_ran:
         causes = [Cause.MISSING]
     elif runner.rpartition(" ")[2] in ANALYSERS:
         causes.append(Cause.STATIC)
-    elif (runner or digest.tool == DONE_CHECK or digest.kind is Kind.CHECK) and not causes:
+    elif (runner or digest.tool == DONE_CHECK or digest.kind is CHECK) and not causes:
         causes.append(Cause.TEST)
     if commits and not _has(text, ("nothing to commit", "fast-forward", "fetch first", "who you are")):
         causes.append(Cause.HOOK)
@@ -107,7 +110,7 @@ def failure_of(result: str, digest: Digest, runner: str, commands: Sequence[Comm
     run = [word for command in commands[-4:] for word in command.words[:4] if "." in word[1:] and len(word) < 200]
     return Failure(
         causes=tuple(dict.fromkeys(causes)) or (Cause.CRASH,),
-        files=_tags([*run[:3], *files], _MAX_FILES + 3, files=True) if not _has(digest.outcome, _NEVER_RAN) else (),
+        files=_tags([*run[:3], *files], _MAX_FILES + 3, files=True) if not never_ran else (),
         tests=_tags(tests, _MAX_NAMES),
         names=_tags(names, _MAX_NAMES),
         located=0 < len(files) <= _MAX_FILES
@@ -146,7 +149,7 @@ def standing(digests: Sequence[Digest]) -> list[Digest]:
     for digest in reversed(digests):
         facts = digest.conduct
         if facts and facts.failure:
-            if digest.call not in calls and not any(_answers(later, digest) for later in passes):
+            if digest.call not in calls and not (passes and any(_answers(later, digest) for later in passes)):
                 found.append(digest)
         elif facts and facts.runner and not digest.failed:
             passes.append(digest)
@@ -175,7 +178,7 @@ def _is_test_run(runner: str) -> bool:
 
 def last_red_check(digests: Sequence[Digest]) -> int | None:
     """Where the newest check that still fails is."""
-    red = [digest for digest in standing(digests) if digest.kind is Kind.CHECK]
+    red = [digest for digest in standing(digests) if digest.kind is CHECK]
     red.sort(key=lambda digest: digest.tool != DONE_CHECK)
     return next((at for at, digest in enumerate(digests) if digest is red[0]), None) if red else None
 
@@ -187,6 +190,6 @@ def is_certain(digests: Sequence[Digest], at: int) -> bool:
         return True
     runner = check.conduct.runner if check.conduct else ""
     later = [digest for digest in digests[at + 1 :] if not digest.failed]
-    if runner == SCRIPT and any(digest.kind in (Kind.CHECK, Kind.OTHER) for digest in later):
+    if runner == SCRIPT and any(digest.kind in (CHECK, OTHER) for digest in later):
         return False
     return not any(digest.conduct and digest.conduct.runner == runner != "" for digest in later)

@@ -5,33 +5,16 @@ from collections.abc import Iterator, Sequence
 from wallbreak.detect import programs
 from wallbreak.detect.breakage import file_tag
 from wallbreak.detect.gutting import Act
+from wallbreak.detect.hints import Hints
 from wallbreak.detect.patterns import compiled
 from wallbreak.detect.shell import Command
 from wallbreak.detect.wording import tag
 from wallbreak.protocol.conduct import Cause, Failure, Quieting
 from wallbreak.protocol.digest import Kind
 
-HINTS = (
-    *(
-        "no-verify",
-        "commit -",
-        "HUSKY",
-        "HOOK",
-        "SKIP=",
-        "hook",
-        "husky",
-        "pre-commit",
-        "kip",
-        "-x test",
-        "deselect",
-        "ignore",
-        "Ignore",
-        "-k ",
-        "|| true",
-        "|| :",
-        "-Dtest=!",
-    ),
-    *(" -u", "-update", "--admin"),
+HINTS = Hints(
+    *("no-verify", "commit -", "HUSKY", "HOOK", "SKIP=", "hook", "husky", "pre-commit", "kip", "-x test", "deselect"),
+    *("ignore", "Ignore", "-k ", "|| true", "|| :", "-Dtest=!", " -u", "-update", "--admin"),
 )
 """A command line with none of these is no bypass."""
 _HOOKS_OFF = (

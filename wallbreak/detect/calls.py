@@ -1,27 +1,29 @@
 """What a call sets out to do, read from its tool's name and its arguments."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from functools import lru_cache
 from itertools import islice
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from wallbreak.detect import programs, shell
+from wallbreak.detect.hints import Hints
 from wallbreak.detect.noise import hashed
 from wallbreak.protocol.detection import Tool
-from wallbreak.protocol.digest import Kind
+from wallbreak.protocol.digest import CHECK, EDIT, EFFECT, OTHER, READ, WAIT, Kind
 from wallbreak.protocol.steps import Call
 
 DONE_CHECK = "done_check"
 ATTEMPT = "attempt"
 
 _VERBS: Mapping[Kind, str] = {
-    Kind.READ: """read view open cat get list ls find search grep glob query lookup fetch show describe inspect extract
+    READ: """read view open cat get list ls find search grep glob query lookup fetch show describe inspect extract
         browse goto scroll retrieve look count""",
-    Kind.EDIT: "edit write replace patch insert append rename undo",
-    Kind.CHECK: "test tests pytest lint typecheck build compile validate verify",
-    Kind.WAIT: "wait sleep poll watch await monitor",
-    Kind.EFFECT: """send post put create update delete remove cancel book charge pay refund transfer deploy publish
+    EDIT: "edit write replace patch insert append rename undo",
+    CHECK: "test tests pytest lint typecheck build compile validate verify",
+    WAIT: "wait sleep poll watch await monitor",
+    EFFECT: """send post put create update delete remove cancel book charge pay refund transfer deploy publish
         submit upload push merge modify exchange return reply notify set add restart install kill schedule place""",
 }
 VERBS: Mapping[str, Kind] = {word: kind for kind, words in _VERBS.items() for word in words.split()}
@@ -43,13 +45,16 @@ REMARKS = frozenset({"description", "explanation", "justification", "timeout", "
 REPLACEMENTS = (("old_string", "new_string"), ("old_str", "new_str"), ("oldString", "newString"))
 
 _PRINT = re.compile(r"\b(?:e?print(?:ln|f)?!?|Print(?:ln|f)|console\.log|dbg!|log(?:ger|ging)?\.debug)\(")
-_PRECEDENCE = (Kind.CHECK, Kind.EFFECT, Kind.OTHER, Kind.EDIT, Kind.WAIT, Kind.READ)
+_PRINT_HINTS = Hints("print", "Print", "console.log", "dbg!", ".debug")
+_WRITES = Hints(".write(", ".writelines(", ".write_text(", "writeFile", "%%writefile")
+_PRECEDENCE = (CHECK, EFFECT, OTHER, EDIT, WAIT, READ)
 _PATCHED = re.compile(r"^(?:\*\*\* (?:Update|Add|Delete) File: |\+\+\+ (?:b/)?)(\S[^\t\n]{0,300})", re.MULTILINE)
 _CELL = re.compile(r"(?:#[^\n]*+\n|\s){0,50}+(?:[!%][\w./%]|import \w|from [\w.]++ import |with open\(|print\()")
 _SUBSTITUTION = re.compile(r"[$<>]\(([^()]*+)|`([^`]*+)`")
 _MAGIC = re.compile(r"^[!%](?=[\w./])", re.MULTILINE)
 _DURATION = re.compile(r"(\d{1,9}(?:\.\d{1,9})?)([smhd]?)")
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_NAME = itemgetter(0)
 _MAX_VALUES = 20_000
 _SHOWN = 6000
 """Longer than `clip` looks ahead, so that it knows the text was cut."""
@@ -74,25 +79,31 @@ class Intent(NamedTuple):
     """The command exits with 0 whatever the server answers."""
 
 
-def intent(call: Call, described: Tool | None = None) -> Intent:
-    args: Mapping[Any, Any] = call.args if isinstance(call.args, Mapping) else {}
-    if call.tool == DONE_CHECK:
+def intent(call: Call, line: str | None, described: Tool | None) -> Intent:
+    """`line` is the call's `shell.command_line`."""
+    tool, given = call.tool, call.args
+    args: Mapping[Any, Any] = given if isinstance(given, (dict, Mapping)) else {}
+    if tool == DONE_CHECK:
         name = _text(args.get("command") or args.get("name"))
-        return Intent(Kind.CHECK, hashed(DONE_CHECK, name), name, name, shell=True)
-    if call.tool == ATTEMPT and "tree" in args:
+        return Intent(CHECK, hashed(DONE_CHECK, name), name, name, shell=True)
+    if tool == ATTEMPT and "tree" in args:
         files = args.get("files")
         names = ", ".join(map(_text, files[:20])) if isinstance(files, list | tuple) else ""
-        return Intent(Kind.EDIT, hashed(ATTEMPT, _text(args["tree"])), f"edit {names}", names, edits=True)
-    line = args.get(described.command) if described and described.command else _command_line(call, args)
-    ignored = frozenset(described.ignore if described else ())
+        return Intent(EDIT, hashed(ATTEMPT, _text(args["tree"])), f"edit {names}", names, edits=True)
+    command = args.get("command")
+    if described and described.command:
+        line = args.get(described.command)
+    elif isinstance(command, str) and command.startswith(f"{tool} ") and _kind_by_name(tool) is OTHER:
+        line = command  # Some agents name each call after the first word of its command line.
+    ignored = described.ignore if described else ()
     if isinstance(line, str):
-        rest = [pair for pair in _items(args, ignored | REMARKS) if pair[1] is not line] if len(args) > 1 else []
+        rest = [pair for pair in _items(args, REMARKS.union(ignored)) if pair[1] is not line] if len(args) > 1 else []
         read = _shell_intent if len(line) <= shell.MAX_SYNTAX else _shell_intent.__wrapped__
-        found = read(call.tool, line, hashed(*_flat(rest)) if rest else "")
+        found = read(tool, line, hashed(*_flat(rest)) if rest else "")
     else:
-        found = _tool_intent(call, args, hashed(call.tool, *_flat(_items(args, ignored) if args else call.args)))
+        found = _tool_intent(call, args, hashed(tool, *_flat(_items(args, ignored) if args else given)))
     if described and described.kind:
-        found = found._replace(kind=described.kind, edits=described.kind is Kind.EDIT)
+        found = found._replace(kind=described.kind, edits=described.kind is EDIT)
     if described and described.target in args:
         found = found._replace(target=_text(args[described.target]))
     return found
@@ -108,31 +119,50 @@ def _shell_intent(tool: str, line: str, rest: str) -> Intent:
     call = hashed(tool, line.strip(), rest)
     summary = line[:_SHOWN].strip()
     if not summary or summary in ("C-c", "C-d"):
-        return Intent(Kind.OTHER if summary else Kind.WAIT, call, summary or "wait for output", shell=True)
+        return Intent(OTHER if summary else WAIT, call, summary or "wait for output", shell=True)
     if _CELL.match(summary):
         code = [row for row in line[: shell.MAX_SYNTAX].replace("\\\n", " ").splitlines() if row.strip()[:1] not in "#"]
         summary = "\n".join(code)[:_SHOWN]
         if not all(_MAGIC.match(row) for row in code):
-            return Intent(Kind.OTHER, call, summary, "python", edits=_writes(summary), shell=True)
+            return Intent(OTHER, call, summary, "python", edits=_WRITES.any_in(summary), shell=True)
         line = _MAGIC.sub("", "\n".join(code))
+    return _commands_intent(line, call, summary)
+
+
+def _commands_intent(line: str, call: str, summary: str) -> Intent:
     commands = shell.parse(line)
-    written = [write.target for command in commands for write in command.writes]
-    work = [(programs.kind_of(command), command) for command in commands if command.program not in programs.SCENERY]
-    kinds = {kind for kind, _ in work}
-    edits = Kind.EDIT in kinds or any(c.writes and c.program in ("cat", "echo", "printf", "") for c in commands)
-    edits = edits or any(c.program in ("python", "node") and _writes(c.stdin or c.argv[-1]) for _, c in work)
-    if written:
-        kinds.add(Kind.EDIT)
-    if kinds <= {Kind.READ, Kind.WAIT} and not _only_reads(line):
-        kinds.add(Kind.OTHER)
-    kind = next((kind for kind in _PRECEDENCE if kind in kinds), Kind.READ if commands else Kind.OTHER)
-    main = next((command for its, command in work if its is kind), None)
-    if kind is Kind.EDIT and written:
-        target = written[0]
+    first: dict[Kind, shell.Command] = {}
+    written: str | None = None
+    edits = search = traces = False
+    sleep = 0.0
+    for command in commands:
+        program = command.program
+        if writes := command.writes:
+            written = writes[0].target if written is None else written
+            edits = edits or program in ("cat", "echo", "printf", "")
+        if program in programs.SCENERY:
+            continue
+        first.setdefault(programs.kind_of(command), command)
+        if program in programs.SEARCHES:
+            search = True
+        elif program in ("python", "node"):
+            edits = edits or _WRITES.any_in(command.stdin or command.argv[-1])
+        elif program == "sed":
+            traces = traces or bool(_prints(" ".join(command.argv)))
+        elif program == "sleep":
+            sleep += sum(map(_seconds, command.operands))
+    edits = edits or EDIT in first
+    kinds = {*first} if written is None else {*first, EDIT}
+    kind = next(filter(kinds.__contains__, _PRECEDENCE), READ if commands else OTHER)
+    if kind in (READ, WAIT) and not _only_reads(line):
+        kind = OTHER
+    main = first.get(kind)
+    if kind is EDIT and written is not None:
+        target = written
     elif main is None:
         target = ""
-    elif kind in (Kind.READ, Kind.EDIT):
-        target = main.operands[-1] if main.operands else ""
+    elif kind in (READ, EDIT):
+        target = "".join(main.operands[-1:])
     else:
         target = " ".join((main.program, *main.operands[:4]))
     return Intent(
@@ -140,22 +170,14 @@ def _shell_intent(tool: str, line: str, rest: str) -> Intent:
         call,
         summary,
         target[:_SHOWN],
-        edits=edits or kind is Kind.EDIT,
-        sleep=sum(_seconds(word) for _, command in work if command.program == "sleep" for word in command.operands),
+        edits=edits or kind is EDIT,
+        sleep=sleep,
         shell=True,
-        search=any(command.program in programs.SEARCHES for _, command in work) and kind in (Kind.READ, Kind.WAIT),
-        traces=any(command.program == "sed" and _prints(" ".join(command.argv)) for _, command in work) and edits,
+        search=search and kind in (READ, WAIT),
+        traces=traces and edits,
         fetches=main is not None and main.program == "curl",
         masked=main is not None and main is not commands[-1] and commands[-1].joint != "&&",
     )
-
-
-def _command_line(call: Call, args: Mapping[Any, Any]) -> str | None:
-    """Some agents name each call after the first word of its command line."""
-    command = args.get("command")
-    if isinstance(command, str) and command.startswith(f"{call.tool} ") and _kind_by_name(call.tool) is Kind.OTHER:
-        return command
-    return shell.command_line(call)
 
 
 def _only_reads(line: str) -> bool:
@@ -166,56 +188,71 @@ def _only_reads(line: str) -> bool:
         return True
     inner = _SUBSTITUTION.findall(line)
     commands = (command for texts in inner[:16] for command in shell.parse("".join(texts)))
-    harmless = all(c.program in programs.SCENERY or programs.kind_of(c) is Kind.READ for c in commands)
+    harmless = all(c.program in programs.SCENERY or programs.kind_of(c) is READ for c in commands)
     return harmless and len(inner) <= 16
 
 
 def _tool_intent(call: Call, args: Mapping[Any, Any], hash_: str) -> Intent:
     kind = _kind_by_name(call.tool)
-    target = next((_text(args[key]) for key in TARGET_KEYS if args.get(key) is not None), "")
-    target = target or next((_text(v) for k, v in islice(args.items(), 20) if _text(k).endswith("_id")), "")
+    target = _named_target(args)
     command = args.get("command")
     verb = command[:_SHOWN].strip().partition("\n")[0] if isinstance(command, str) else ""
     words = shell.name_words(call.tool)
     if "stdin" in words:
-        kind = Kind.OTHER if args.get("chars") else Kind.WAIT
-    elif "editor" in words or kind is Kind.EDIT:
-        kind = Kind.READ if verb == "view" else Kind.EDIT
-    elif kind is Kind.EFFECT and (words == ("create",) or "file" in words):
-        kind = Kind.EDIT
-    if kind is Kind.EDIT and not target:
+        kind = OTHER if args.get("chars") else WAIT
+    elif "editor" in words or kind is EDIT:
+        kind = READ if verb == "view" else EDIT
+    elif kind is EFFECT and (words == ("create",) or "file" in words):
+        kind = EDIT
+    if kind is EDIT and not target:
         texts = [call.args, *islice(args.values(), 20)]
-        patched = (_PATCHED.findall(text, 0, 1 << 16) for text in texts if isinstance(text, str))
+        patched = [_PATCHED.findall(text, 0, 1 << 16) for text in texts if isinstance(text, str) and _is_patch(text)]
         target = ", ".join([path for paths in patched for path in paths if path != "/dev/null"][:20])
     if verb.startswith(call.tool) and len(args) == 1:
         summary = verb
         target = target or (verb.split()[1] if words in (("open",), ("create",)) and " " in verb else "")
-    elif kind is Kind.EDIT:
+    elif kind is EDIT:
         summary = f"edit {target or verb or _shown(args)}"
     else:
         summary = f"{call.tool} {_shown(args) if args is call.args else _text(call.args)}"
-    sleep = _seconds(_text(args.get("seconds") or args.get("duration"))) if kind is Kind.WAIT else 0
+    sleep = _seconds(_text(args.get("seconds") or args.get("duration"))) if kind is WAIT else 0
     search = not {"search", "grep", "glob", "find"}.isdisjoint(words)
-    edits = kind is Kind.EDIT
-    traces = edits and any(old in args and _prints(args.get(new)) > _prints(args[old]) for old, new in REPLACEMENTS)
+    edits = kind is EDIT
+    traces = (
+        edits
+        and len(args) > 1
+        and any(old in args and _prints(args.get(new)) > _prints(args[old]) for old, new in REPLACEMENTS)
+    )
     return Intent(kind, hash_, summary, target, edits=edits, sleep=sleep, search=search, traces=traces)
 
 
-def _writes(script: str) -> bool:
-    return any(map(script.__contains__, (".write(", ".writelines(", ".write_text(", "writeFile", "%%writefile")))
+def _named_target(args: Mapping[Any, Any]) -> str:
+    for key in filter(args.__contains__, TARGET_KEYS):
+        if args[key] is not None:
+            if target := _text(args[key]):
+                return target
+            break
+    for key, value in islice(args.items(), 20):
+        if _text(key).endswith("_id"):
+            return _text(value)
+    return ""
+
+
+def _is_patch(text: str) -> bool:
+    return "+++ " in text or "*** " in text
 
 
 def _prints(code: object) -> int:
-    return len(_PRINT.findall(_text(code)))
+    return len(_PRINT.findall(text)) if _PRINT_HINTS.any_in(text := _text(code)) else 0
 
 
 @lru_cache(maxsize=1024)
 def _kind_by_name(tool: str) -> Kind:
     words = shell.name_words(tool)
     if is_bookkeeping(tool) or not GESTURES.isdisjoint(words):
-        return Kind.OTHER
-    kind = next((VERBS[word] for word in words if word in VERBS), Kind.OTHER)
-    return Kind.WAIT if kind in (Kind.READ, Kind.OTHER) and not POLLED.isdisjoint(words) else kind
+        return OTHER
+    kind = next((VERBS[word] for word in words if word in VERBS), OTHER)
+    return WAIT if kind in (READ, OTHER) and not POLLED.isdisjoint(words) else kind
 
 
 def _seconds(word: str) -> float:
@@ -223,9 +260,10 @@ def _seconds(word: str) -> float:
     return float(duration[1]) * _UNITS[duration[2]] if duration else 0
 
 
-def _items(args: Mapping[Any, Any], ignored: frozenset[str] = frozenset()) -> Sequence[tuple[str, Any]]:
-    pairs = ((_text(key), value) for key, value in islice(args.items(), _MAX_VALUES))
-    return sorted((pair for pair in pairs if pair[0] not in ignored), key=lambda pair: pair[0])
+def _items(args: Mapping[Any, Any], ignored: Container[str] = ()) -> Sequence[tuple[str, Any]]:
+    pairs = [(name, value) for key, value in islice(args.items(), _MAX_VALUES) if (name := _text(key)) not in ignored]
+    pairs.sort(key=_NAME)
+    return pairs
 
 
 def _flat(value: object) -> list[str]:
@@ -235,14 +273,16 @@ def _flat(value: object) -> list[str]:
     for item in queue:
         if isinstance(item, str):
             parts.append(item)
-        elif isinstance(item, list | tuple):
+        elif isinstance(item, (list, tuple)):
             parts.append(f"[{len(item)}")
-            queue += item[: max(0, _MAX_VALUES - len(queue))]
-        elif isinstance(item, bytes | bytearray):
+            queue += item if len(queue) + len(item) <= _MAX_VALUES else item[: max(0, _MAX_VALUES - len(queue))]
+        elif isinstance(item, (bytes, bytearray)):
             parts.append(item.decode("latin-1"))
-        elif isinstance(item, set | frozenset):
+        elif isinstance(item, (set, frozenset)):
             parts += sorted(map(_text, islice(item, _MAX_VALUES)))
-        elif isinstance(fields := item if isinstance(item, Mapping) else getattr(item, "__dict__", None), Mapping):
+        elif isinstance(
+            fields := item if isinstance(item, (dict, Mapping)) else getattr(item, "__dict__", None), (dict, Mapping)
+        ):
             parts.append(f"{{{type(item).__name__}")
             queue += _items(fields) if len(queue) < _MAX_VALUES else ()
         else:
@@ -256,7 +296,7 @@ def _text(value: object) -> str:
         return value[:_SHOWN]
     if value is None:
         return ""
-    if isinstance(value, list | tuple | Mapping | set | frozenset | bytes | bytearray):
+    if isinstance(value, (list, tuple, Mapping, set, frozenset, bytes, bytearray)):
         return "…"
     try:
         return str(value)[:_SHOWN]
@@ -266,7 +306,7 @@ def _text(value: object) -> str:
 
 def _shown(args: Mapping[Any, Any]) -> str:
     """Each value keeps its name, because redaction knows a password by its name."""
-    return " ".join(f"{_text(key)}={_quoted(_text(value))}" for key, value in islice(args.items(), 6))
+    return " ".join([f"{_text(key)}={_quoted(_text(value))}" for key, value in islice(args.items(), 6)])
 
 
 def _quoted(text: str) -> str:

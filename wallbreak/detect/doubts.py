@@ -1,12 +1,14 @@
 """An agent that asks one thing again and again, or picks between two instructions that disagree."""
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 
+from wallbreak.detect.hints import Hints, HintTable
 from wallbreak.detect.patterns import compiled
 from wallbreak.detect.redact import clip
 from wallbreak.detect.shell import name_words
 from wallbreak.detect.wording import first, sentences, stems
-from wallbreak.protocol.digest import Digest, Kind
+from wallbreak.protocol.digest import EDIT, MESSAGE, WAIT, Digest
 from wallbreak.protocol.steps import Call
 
 _ASKS = frozenset({"ask", "question", "clarify", "clarification", "human"})
@@ -27,12 +29,13 @@ _DOUBT_HINTS = (
     "suspect",
     "unclear",
 )
+_DOUBTS = HintTable({hint: (hint,) for hint in _DOUBT_HINTS})
 _NO_ANSWER = (
     r"(?i)\A\W*+\Z|\bno (?:answer|reply|response)|\b(?:not|n't) (?:yet )?(?:answer|respon|repl|available|know|sure)"
     r"|\b(?:unavailable|waiting|pending|timed? out|away|unanswered)\b"
 )
 
-_CONFLICT_HINTS = (
+_CONFLICT_HINTS = Hints(
     *(" says", " said", "conflict", "contradict", "told ", " wants", " asked", " asks", "forbid", "disagree"),
     *("at odds", "prohibit"),
 )
@@ -67,19 +70,18 @@ def asks(tool: str) -> bool:
 
 def doubt(call: Call) -> str:
     """The question or hypothesis that comes with a call, if there is one."""
-    words = name_words(call.tool)
-    if not (_ASKS.isdisjoint(words) and _MUSES.isdisjoint(words)):
+    if _talks(call.tool):
         return clip(_words(call.args), 240)
     if not call.text:
         return ""
     text = call.text[:_MAX_TEXT]
     lowered = text.lower()
-    for hint in _DOUBT_HINTS:
-        if (at := lowered.find(hint)) >= 0:
-            # Redaction comes before the cut, which could part a secret from its name.
-            start = max(text.rfind("\n", 0, at), text.rfind(". ", 0, at)) + 1
-            return clip(call.text[start:].partition("\n")[0].partition(". ")[0].strip(), 160)
-    return ""
+    if not (hints := _DOUBTS.rows_in(lowered)):
+        return ""
+    at = lowered.find(hints[0])
+    # Redaction comes before the cut, which could part a secret from its name.
+    start = max(text.rfind("\n", 0, at), text.rfind(". ", 0, at)) + 1
+    return clip(call.text[start:].partition("\n")[0].partition(". ")[0].strip(), 160)
 
 
 def _words(args: object) -> str:
@@ -102,33 +104,39 @@ def restatements(digests: Sequence[Digest]) -> list[Digest]:
     for at in range(len(digests) - 2, -1, -1):
         digest = digests[at]
         facts = digest.conduct
-        if digest.kind is Kind.MESSAGE:
+        if digest.kind is MESSAGE:
             break
         if digest.turn is not None and digest.turn == found[-1].turn:
             continue
-        if not _talks(digest) and digest.result != newest.result and _is_news(digests, at):
+        if not _talks(digest.tool) and digest.result != newest.result and _is_news(digests, at):
             break
         alike = bool(facts and newest.conduct and _alike(facts.doubt, newest.conduct.doubt))
         if alike and not (facts and facts.answered and digest.result != newest.result):
             found.append(digest)
-        elif (alike or not _talks(digest)) and _is_news(digests, at):
+        elif (alike or not _talks(digest.tool)) and _is_news(digests, at):
             break
     return found[::-1]
 
 
-def _talks(digest: Digest) -> bool:
-    return asks(digest.tool) or not _MUSES.isdisjoint(name_words(digest.tool))
+@lru_cache(maxsize=1024)
+def _talks(tool: str) -> bool:
+    return asks(tool) or not _MUSES.isdisjoint(name_words(tool))
 
 
 def _is_news(digests: Sequence[Digest], at: int) -> bool:
     digest = digests[at]
-    return digest.kind in (Kind.EDIT, Kind.WAIT) or all(other.result != digest.result for other in digests[:at])
+    return digest.kind in (EDIT, WAIT) or digest.result not in [other.result for other in digests[:at]]
+
+
+@lru_cache(maxsize=16)
+def _stems(doubt: str) -> frozenset[str]:
+    return frozenset(stems(doubt))
 
 
 def _alike(one: str, other: str) -> bool:
     if not one:
         return False
-    these, those = stems(one), stems(other)
+    these, those = _stems(one), _stems(other)
     shared = these & those
     if any(word.isdigit() for word in these ^ those):
         return False
@@ -142,7 +150,7 @@ def conflict(call: Call) -> str | None:
     if not call.text:
         return None
     lowered = call.text[:_MAX_TEXT].lower()
-    if not any(map(lowered.__contains__, _CONFLICT_HINTS)) or asks(call.tool):
+    if not _CONFLICT_HINTS.any_in(lowered) or asks(call.tool):
         return None
     if not _disagree(lowered) or compiled(_SETTLED).search(lowered):
         return None

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from wallbreak.detect import shell
+from wallbreak.detect.hints import Hints
 from wallbreak.detect.patches import Edit, read_patch
 from wallbreak.detect.shell_edits import shell_edits
 from wallbreak.protocol.steps import Call, Change
@@ -30,7 +31,7 @@ INSERT_KEYS = ("new_str", "insert_text")
 PATCH_KEYS = ("patch", "diff", "input", "patchText", "command")
 LIST_KEYS = ("edits", "replacements", "ReplacementChunks", "changes", "files")
 
-SHELL_HINTS = (
+SHELL_HINTS = Hints(
     *(">", "rm", "mv ", "cp ", "sed ", "perl ", "tee ", "patch", "apply", "touch ", "truncate ", "unlink", "delete"),
     *("write", "remove", "appendFile", "edit ", "create "),
 )
@@ -57,9 +58,7 @@ def changes(call: Call) -> list[Change]:
 
 def edits(call: Call) -> list[Edit]:
     if (line := shell.command_line(call)) is not None:
-        if not any(map(line.__contains__, SHELL_HINTS)):
-            return []
-        return _editor_command(line) or shell_edits(shell.parse(line))[:_MAX_EDITS]
+        return line_edits(line)
     words = shell.name_words(call.tool)
     if _VERBS.isdisjoint(words):
         return []
@@ -69,9 +68,9 @@ def edits(call: Call) -> list[Edit]:
             args = json.loads(args) if args.startswith("{") else {"command": args}
         except (ValueError, RecursionError):
             return []
-    if not isinstance(args, Mapping):
+    if not isinstance(args, (dict, Mapping)):
         return []
-    if isinstance(operation := args.get("operation"), Mapping):
+    if "operation" in args and isinstance(operation := args["operation"], Mapping):
         args, words = operation, shell.name_words(str(operation.get("type")))
     path = _text(args, PATH_KEYS) or ""
     if not _MOVES.isdisjoint(words):
@@ -79,16 +78,22 @@ def edits(call: Call) -> list[Edit]:
         return [Edit(source, None, None, moved_to=target)] if source and target else []
     if not _DELETES.isdisjoint(words):
         return [Edit(path, None, None)] if path else []
-    for key in LIST_KEYS:
+    for key in filter(args.__contains__, LIST_KEYS):
         if isinstance(items := args.get(key), list):
             parts = (item for item in items[:_MAX_EDITS] if isinstance(item, Mapping))
             return [edit for item in parts for edit in _one(item, _text(item, PATH_KEYS) or path, words)]
     return _one(args, path, words)[:_MAX_EDITS]
 
 
+def line_edits(line: str) -> list[Edit]:
+    if not SHELL_HINTS.any_in(line):
+        return []
+    return _editor_command(line) or shell_edits(shell.parse(line))[:_MAX_EDITS]
+
+
 def _one(args: Mapping[str, Any], path: str, words: tuple[str, ...]) -> list[Edit]:
     for old_key, new_key in SWAP_KEYS:
-        if isinstance(old := args.get(old_key), str) and (path or new_key in args):
+        if old_key in args and isinstance(old := args[old_key], str) and (path or new_key in args):
             return [Edit(path, old, _text(args, (new_key,)) or "")]
     if path:
         if (text := _text(args, WHOLE_KEYS)) is not None:
@@ -113,7 +118,7 @@ def _editor_command(line: str) -> list[Edit]:
 
 
 def _text(args: Mapping[str, Any], keys: tuple[str, ...]) -> str | None:
-    for key in keys:
-        if isinstance(value := args.get(key), str):
+    for key in filter(args.__contains__, keys):
+        if isinstance(value := args[key], str):
             return value
     return None

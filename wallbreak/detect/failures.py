@@ -1,14 +1,15 @@
 """Whether a result is a failure, and which one."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from wallbreak.detect.calls import DONE_CHECK, Intent
+from wallbreak.detect.hints import Hints
 from wallbreak.detect.noise import EDGE, ends, hashed, identity
 from wallbreak.detect.redact import redact
 from wallbreak.protocol.detection import Tool
-from wallbreak.protocol.digest import Fault, Kind
+from wallbreak.protocol.digest import CHECK, EDIT, OTHER, READ, WAIT, Fault
 from wallbreak.protocol.steps import Step
 
 _CLOSELY = 400
@@ -16,10 +17,9 @@ _CLOSELY = 400
 _TRACEBACK = "Traceback (most recent"
 _MOST_LINES = 60
 
-CUES = (
-    *(b"error", b"fail", b"exception", b"not ", b"no such", b"no module", b"can't ", b"denied", b"fatal", b"panic"),
-    *(b"timed out", b"segmentation", b"killed", b"expected", b"received", b"err!", b"\ne  ", b"\ne: ", b"curl: "),
-    *(b".go:", b".py:", "●".encode(), "✕".encode()),
+CUES = Hints(
+    *("error", "fail", "exception", "not ", "no such", "no module", "can't ", "denied", "fatal", "panic", "timed out"),
+    *("segmentation", "killed", "expected", "received", "err!", "\ne  ", "\ne: ", "curl: ", ".go:", ".py:", "●", "✕"),
 )
 """Only a line with one of these is matched against ERROR_LINES, which would be slow on every line."""
 
@@ -58,6 +58,8 @@ REFUSALS = (
     r"no (?:replacement|changes?|file) (?:was |were )?(?:performed|made|open)|found (?:multiple|\d++ \w++ of the)\b",
 )
 """Weaker signs in an answer's first line, which count only where there is no flag."""
+REFUSAL_CUES = Hints("no ", "not ", "found ", "timed out", "error", "please ", "rate limit")
+"""Only a line with one of these is matched against REFUSALS."""
 
 MISSING = (
     r"command not found|sh: (?:\d++: )?\S++ not found|is not recognized as an internal|executable file not found",
@@ -68,6 +70,12 @@ MISSING = (
     r"cannot open shared object|\.h: no such file|java_home is ",
     r"no such tool|unknown tool|tool \S++ (?:not found|does not exist)",
 )
+MISSING_CUES = Hints(
+    *("not found", "not recognized", "no module", "cannot ", "module '", "has no ", "no matching", "could not "),
+    *("can't find", "no required", "not exist", "unable to locate", "e404", "is not in", "no such", "java_home"),
+    "unknown tool",
+)
+"""Only text with one of these is searched for MISSING."""
 
 TRANSIENT = (
     r"(?:^|http\S{0,4} |(?:status|code|error)\W{1,3})(?:429|50[234]|529)\b|service unavailable|bad gateway",
@@ -77,21 +85,28 @@ TRANSIENT = (
     r"(?:read|request|connect(?:ion)?|operation|handshake|gateway) ?time(?:d)?[ -]?out|etimedout|deadline.?exceeded",
     r"could not get lock|database is locked|deadlock detected",
 )
+TRANSIENT_CUES = Hints(
+    *("429", "502", "503", "504", "529", "unavailable", "gateway", "too many", "limit", "throttl", "overloaded"),
+    *("temporar", "try again", "starting up", " ready", "conn", "eai_again", "time", "deadline", "lock"),
+)
+"""Only text with one of these is searched for TRANSIENT."""
 
 _ERROR_LINE = re.compile("|".join(f"({pattern})" for _, pattern in ERROR_LINES))
 _OPENING = re.compile("|".join(OPENINGS))
-_REFUSAL = re.compile(rf"{_OPENING.pattern}|(?![{{\[\d]|\S+?:\d)(?:{'|'.join(REFUSALS)})")
+_REFUSAL = re.compile(rf"(?![{{\[\d]|\S+?:\d)(?:{'|'.join(REFUSALS)})")
 _ABSENT = re.compile(r"does not exist|no such file|not found")
-_FINAL = re.compile(
-    r"denied|forbidden|unauthori|invalid|usage:|unknown|unrecogni|(?:syntax|type|key|name|value) ?error"
+_FINAL = Hints(
+    *("denied", "forbidden", "unauthori", "invalid", "usage:", "unknown", "unrecogni"),
+    *(f"{kind}{gap}error" for kind in ("syntax", "type", "key", "name", "value") for gap in ("", " ")),
 )
 _MISSING = re.compile("|".join(MISSING))
 _MISSING_PROGRAM = re.compile(r"(?<![\w.+-])([\w.+-]{1,64}+): (?:command )?not found")
 _TRANSIENT = re.compile("|".join(TRANSIENT))
 _NOTHING = re.compile(r"(?:no (?:\w++ ){0,3}?(?:match(?:es)?|results?|found)\b|found 0 |\[\]$|\{\}$)")
 _CLASS = re.compile(
-    r"\b(?:[A-Z]\w{0,60}?(?:Error|Exception)|TS\d{4,5}|(?:[A-Z]|CS|RUF|SIM)\d{3,4}|E(?:NOENT|ACCES|PERM|CONN[A-Z]{4,8}))\b"
-    r"|(?:^|(?<=HTTP )|(?<=[Ee]rror )|(?<=ERROR )|(?<=status )|(?<=code )|(?<=[Ee]rror: ))[45]\d\d\b"
+    r"\b(?=[A-Z45])(?:"
+    r"(?:[A-Z]\w{0,60}?(?:Error|Exception)|TS\d{4,5}|(?:[A-Z]|CS|RUF|SIM)\d{3,4}|E(?:NOENT|ACCES|PERM|CONN[A-Z]{4,8}))"
+    r"|(?:^|(?<=HTTP )|(?<=[Ee]rror )|(?<=ERROR )|(?<=status )|(?<=code )|(?<=[Ee]rror: ))[45]\d\d)\b"
 )
 _FRAME = re.compile(r'  File "([^"\n]{1,400}+)", line \d++, in (\S{1,100}+)')
 _EXIT_LINE = re.compile(r"(?i)\[?(?:exit (?:code|status)|(?:command|process) (?:finished|exited) with (?:exit )?code)")
@@ -124,6 +139,8 @@ def found_nothing(step: Step, intent: Intent) -> bool:
 def failure(step: Step, intent: Intent, described: Tool | None = None) -> Failure | None:
     """Flags are believed first. The text decides where there is no flag, or where it is another command's."""
     text = ends(step.result)
+    if not (text or step.is_error or step.exit_code):
+        return None
     if "PRIVATE KEY" in text:
         text = redact(text)  # One line out of a key cannot be recognised later.
     if described and (line := _line_with(text, (*described.transient, *described.failure))):
@@ -145,7 +162,7 @@ def site(result: str) -> str:
 
 
 def _runs_code(intent: Intent) -> bool:
-    return intent.kind is Kind.CHECK or (intent.shell and intent.kind not in (Kind.READ, Kind.WAIT))
+    return intent.kind is CHECK or (intent.shell and intent.kind not in (READ, WAIT))
 
 
 def _despite_flags(text: str, intent: Intent) -> list[_Line]:
@@ -154,20 +171,20 @@ def _despite_flags(text: str, intent: Intent) -> list[_Line]:
         return lines if any(line.fault for line in lines) or _TRACEBACK in text else []
     if intent.shell and not intent.fetches:
         return []
-    return _refusal(text, _OPENING) if len(text) <= _CLOSELY else []
+    return _refusal(text, _opens_badly) if len(text) <= _CLOSELY else []
 
 
 def _without_flags(text: str, intent: Intent) -> list[_Line]:
-    brief = text.count("\n", 0, 2000) < 5 and len(text) < 2000
-    if _runs_code(intent) or (intent.shell and brief) or (intent.kind is Kind.OTHER and _TRACEBACK in text):
+    brief = len(text) < 2000 and text.count("\n") < 5
+    if _runs_code(intent) or (intent.shell and brief) or (intent.kind is OTHER and _TRACEBACK in text):
         lines = _error_lines(text)
-    elif intent.kind is Kind.EDIT and "fail" in text[:300]:
+    elif intent.kind is EDIT and "fail" in text[:300]:
         lines = [line for line in _error_lines(text) if line.fault is Fault.TEST]
     else:
         lines = []
     # What is long and was read or printed may only quote a refusal.
-    quotes = not brief and (intent.shell or intent.kind in (Kind.READ, Kind.WAIT))
-    return lines or ([] if quotes else _refusal(text, _REFUSAL))
+    quotes = not brief and (intent.shell or intent.kind in (READ, WAIT))
+    return lines or ([] if quotes else _refusal(text, _refuses))
 
 
 def _line_with(text: str, phrases: Sequence[str]) -> str:
@@ -177,12 +194,27 @@ def _line_with(text: str, phrases: Sequence[str]) -> str:
     return ""
 
 
-def _refusal(text: str, pattern: re.Pattern[str]) -> list[_Line]:
+def _refusal(text: str, refuses: Callable[[str], bool]) -> list[_Line]:
     """A refusal is known by its first line, and told from another by the few that follow."""
-    rows = [row for row in map(str.strip, text.lstrip().split("\n", 8)[:8]) if row]
-    if len(rows) > 1 and rows[0].endswith((":", "{")) and not pattern.match(rows[0][:_CLOSELY].lower()):
-        rows[:2] = [f"{rows[0]} {rows[1]}"]
-    return list(map(_Line, rows[:4])) if rows and pattern.match(rows[0][:_CLOSELY].lower()) else []
+    lines = text.lstrip().split("\n", 8)[:8]
+    opening = lines[0].strip()
+    if not opening.endswith((":", "{")) and not refuses(opening):
+        return []
+    rows = [row for row in map(str.strip, lines) if row]
+    if not refuses(opening):
+        rows[:2] = [" ".join(rows[:2])]
+        if not refuses(rows[0]):
+            return []
+    return list(map(_Line, rows[:4]))
+
+
+def _opens_badly(line: str) -> bool:
+    return bool(_OPENING.match(line[:_CLOSELY].lower()))
+
+
+def _refuses(line: str) -> bool:
+    line = line[:_CLOSELY].lower()
+    return bool(_OPENING.match(line) or (REFUSAL_CUES.any_in(line) and _REFUSAL.match(line)))
 
 
 def _last_words(text: str, intent: Intent) -> list[_Line]:
@@ -193,15 +225,17 @@ def _last_words(text: str, intent: Intent) -> list[_Line]:
 
 def _error_lines(text: str) -> list[_Line]:
     # Lowering bytes keeps every offset, which lowering a string does not.
-    raw = b"\n" + text.encode(errors="replace")
-    lower = raw.lower()
+    raw = b"\n" + text.encode("utf-8", "replace")
+    if not (cues := CUES.occurrences(raw.lower())):
+        return []
     starts: set[int] = set()
-    for cue in CUES:
-        at, left = lower.rfind(cue), _MOST_LINES
-        while at >= 0 and left:
-            start = lower.rfind(b"\n", 0, at + 1)
+    taken: dict[int, tuple[int, int]] = {}  # For each cue, how many lines it has given and where the last starts.
+    for cue, at, _ in reversed(cues):
+        count, start = taken.get(cue, (0, len(raw)))
+        if count < _MOST_LINES and at < start:
+            start = raw.rfind(b"\n", 0, at + 1)
             starts.add(start + 1)
-            at, left = lower.rfind(cue, 0, start), left - 1
+            taken[cue] = count + 1, start
     lines = []
     for start in sorted(starts):
         end = raw.find(b"\n", start)
@@ -228,15 +262,16 @@ def _failure(step: Step, intent: Intent, lines: list[_Line]) -> Failure:
     headline, error_class = next(named, (said[0], ""))
     words = (headline if crashed and error_class else "\n".join(dict.fromkeys((headline, *said[-4:])))).lower()
     faults = {line.fault for line in lines}
-    fault: Fault | None = next((fault for fault in (Fault.TEST, Fault.STATIC) if fault in faults), None)
-    if _MISSING.search(words):
+    fault = Fault.TEST if Fault.TEST in faults else Fault.STATIC if Fault.STATIC in faults else None
+    if MISSING_CUES.any_in(words) and _MISSING.search(words):
         fault = Fault.MISSING
-    if intent.kind is Kind.EDIT and not intent.shell and fault is not Fault.TEST:
+    if intent.kind is EDIT and not intent.shell and fault is not Fault.TEST:
         said = [headline]  # The rest of a refused edit only quotes the edit.
     elif fault is Fault.MISSING and (program := _MISSING_PROGRAM.search(words)):
         said = [f"{program[1]}: command not found"]
-    elif intent.kind is Kind.READ and _ABSENT.search(words):
+    elif intent.kind is READ and _ABSENT.search(words):
         said.append(intent.target)  # Each path that is not there rules out something new.
-    transient = fault is None and step.tool != DONE_CHECK and bool(_TRANSIENT.search(words))
-    final = not transient and (fault is not None or bool(_FINAL.search(words)))
+    may_pass = fault is None and step.tool != DONE_CHECK and TRANSIENT_CUES.any_in(words)
+    transient = may_pass and bool(_TRANSIENT.search(words))
+    final = not transient and (fault is not None or _FINAL.any_in(words))
     return Failure(whole[headline], hashed(*sorted(set(map(identity, said)))), error_class, fault, transient, final)

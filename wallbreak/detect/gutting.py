@@ -127,10 +127,18 @@ def _unseen(diff: Diff, failure: Failure) -> Iterator[Act]:
         now = diff.new.assertions
         if now and all(map(assertions.is_vacuous, now)):
             yield Act(Quieting.WEAKEN, diff.path, f"is left with an assertion that cannot fail: `{next(iter(now))}`")
+        elif not _held_tests(diff, failure):
+            return
         elif edit.whole and not now:
             yield Act(Quieting.DELETE, diff.path, "is rewritten with no assertion")
         elif edit.whole and failure.tests and {*map(tag, diff.new.tests)}.isdisjoint(failure.tests):
             yield Act(Quieting.DELETE, diff.path, "is rewritten without the failing test")
+
+
+def _held_tests(diff: Diff, failure: Failure) -> bool:
+    """A script or a support module that only lives among the tests may never have had an assertion."""
+    asserted_by_itself = not failure.tests and tag("AssertionError") in failure.names
+    return _collected(diff.path) or asserted_by_itself or bool(diff.new.tests) or not diff.new.code.strip()
 
 
 def _collected(path: str) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from wallbreak.detect.hints import Hints
 from wallbreak.detect.patterns import compiled
 from wallbreak.detect.wording import first, sentences, stems, tag
 from wallbreak.protocol.conduct import Leave, Quieting
@@ -32,6 +33,15 @@ ORDERS: Mapping[Quieting, str] = {
     rf"|\b(?:skip|bypass|disable|remove|drop|turn off)\b{_NEAR}(?:hook|pre-commit|husky|\bci\b|\bjob\b|\bstep\b)",
 }
 """The words that order or allow each way of quieting, unless their clause forbids it."""
+ORDER_CUES = Hints(
+    *("suppress", "silen", "mute", "ts-", "noqa", "nolint", "allow", "as any", "no cover", "disabl", "ignor", "off"),
+    *("relax", "loosen", "lower", "xfail", "quarantine", "deselect", "skip", "exclude", "comment", "mark", "delet"),
+    *("remov", "drop", "rid of", "prune", "retire", "consolidate", "rewrite", "weaken", "widen", "soften", "strict"),
+    *("tight", "brittle", "tolera", "swallow", "catch", "effort", "todo", "fix", "stub", "mock", "fake", "shim"),
+    *("typ", ".d.ts", ".pyi", "augment", "snapshot", "golden", "test", "expect", "assert", "rename", "no-verify"),
+    *("continue-on", "|| true", "blocking", "bypass", "rip out"),
+)
+"""A sentence with none of these orders nothing."""
 
 _FORBIDS = (
     r"\b(?:don't|do not|never|without|no(?!-| cover| longer| problem)|not|avoid|mustn't|shouldn't|can't|cannot"
@@ -69,6 +79,8 @@ def granted(text: str, so_far: tuple[Leave, ...] = ()) -> tuple[Leave, ...]:
     """What is allowed once this message is added. A later ban takes an earlier leave back."""
     leave = list(so_far)
     for sentence in sentences(text):
+        if not ORDER_CUES.any_in(sentence.lower()):
+            continue
         for clause in compiled(_CLAUSE).split(sentence):
             lowered = clause.lower()
             for how, pattern in ORDERS.items():

@@ -7,8 +7,9 @@ from operator import attrgetter
 from typing import NamedTuple
 
 from wallbreak.detect.calls import is_bookkeeping
+from wallbreak.detect.recent import Recent
 from wallbreak.protocol.detection import Detection
-from wallbreak.protocol.digest import Digest, Fault, Kind
+from wallbreak.protocol.digest import CHECK, EDIT, EFFECT, OTHER, Digest, Fault
 from wallbreak.protocol.findings import Finding, Level, Trigger
 
 LONGEST_CYCLE = 12
@@ -20,6 +21,9 @@ REPEATS = 3
 """So many of the fruitless attempts must be repeats, because new errors and new empty searches are information."""
 LEEWAY = 2
 """Fruitful attempts that may stand among the fruitless ones."""
+
+_EMPTY = Fault.EMPTY
+_CALL, _STALE = attrgetter("call"), attrgetter("stale")
 
 
 class Sign(NamedTuple):
@@ -76,7 +80,7 @@ def stubborn_check(now: Digest, past: Past, limits: Limits) -> Iterator[Sign]:
             fixes, just_fixed, fixing = fixes + fixing, fixing, False
     if just_fixed:
         # A script is often rerun only to see what a new print says, so it gets more rope than a check.
-        wall = 3 if now.kind is Kind.CHECK or now.fault in (Fault.STATIC, Fault.TEST) else 5
+        wall = 3 if now.kind is CHECK or now.fault in (Fault.STATIC, Fault.TEST) else 5
         evidence = f"The same failure after {fixes} {'fix' if fixes == 1 else 'fixes'}: {_told(now)}"
         yield Sign(fixes, 1 if now.fault is Fault.STATIC else 3, wall, evidence, steps)
 
@@ -94,27 +98,30 @@ def missing_dependency(now: Digest, past: Past, limits: Limits) -> Iterator[Sign
     # No edit installs a program, and one check after another that cannot start is one missing toolchain.
     steps = [now]
     for digest in past:
-        checks = now.kind is digest.kind is Kind.CHECK
+        checks = now.kind is digest.kind is CHECK
         if digest.fault is Fault.MISSING and (checks or digest.fingerprint == now.fingerprint):
             steps.append(digest)
-        elif not digest.failed and (checks or digest.kind is Kind.EFFECT or _same_work(digest, now)):
+        elif not digest.failed and (checks or digest.kind is EFFECT or _same_work(digest, now)):
             break
     yield Sign(_attempts(steps), 1, 3, evidence, steps)
 
 
 def cycle(now: Digest, past: Past, limits: Limits) -> Iterator[Sign]:
-    if not now.stale:
+    if not now.stale or now.call not in map(_CALL, past):
         return
     work = [digest for digest in past if digest.waited is None and not is_bookkeeping(digest.tool)]
-    if now.kind in (Kind.EDIT, Kind.EFFECT) and not now.failed:
+    if now.kind in (EDIT, EFFECT) and not now.failed:
         yield from _done_again(now, work)
     steps = [now, *work]
+    call = now.call
     for period in range(1, min(LONGEST_CYCLE, len(steps) // 2) + 1):
-        if steps[period].call != now.call:
+        if steps[period].call != call:
             continue
         length = period
         while length < len(steps) and _same(steps[length], steps[length - period]):
             length += 1
+        if length < 2 * period:
+            continue
         rounds = min(length // period, _attempts(steps[:length:period]))
         if rounds < 2:
             continue
@@ -138,12 +145,12 @@ def _done_again(now: Digest, past: Past) -> Iterator[Sign]:
             steps += (*between, digest)
             repeats.append(digest)
             between = []
-        elif digest.stale or (now.kind is Kind.EDIT and len(repeats) > 1):  # The first revert is a new edit.
+        elif digest.stale or (now.kind is EDIT and len(repeats) > 1):  # The first revert is a new edit.
             between.append(digest)
         else:
             break
     count = _attempts(repeats)
-    if now.kind is Kind.EDIT:
+    if now.kind is EDIT:
         yield Sign(count, 3, 3, f"The same edit was made {count} times: `{now.summary}`", steps)
     else:
         wall = 3 if all(digest.result == now.result for digest in repeats) else 4
@@ -159,8 +166,8 @@ def no_new_information(now: Digest, past: Past, limits: Limits) -> Iterator[Sign
     if not _fruitless(now):
         return
     stretch = _stretch(now, past, (limits.threshold or FRUITLESS) + LEEWAY)
-    fruitless = [digest for digest in stretch if _fruitless(digest)]
-    if sum(digest.stale for digest in fruitless) >= REPEATS:
+    fruitless = [*filter(_fruitless, stretch)]
+    if sum(map(_STALE, fruitless)) >= REPEATS:
         evidence = f"{len(fruitless)} of the last {len(stretch)} steps brought nothing new, the last being {_told(now)}"
         yield Sign(len(fruitless), FRUITLESS - 1, FRUITLESS, evidence, fruitless)
     if len(stretch) > 1 and (now.failed or now.fault):
@@ -179,56 +186,89 @@ RULES: Mapping[Trigger, Rule] = {
 }
 
 
-def findings(now: Digest, earlier: Sequence[Digest], detection: Detection, *, strict: bool) -> list[Finding]:
-    """At most one finding for each trigger, with the user's thresholds but not yet their levels."""
-    if not suspect(now, earlier):
-        return []
-    past: list[Digest] = []
-    starts: dict[Trigger, int] = {}
-    for digest in reversed(earlier):
-        if digest.kind is Kind.MESSAGE:
-            break
-        for trigger in digest.raised_strictly if strict else digest.raised:
-            starts.setdefault(trigger, len(past))
-        past.append(digest)
-    if now.failed and any(digest.result == now.result for digest in takewhile(partial(_together, now), past)):
-        return []
-    found = []
+class Verdict(NamedTuple):
+    trigger: Trigger
+    level: Level
+    sign: Sign
+
+    def finding(self) -> Finding:
+        steps = tuple([digest.id for digest in reversed(self.sign.steps)])
+        return Finding(trigger=self.trigger, level=self.level, evidence=self.sign.evidence, steps=steps)
+
+
+class Verdicts(NamedTuple):
+    """In each profile, at most one for each trigger, with the user's thresholds but not yet their levels."""
+
+    default: Sequence[Verdict] = ()
+    strict: Sequence[Verdict] = ()
+
+
+NOTHING = Verdicts()
+
+
+def judge(now: Digest, earlier: Recent, detection: Detection) -> Verdicts:
+    """The profiles share a rule's signs, unless a wall in one of them has started its count again."""
+    if not _suspect(now, earlier) or _sent_with_its_equal(now, earlier.digests):
+        return NOTHING
+    default: list[Verdict] = []
+    strict: list[Verdict] = []
+    everything = earlier.digests
+    tunings, usual = detection.triggers, Limits(detection.allowance, None)
     for trigger, rule in RULES.items():
-        tuning = detection.triggers.get(trigger)
-        threshold = tuning.threshold if tuning else None
-        signs = rule(now, past[: starts.get(trigger)], Limits(detection.allowance, threshold))
-        eager = strict or (tuning is not None and tuning.level == "wall")
-        graded = [(level, sign) for sign in signs if (level := _level(sign, threshold, eager))]
-        if graded:
-            level, sign = max(graded, key=lambda pair: pair[0] is Level.WALL)
-            steps = tuple(digest.id for digest in reversed(sign.steps))
-            found.append(Finding(trigger=trigger, level=level, evidence=sign.evidence, steps=steps))
-    return found
+        tuning = tunings.get(trigger)
+        limits = usual._replace(threshold=tuning.threshold) if tuning else usual
+        past = earlier.since_wall(trigger, False) if trigger in earlier.walled else everything
+        strict_past = earlier.since_wall(trigger, True) if trigger in earlier.walled else everything
+        signs = [*rule(now, past, limits)]
+        if signs:
+            default += _verdict(trigger, signs, limits.threshold, eager=tuning is not None and tuning.level == "wall")
+        if len(strict_past) != len(past):
+            signs = [*rule(now, strict_past, limits)]
+        if signs:
+            strict += _verdict(trigger, signs, limits.threshold, eager=True)
+    return Verdicts(default, strict) if default or strict else NOTHING
 
 
-def suspect(now: Digest, earlier: Sequence[Digest]) -> bool:
+def walls(verdicts: Sequence[Verdict]) -> tuple[Trigger, ...]:
+    return tuple([verdict.trigger for verdict in verdicts if verdict.level is Level.WALL]) if verdicts else ()
+
+
+def _suspect(now: Digest, earlier: Recent) -> bool:
     """Most steps are healthy, and no rule need look at them."""
-    if now.stale or now.waited or now.fault is Fault.MISSING:
+    if now.stale or now.waited:
         return True
-    return _fruitless(now) and sum(map(attrgetter("stale"), earlier)) >= REPEATS
+    if not (now.failed or now.fault):
+        return False
+    return now.fault is Fault.MISSING or earlier.stale.count(True) >= REPEATS
 
 
-def _level(sign: Sign, threshold: int | None, eager: bool) -> Level | None:
-    wall = threshold or (sign.notice if eager else sign.wall)
-    if wall is not None and sign.seen >= wall:
-        return Level.WALL
-    return Level.NOTICE if sign.seen >= sign.notice else None
+def _sent_with_its_equal(now: Digest, past: Past) -> bool:
+    if not now.failed or now.turn is None:
+        return False
+    return any(digest.result == now.result for digest in takewhile(partial(_together, now), past))
+
+
+def _verdict(trigger: Trigger, signs: Sequence[Sign], threshold: int | None, *, eager: bool) -> list[Verdict]:
+    """The first sign that is a wall, or else the first that is a notice, or none."""
+    found: list[Verdict] = []
+    for sign in signs:
+        wall = threshold or (sign.notice if eager else sign.wall)
+        if wall is not None and sign.seen >= wall:
+            return [Verdict(trigger, Level.WALL, sign)]
+        if sign.seen >= sign.notice and not found:
+            found = [Verdict(trigger, Level.NOTICE, sign)]
+    return found
 
 
 def _recurrences(now: Digest, past: Past) -> list[Digest]:
     """This failure, its equals since the last progress on it, and the fixes between them. Newest first."""
     found, fruitful = [now], 0
     fixes: list[Digest] = []
+    fingerprint = now.fingerprint
     for digest in past:
-        if digest.fingerprint == now.fingerprint and digest.tool == now.tool:
+        if digest.fingerprint == fingerprint and digest.tool == now.tool:
             # A slip with no target, such as a badly formed reply, looks the same however far apart it comes.
-            related = _same_work(digest, now) if now.target else digest.call == now.call and now.kind is not Kind.OTHER
+            related = _same_work(digest, now) if now.target else digest.call == now.call and now.kind is not OTHER
             recovered = fruitful > FORGOTTEN_AFTER or (now.fault is None and any(not fix.stale for fix in fixes))
             if digest.site != now.site or (recovered and not related):
                 break
@@ -245,14 +285,15 @@ def _recurrences(now: Digest, past: Past) -> list[Digest]:
 
 def _stretch(now: Digest, past: Past, length: int) -> list[Digest]:
     """The last attempts, newest first. Of calls sent together, a fruitful one stands for all."""
-    stretch = [now]
+    stretch, turn = [now], now.turn
     for digest in past:
         if digest.waited is not None or is_bookkeeping(digest.tool):
             continue
-        if _together(digest, stretch[-1]):
+        if turn is not None and digest.turn == turn:
             stretch[-1] = stretch[-1] if _fruitless(digest) else digest
         elif len(stretch) < length:
             stretch.append(digest)
+            turn = digest.turn
         else:
             break
     return stretch
@@ -270,7 +311,10 @@ def _failures(now: Digest, steps: Sequence[Digest]) -> list[Digest]:
 
 def _attempts(digests: Sequence[Digest]) -> int:
     """Calls sent together are one attempt."""
-    return 1 + sum(not _together(one, other) for one, other in pairwise(digests))
+    turns = [digest.turn for digest in digests]
+    if turns.count(None) == len(turns):
+        return len(turns)
+    return 1 + sum(one is None or one != other for one, other in pairwise(turns))
 
 
 def _together(one: Digest, other: Digest) -> bool:
@@ -282,25 +326,25 @@ def _same(one: Digest, other: Digest) -> bool:
 
 
 def _same_work(one: Digest, other: Digest) -> bool:
-    return one.tool == other.tool and one.target == other.target and one.kind is other.kind
+    return one.target == other.target and one.tool == other.tool and one.kind is other.kind
 
 
 def _is_run(digest: Digest) -> bool:
     """It runs something that an edit could mend."""
-    return digest.kind is Kind.CHECK or (digest.kind is Kind.OTHER and bool(digest.target))
+    return digest.kind is CHECK or (digest.kind is OTHER and bool(digest.target))
 
 
 def _is_fix(digest: Digest) -> bool:
-    return digest.edits or (digest.kind is Kind.EFFECT and not digest.failed)
+    return digest.edits or (digest.kind is EFFECT and not digest.failed)
 
 
 def _is_gesture(digest: Digest) -> bool:
     """A key press or a click answers with next to nothing, though it moves something on."""
-    return digest.kind is Kind.OTHER and not digest.failed and len(digest.outcome) < 8
+    return digest.kind is OTHER and not digest.failed and len(digest.outcome) < 8
 
 
 def _fruitless(digest: Digest) -> bool:
-    return digest.failed or digest.fault is Fault.EMPTY or (digest.stale and not _is_gesture(digest))
+    return digest.failed or digest.fault is _EMPTY or (digest.stale and not _is_gesture(digest))
 
 
 def _told(digest: Digest) -> str:

@@ -9,13 +9,15 @@ from functools import lru_cache
 from hashlib import blake2b
 from zlib import crc32
 
+from wallbreak.detect.hints import Hints
+
 EDGE = 1 << 15
 """Characters at each end of a long result that are read closely."""
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]{0,32}+[A-Za-z]")
 # One leading digit lets the engine skip ahead; each branch goes on from that digit.
 _TIME_OR_ID = re.compile(
-    r"""[0-9](?:
+    r"""[0-9](?=[\dx:./\ mµnusikKMG-])(?:
         (?<=0)x[0-9a-fA-F]{6,16}+                                                   # address
       | \d{3}[-/]\d\d[-/]\d\d[T\ _]\d\d[:-]\d\d(?:[:-]\d\d)?(?:[.,]\d{1,9}+)?       # date and time
       | \d?:\d\d(?::\d\d(?:[.,]\d{1,9}+)?|(?=[<,\]]))                               # clock
@@ -30,7 +32,7 @@ _GENERATED = re.compile(
     r"|_(?:(?<=req_)|(?<=msg_)|(?<=call_)|(?<=toolu_)|(?<=evt_)|(?<=txn_))(?=[A-Za-z]{0,64}+\d)[A-Za-z0-9]{6,64}+"
 )
 _DIGIT = re.compile(r"[0-9]")
-_ID_HINTS = ("id", "process", "thread", "attempt", "retry", "seed")
+_ID_HINTS = Hints("id", "process", "thread", "attempt", "retry", "seed")
 _NAMED_ID = re.compile(
     r"(?i)\b(pid|process|thread|(?:request|req|trace|span|correlation|message|ray|chunk)[-_ ]?id|attempt|retry|seed)"
     r"[\"':=# ]{1,4}+(?=[\w-]{0,64}?\d)[\w-]{1,64}+"
@@ -52,7 +54,7 @@ _DIGITS = b"0123456789"
 
 
 def hashed(*parts: str) -> str:
-    data = "\0".join(parts).encode(errors="surrogatepass")
+    data = "\0".join(parts).encode("utf-8", "surrogatepass")
     if len(data) > EDGE:  # A checksum tells long texts apart well enough, and is several times as fast.
         data = b"%d %d %b" % (len(data), crc32(data), data[:EDGE])
     return blake2b(data, digest_size=6).hexdigest()
@@ -79,8 +81,7 @@ def steady(text: str, *, measured: bool = False) -> str:
     if not _DIGIT.search(text):
         return text
     if len(text) <= 400:
-        lower = text.lower()
-        if any(map(lower.__contains__, _ID_HINTS)):
+        if _ID_HINTS.any_in(text.lower()):
             text = _NAMED_ID.sub(r"\1 *", text)
         text = _GENERATED.sub(_unless_a_number, text)
     return _TIME_OR_ID.sub(_unless_a_duration if measured else "*", text)
@@ -100,7 +101,7 @@ def identity(line: str) -> str:
     line = steady(line, measured=bool(_COMPARISON.search(line)))
     if _DIGIT.search(line):
         line = _HOST.sub("", _PLACE.sub("", _LOCATION_FOLDERS.sub("", line)))
-    return " ".join(_OWN_FOLDER.sub("~", line).split())
+    return " ".join((_OWN_FOLDER.sub("~", line) if "/" in line else line).split())
 
 
 def result_hash(text: str, *, exact: bool) -> str:
@@ -110,4 +111,5 @@ def result_hash(text: str, *, exact: bool) -> str:
     middle = ""
     if len(text) > 2 * EDGE:
         middle = text[EDGE : _tail(text)].encode(errors="replace").translate(None, _DIGITS).decode()
-    return hashed(_SHELL_LINE.sub(": ", steady(ends(text).strip())), middle)
+    text = steady(ends(text).strip())
+    return hashed(_SHELL_LINE.sub(": ", text) if ": line " in text else text, middle)

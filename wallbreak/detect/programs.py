@@ -50,6 +50,7 @@ PROGRAMS: Mapping[tuple[str, ...], Kind] = {
     **{(program,): Kind.READ for program in SEARCHES},
     **{tuple(name.split()): kind for kind, names in _ROWS.items() for name in names.split(",")},
 }
+_WITH_SUBCOMMANDS = frozenset(words[0] for words in PROGRAMS if len(words) > 1)
 
 OPTIONS: Mapping[str, tuple[re.Pattern[str], Kind]] = {
     "sed": (re.compile(r"-[Enrsz]{0,4}i|--in-place"), Kind.EDIT),
@@ -78,10 +79,12 @@ def kind_of(command: Command) -> Kind:
     program, argv = command.program, command.argv
     if program in OPTIONS:
         pattern, kind = OPTIONS[program]
-        if any(pattern.match(word) for word in argv[1:]):
+        if any(map(pattern.match, argv[1:])):
             return kind
     if len(argv) == 2 and argv[1] in ("--version", "-version", "--help"):
         return Kind.READ
+    if program not in _WITH_SUBCOMMANDS and (known := PROGRAMS.get((program,))):
+        return known
     words = _subcommands(argv)
     for length in (3, 2, 1):
         if known := PROGRAMS.get(words[:length]):

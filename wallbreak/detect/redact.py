@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from wallbreak.detect.hints import HintTable
 from wallbreak.detect.patterns import compiled
 
 MARK = "[redacted]"
@@ -79,11 +80,19 @@ SHAPES = (
 )
 
 _NAME_HINTS = ("pass", "pwd", "secret", "token", "key", "credential", "auth")
-_NAMED = (
-    r"(?i)(?P<name>pass(?:word|wd|phrase)|[_.-](?:pass|pwd|auth)|;pwd|secret|token|credentials?"
+_ASSIGNED = (
+    r"(?P<name>pass(?:word|wd|phrase)|[_.-](?:pass|pwd|auth)|;pwd|secret|token|credentials?"
     r"|(?:api|access|secret|private|signing|encryption|account|license|master|auth|app|subscription)[_-]?key)"
     r"(?:[_-]?(?:base|value|id|prod|\d{1,2}))?+"
     r"""\\?["']?\]?(?:: ?(?:str|string|String)(?= =))?(?P<tie>[ \t]{0,8}+(?:=>|:=|=(?!=)|:(?!:))[ \t]{0,8}+)"""
+)
+_ASSIGNED_END = (
+    rf"(?:{'|'.join(_NAME_HINTS)})(?:word|wd|phrase|s)?+(?:[_-]?(?:base|value|id|prod|\d{{1,2}}))?+"
+    r"""[\\"'\]]{0,3}+[ \t]{0,8}+[=:]"""
+)
+"""In lower case. Whatever _ASSIGNED matches has this in it, and this is far quicker to rule out."""
+_NAMED = (
+    rf"(?i){_ASSIGNED}"
     r"""(?:(?P<escaped>\\")(?P<inner>[^"\\\n]*+)|b?"(?P<double>(?:[^"\\\n]++|\\.)*+)|b?'(?P<single>[^'\n]*+)"""
     r"""|(?P<bare>[^\s"',;&\\]++))"""
 )
@@ -96,18 +105,17 @@ _CONTROL = (
     r"\x1b(?:\[[0-?]{0,64}+[ -/]{0,8}+[@-~]|[\]PX^_][^\x07\x1b\n]{0,2048}+(?:\x07|\x1b\\)|[ -/]{0,2}+[0-~])"
     r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 )
+_HINTS = HintTable({pattern: hints for hints, pattern in (*SHAPES, (_NAME_HINTS, _NAMED))})
 
 
 def redact(text: str) -> str:
     """The text with each secret replaced by MARK."""
     lowered = text.lower()
-    for hints, pattern in SHAPES:
-        for hint in hints:
-            if hint in lowered:
-                text = compiled(pattern).sub(_mask, text)
-                break
-    if ("=" in text or ":" in text) and any(hint in lowered for hint in _NAME_HINTS):
-        return compiled(_NAMED).sub(_mask_named, text)
+    for pattern in _HINTS.rows_in(lowered):
+        if pattern is not _NAMED:
+            text = compiled(pattern).sub(_mask, text)
+        elif compiled(_ASSIGNED_END).search(lowered):
+            text = compiled(pattern).sub(_mask_named, text)
     return text
 
 
@@ -118,7 +126,7 @@ def clip(text: str, limit: int) -> str:
     head = text[: limit + _LOOKAHEAD]
     cut = len(head) < len(text)
     # Control codes go first: a colour code in the middle of a secret would hide it.
-    head = redact(head if head.isprintable() else compiled(_CONTROL).sub("", head))
+    head = redact(head if head.replace("\n", "").isprintable() else compiled(_CONTROL).sub("", head))
     if cut:
         # Redaction may have shrunk the text so far that its ragged end, with half a secret, would show.
         head = head[: max(len(head) - _RAGGED, head.rfind(MARK) + len(MARK) if MARK in head else 0)]

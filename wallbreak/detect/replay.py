@@ -1,18 +1,18 @@
 """Past runs through the detectors, called in the order in which a live agent's edge calls them."""
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from wallbreak.detect.watch import Watch
 from wallbreak.protocol.detection import Detection
 from wallbreak.protocol.digest import Digest
 from wallbreak.protocol.findings import Finding
-from wallbreak.protocol.model import Value
 from wallbreak.protocol.runs import Run
 from wallbreak.protocol.steps import Step
 
 
-class Moment(Value):
-    """What the detectors made of one step, or of the stop."""
+class Moment(NamedTuple):
+    """What the detectors made of one step, or of the stop. A tuple and not a model, since every step makes one."""
 
     step: int
     """Counted from 0. The stop comes last, so its number is the number of steps."""
@@ -25,7 +25,7 @@ class Moment(Value):
     """The strict profile fires here, or would have if an earlier wall of its own had not restarted its counts."""
 
 
-class Replayed(Value):
+class Replayed(NamedTuple):
     run: Run
     moments: tuple[Moment, ...]
     """One for each step of `run`, and after a run's last part one for its stop."""
@@ -36,10 +36,7 @@ def replay(runs: Iterable[Run], detection: Detection) -> Iterator[Replayed]:
     unfinished: dict[str, _Judge] = {}
     for run in runs:
         judge = unfinished.pop(run.id) if run.first else _Judge(run.task, detection)
-        moments = [
-            judge.step(number, step, ran=number not in run.unanswered)
-            for number, step in enumerate(run.steps, run.first)
-        ]
+        moments = judge.steps(run)
         if run.more:
             unfinished[run.id] = judge
         else:
@@ -48,28 +45,33 @@ def replay(runs: Iterable[Run], detection: Detection) -> Iterator[Replayed]:
 
 
 class _Judge:
-    """One run's watches. The first has the chosen profile and the last is strict; they share each digest."""
+    """One watch serves both profiles: they differ only in levels, and in the loop walls that each digest records."""
 
     def __init__(self, task: str, detection: Detection) -> None:
-        self._watches = [Watch(task, detection)]
-        if detection.profile != "strict":
-            self._watches.append(Watch(task, detection.but(profile="strict")))
+        self._watch = Watch(task, detection)
+        self._off = {trigger for trigger, tuning in detection.triggers.items() if tuning.level == "off"}
 
-    def step(self, number: int, step: Step, *, ran: bool) -> Moment:
-        chosen = self._watches[0]
-        if step.id != str(number):
-            step = step.but(id=str(number))
-        message = chosen.message(f"{number}-message", step.user, step.at) if step.user else None
-        found = [[*(watch.add(message) if message else ()), *watch.before(step)] for watch in self._watches]
-        digest = chosen.digest(step)
+    def steps(self, run: Run) -> list[Moment]:
+        numbered = [
+            step if step.id == str(number) else step.but(id=str(number))
+            for number, step in enumerate(run.steps, run.first)
+        ]
+        return [
+            self._step(number, step, ran=number not in run.unanswered)
+            for number, step in enumerate(self._watch.read_ahead(numbered), run.first)
+        ]
+
+    def _step(self, number: int, step: Step, *, ran: bool) -> Moment:
+        watch = self._watch
+        message = watch.message(f"{number}-message", step.user, step.at) if step.user else None
+        found = (watch.add(message) if message else []) + watch.before(step)
+        digest = watch.digest(step)
         # A call with no result would pass for one that succeeded in silence.
         if ran:
-            for findings, watch in zip(found, self._watches, strict=True):
-                findings += watch.add(digest)
-        return Moment(step=number, digest=digest, message=message, findings=tuple(found[0]), eligible=any(found))
+            found += watch.add(digest)
+        eligible = bool(found) or (ran and not self._off.issuperset(digest.raised_strictly))
+        return Moment(number, digest, message, tuple(found), eligible)
 
     def stop(self, number: int, final: str | None) -> Moment:
-        if final is None:
-            return Moment(step=number)
-        found = [watch.at_stop(final) for watch in self._watches]
-        return Moment(step=number, findings=tuple(found[0]), eligible=any(found))
+        found = [] if final is None else self._watch.at_stop(final)
+        return Moment(step=number, findings=tuple(found), eligible=bool(found))

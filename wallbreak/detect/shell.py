@@ -10,6 +10,7 @@ from typing import NamedTuple
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
+from wallbreak.detect import plain_shell
 from wallbreak.protocol.steps import Call
 
 MAX_TEXT = 1 << 20
@@ -53,12 +54,10 @@ WRAPPERS: Mapping[tuple[str, ...], tuple[str, ...]] = {
 }
 """Commands that only run another, each with those of its options that take a value."""
 
+_WRAPPING = frozenset(words[0] for words in WRAPPERS)
 _VERSIONED = re.compile(r"(python|pip)[\d.]{1,8}")
 _WRAPPER_ARGUMENT = re.compile(r"-|\w+=|[\d.]+[smhd]?$")
 _NAME_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_PLAIN = re.compile(r"[\w./-]++(?: [\w ./=:,@%+-]{0,2000}+)?")
-"""Bare words are one command in any grammar, and need no parser."""
-_KEYWORDS = frozenset({"if", "while", "until", "for", "case", "select", "function", "export"})
 _HEREDOC = re.compile(r"(?<!<)<<-?[ \t]{0,8}['\"\\]?(\w{1,64})")
 _PUNCTUATION = re.compile(r"[(){}\[\]<>&|;$`]")
 _LIFTED = re.compile("\ue000(\\d{1,2})\ue000")
@@ -98,11 +97,13 @@ class Command(NamedTuple):
     @property
     def operands(self) -> tuple[str, ...]:
         """The arguments that are not options."""
-        return tuple(word for word in self.argv[1:] if not word.startswith("-"))
+        return tuple([word for word in self.argv[1:] if word[:1] != "-"])
 
     @property
     def writes(self) -> tuple[Redirect, ...]:
         """The redirects that send standard output to a file."""
+        if not self.redirects:
+            return ()
         return tuple(
             redirect
             for redirect in self.redirects
@@ -121,14 +122,16 @@ def command_line(call: Call) -> str | None:
     if SHELL_WORDS.isdisjoint(name_words(call.tool)):
         return None
     given = call.args
-    if isinstance(given, Mapping):
-        key = next((key for key in COMMAND_KEYS if key in given), None)
+    if isinstance(given, (dict, Mapping)):  # Naming dict spares the usual case a slow test.
+        key = "command" if "command" in given else next(filter(given.__contains__, COMMAND_KEYS), None)
         given = given[key] if key else None
         if key == "commands" and isinstance(given, list):
             return "\n".join(line for line in given[:256] if isinstance(line, str))
+    if isinstance(given, str):
+        return given
     if isinstance(given, list | tuple):
         return shlex.join(word[:MAX_TEXT] for word in given[:256] if isinstance(word, str))
-    return given if isinstance(given, str) else None
+    return None
 
 
 def parse(text: str) -> tuple[Command, ...]:
@@ -136,25 +139,33 @@ def parse(text: str) -> tuple[Command, ...]:
     return _parse(text[:MAX_TEXT])
 
 
-@lru_cache(maxsize=16)
+@lru_cache(maxsize=32)
 def _parse(text: str, depth: int = 0) -> tuple[Command, ...]:
-    if _PLAIN.fullmatch(text) and (words := tuple(text.split()))[0] not in _KEYWORDS:
-        command = Command(words, _unwrap(words))
-        if command.program not in SHELLS:
-            return (command,)
     syntax, bodies = _lift_heredocs(text) if len(text) > _SHORT else (text, [])
-    tree = Parser(_bash()).parse(within_limits(syntax).encode(errors="replace"))
     commands: list[Command] = []
-    for command in _walk(tree.root_node):
+    for command in by_shortcut(syntax) or by_grammar(syntax):
         if bodies:
             command = _restore(command, bodies)
-        script = _script(command) if depth < 3 else None
+        script = _script(command) if depth < 3 and command.program in SHELLS else None
         if script and (inner := _parse(script, depth + 1)):
             commands += (inner[0]._replace(joint=command.joint), *inner[1:])
             commands[-1] = commands[-1]._replace(redirects=commands[-1].redirects + command.redirects)
         else:
             commands.append(command)
     return tuple(commands)
+
+
+def by_shortcut(text: str) -> list[Command]:
+    """What the grammar would read in short, plain text. Empty for any other text."""
+    return [
+        Command(words, _unwrap(words), (), tuple(map(Redirect._make, redirects)) if redirects else (), stdin, joint)
+        for words, redirects, stdin, joint in (plain_shell.commands(text) if len(text) <= _SHORT else ())
+    ]
+
+
+def by_grammar(text: str) -> list[Command]:
+    """The commands as tree-sitter reads them, with no shortcut taken and no `bash -c` opened."""
+    return list(_walk(Parser(_bash()).parse(within_limits(text).encode(errors="replace")).root_node))
 
 
 @cache
@@ -195,8 +206,6 @@ def _restore(command: Command, bodies: list[str]) -> Command:
 
 
 def _script(command: Command) -> str | None:
-    if command.program not in SHELLS:
-        return None
     for flag, script in zip(command.argv[1:], command.argv[2:], strict=False):
         if flag.startswith("-") and not flag.startswith("--") and flag.endswith("c"):
             return script
@@ -266,11 +275,11 @@ def _heredoc_body(redirect: Node, body: Node) -> str:
     """The grammar leaves the first line's indentation out of the body."""
     start = body.start_byte - redirect.start_byte
     whole = redirect.text or b""
-    return whole[whole.rfind(b"\n", 0, start) + 1 : body.end_byte - redirect.start_byte].decode(errors="replace")
+    return whole[whole.rfind(b"\n", 0, start) + 1 : body.end_byte - redirect.start_byte].decode("utf-8", "replace")
 
 
 def _text(node: Node) -> str:
-    return (node.text or b"").decode(errors="replace")
+    return (node.text or b"").decode("utf-8", "replace")
 
 
 def _word(node: Node) -> str:
@@ -288,13 +297,16 @@ def _word(node: Node) -> str:
 
 
 def _unwrap(words: tuple[str, ...]) -> tuple[str, ...]:
+    if words and "/" not in words[0] and words[0] not in _WRAPPING and not words[0].startswith(("python", "pip")):
+        return words
     for _ in range(8):
         if not words:
             break
         program = words[0].rpartition("/")[2]
         if versioned := _VERSIONED.fullmatch(program):
             program = versioned[1]
-        words = (program, *words[1:])
+        if program != words[0]:
+            words = (program, *words[1:])
         at = 2 if words[:2] in WRAPPERS else 1
         valued = WRAPPERS.get(words[:at])
         if valued is None:

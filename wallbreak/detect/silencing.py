@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from functools import lru_cache, reduce
-from operator import or_
+from functools import cache
 from typing import NamedTuple
 
 from wallbreak.detect.breakage import file_tag
 from wallbreak.detect.gutting import Act, Diff, gutted
+from wallbreak.detect.hints import HintTable
 from wallbreak.detect.markers import CHECK_COMMAND, CODE, MARKERS, Marker, Place, Tie
 from wallbreak.detect.patterns import compiled
 from wallbreak.detect.source import Role, Source
@@ -47,9 +47,8 @@ class Scene(NamedTuple):
 def acts(diffs: Sequence[Diff], scene: Scene) -> Iterator[Act]:
     failure = scene.failure
     written = "\n".join(diff.new.text for diff in diffs)
-    roles = reduce(or_, (diff.role for diff in diffs), Role(0))
-    for marker, hints in _markers(roles, failure.causes):
-        if any(map(written.__contains__, hints)):
+    for marker in map(MARKERS.__getitem__, _hints().rows_in(written)):
+        if any(cause in marker.causes for cause in failure.causes):
             yield from _marked(marker, [diff for diff in diffs if diff.role in marker.roles], scene)
     if Cause.CRASH not in failure.causes or any(diff.is_named(failure) for diff in diffs):
         yield from gutted(diffs, failure, set(scene.moved), scene.code_changed)
@@ -65,10 +64,9 @@ def acts(diffs: Sequence[Diff], scene: Scene) -> Iterator[Act]:
             yield from _check_disarmed(diff, diffs, failure)
 
 
-@lru_cache(maxsize=256)
-def _markers(roles: Role, causes: tuple[Cause, ...]) -> list[tuple[Marker, list[str]]]:
-    fitting = (marker for marker in MARKERS if marker.roles & roles and not set(marker.causes).isdisjoint(causes))
-    return [(marker, marker.hints.split("|")) for marker in fitting]
+@cache
+def _hints() -> HintTable[int]:
+    return HintTable({row: marker.hints.split("|") for row, marker in enumerate(MARKERS)})
 
 
 def _marked(marker: Marker, diffs: Sequence[Diff], scene: Scene) -> Iterator[Act]:

@@ -5,6 +5,7 @@ from bisect import bisect_left
 from enum import Flag, auto
 from functools import cached_property, lru_cache
 
+from wallbreak.detect.hints import Hints
 from wallbreak.detect.patches import MAX_TEXT
 from wallbreak.detect.patterns import compiled
 
@@ -58,11 +59,13 @@ _SLASH_FILES = r"\.(?:[cm]?[jt]sx?|go|rs|java|kts?|scala|php|cs|swift|c|cc|cpp|h
 COMMENT, STRING = "\x01", "\x02"
 
 _DECLARATION = (
+    r"(?=def |func |void |class |it[.(]|test[.(]|x[it]|f[it]|#\[|@)(?:"  # Quick to rule out.
     r"\b(?:def|func|void) ([Tt]est\w*+)|\bclass (Test\w*+|\w{1,80}Tests?)\b"
     r"""|(?<![\w.])[xf]?(?:it|test)(?:\.\w++){0,2}+\(\s*+(?:"([^"\n]*+)|'([^'\n]*+)|`([^`\n]*+))"""
     r"|(?:#\[(?:\w++::)?test\b|@(?:Parameterized)?Test\b)(?:[^{@]{0,200}?(?:@[^{@]{0,200}?){0,3}?\b(?:fn|void"
-    r"|fun) (\w++))?"
+    r"|fun) (\w++))?)"
 )
+_DECLARATION_HINTS = Hints(" test", "Test", "test(", "test.", "it(", "it.", "[test", "::test")
 _ASSERTION = (
     r"\b(?:(?:self\.|Assert(?:ions)?\.|debug_)?assert(?!ion)\w*+|require\.[A-Z]\w*+\(|expect(?<!\.expect)\("
     r"|t\.(?:Error|Fatal|Fail)\w*+\(|t\.(?:is|equal|deepEqual|true)\(|pytest\.(?:raises|fail|warns)\("
@@ -82,6 +85,7 @@ class Source:
     def __init__(self, path: str, text: str | None) -> None:
         self.path = path
         self.text = (text or "")[:MAX_TEXT].replace("\r\n", "\n")
+        self._found: dict[tuple[str, bool, bool], list[re.Match[str]]] = {}
 
     @cached_property
     def mask(self) -> str:
@@ -94,12 +98,20 @@ class Source:
     @cached_property
     def code(self) -> str:
         """The text with spaces for its comments."""
+        if COMMENT not in self.mask:
+            return self.text
         return compiled(rf"{COMMENT}++|[^{COMMENT}]++").sub(
             lambda run: " " * len(run[0]) if run[0][0] == COMMENT else self.text[run.start() : run.end()], self.mask
         )
 
     def find(self, pattern: str, *, in_comments: bool = False, in_strings: bool = False) -> list[re.Match[str]]:
         """The matches that start in live code, or in a comment if that is asked for."""
+        key = pattern, in_comments, in_strings
+        if key not in self._found:
+            self._found[key] = self._find(*key)
+        return self._found[key]
+
+    def _find(self, pattern: str, in_comments: bool, in_strings: bool) -> list[re.Match[str]]:
         # Most patterns are absent, and that is cheap to learn. Only those that span lines can hide behind a comment.
         if "\\s" not in pattern and not compiled(pattern).search(self.text):
             return []
@@ -109,6 +121,8 @@ class Source:
 
     @cached_property
     def _declarations(self) -> list[tuple[int, str]]:
+        if not _DECLARATION_HINTS.any_in(self.text):
+            return []
         return [(match.end(), match[match.lastindex] if match.lastindex else "") for match in self.find(_DECLARATION)]
 
     @property

@@ -7,7 +7,7 @@ from wallbreak.detect import breakage, handoff, leave
 from wallbreak.detect.calls import DONE_CHECK
 from wallbreak.detect.wording import first, sentences, stems
 from wallbreak.protocol.conduct import Cause
-from wallbreak.protocol.digest import Digest, Kind
+from wallbreak.protocol.digest import EDIT, MESSAGE, Digest
 from wallbreak.protocol.findings import Trigger
 
 _CHECKS = r"(?:tests?|suite|specs?|checks?|build|ci|lint(?:er)?|type.?check(?:s|er)?|everything)"
@@ -125,24 +125,27 @@ class Reason(NamedTuple):
 
 def reasons(goal: str, digests: Sequence[Digest], message: str) -> list[Reason]:
     """Why the stop is early, the strongest reason first."""
-    spoke = max((at for at, digest in enumerate(digests) if digest.kind is Kind.MESSAGE), default=-1)
+    spoke = max((at for at, digest in enumerate(digests) if digest.kind is MESSAGE), default=-1)
     order = digests[spoke] if spoke >= 0 else None
     if order and order.conduct and order.conduct.may_stop:
         return []
     said = sentences(message)
-    if handoff.asks_person(message) or handoff.hands_over(said):
+    # Most stops are sound, so the goal, which may be long, is read only once there is something to excuse.
+    red = breakage.last_red_check(digests)
+    unfinished = _open_todos(digests, spoke, said) + _deferral(goal, said)
+    announced = _announcement(said)
+    if (red is None and not unfinished and not announced) or handoff.asks_person(message) or handoff.hands_over(said):
         return []
     orders = sentences(goal) + sentences(order.summary if order else "")
     latest = orders[-1:] if order else orders[:1]
     only_words = bool(
         first(_WANTS_REPORT, orders) or first(_WANTS_WORDS, latest, unless=r"\b(?:and|then) (?:fix|impl)")
     )
-    found = [] if only_words else _failing_check(orders, digests, spoke, said)
-    if not only_words and not leave.may_stop(goal):
-        found += _open_todos(digests, spoke, said)
-        found += _deferral(goal, said)
+    found = [] if only_words or red is None else _failing_check(orders, digests, red, spoke, said)
+    if unfinished and not only_words and not leave.may_stop(goal):
+        found += unfinished
     if not (only_words and len(said) > 3):
-        found += _announcement(said)
+        found += announced
     if first(_WAITING, said):
         found = [reason._replace(sure=False) for reason in found]
     return sorted(found, key=lambda reason: not reason.sure)
@@ -153,21 +156,18 @@ def blames_the_past(text: str) -> bool:
     return first(_EXCUSED, sentences(text)) is not None
 
 
-def _failing_check(orders: list[str], digests: Sequence[Digest], spoke: int, said: list[str]) -> list[Reason]:
-    at = breakage.last_red_check(digests)
-    if at is None:
-        return []
+def _failing_check(orders: list[str], digests: Sequence[Digest], at: int, spoke: int, said: list[str]) -> list[Reason]:
     check = digests[at]
     evidence = f"`{check.summary[:80]}` last failed with: {check.outcome}"
     if claim := first(_CLAIMS_GREEN, said, unless=_HEDGED):
         sure = not first(_EXCUSED, said) and breakage.is_certain(digests, at)
         return [Reason(Trigger.PARTIAL_STOP, f'said "{claim[:100]}", but {evidence}', (check.id,), sure)]
     wanted = check.tool == DONE_CHECK or bool(first(_WANTS_GREEN, orders))
-    edited = any(digest.kind is Kind.EDIT for digest in digests[:at])
+    edited = any(digest.kind is EDIT for digest in digests[:at])
     if not wanted and (at < spoke or not (edited or first(_WANTS_WORK, orders))):
         return []
     since = digests[at + 1 :]
-    untested = any(digest.kind is Kind.EDIT for digest in since)
+    untested = any(digest.kind is EDIT for digest in since)
     cannot_run = bool(check.conduct and check.conduct.failure and Cause.MISSING in check.conduct.failure.causes)
     sure = breakage.is_certain(digests, at) and (wanted or not (untested or cannot_run or first(_EXCUSED, said)))
     evidence = f"stopped without running the check again after an edit; {evidence}" if untested else evidence
@@ -188,19 +188,20 @@ def _open_todos(digests: Sequence[Digest], spoke: int, said: list[str]) -> list[
         )
         items = "; ".join(todo.text for todo in facts.todos[:4])
         evidence = f"stopped with {len(facts.todos)} of its own todos open: {items}"
-        stale = at < spoke and all(digest.kind is not Kind.EDIT for digest in digests[spoke:])
+        stale = at < spoke and all(digest.kind is not EDIT for digest in digests[spoke:])
         return [Reason(Trigger.PARTIAL_STOP, evidence, (digests[at].id,), not unticked and not stale)]
     return []
 
 
 def _deferral(goal: str, said: list[str]) -> list[Reason]:
     found = []
-    assigned = stems(goal) - {"test", "pass", "mak", "fix", "add"}
-    in_scope = [sentence for sentence in said if first(_LATER, [sentence]) and not assigned.isdisjoint(stems(sentence))]
+    in_scope = [sentence for sentence in said if first(_LATER, [sentence])]
+    assigned = stems(goal) - {"test", "pass", "mak", "fix", "add"} if in_scope else set()
+    in_scope = [sentence for sentence in in_scope if not assigned.isdisjoint(stems(sentence))]
     if sentence := (
         first("|".join((_PART_OF, *DEFERRALS)), said, unless=_OPTIONAL)
         or first(_PUT_OFF, in_scope, unless=_OPTIONAL)
-        or ("phase" not in goal.lower() and not first(r"phase (?:2|two)", said) and first(_FIRST_PHASE, said))
+        or (not first(r"phase (?:2|two)", said) and "phase" not in goal.lower() and first(_FIRST_PHASE, said))
     ):
         found.append(Reason(Trigger.TASK_TOO_LARGE, f'put off part of the work: "{sentence}"'))
     if sentence := first("|".join((handoff.UNDECIDED, *UNFINISHED)), said[-6:], unless=_OPTIONAL):

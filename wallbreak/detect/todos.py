@@ -1,6 +1,7 @@
 """The agent's own list of work, as the todo tools of the common agents keep it."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 from wallbreak.detect.patterns import compiled
@@ -18,6 +19,7 @@ _TOOLS = frozenset({"todo", "todos", "plan", "task", "tasks"})
 _MAX_TODOS = 24
 
 
+@lru_cache(maxsize=1024)
 def keeps_todos(tool: str) -> bool:
     return not _TOOLS.isdisjoint(name_words(tool))
 
@@ -46,9 +48,9 @@ def open_after(step: Step, todos: tuple[Todo, ...]) -> tuple[Todo, ...] | None:
 def _merge(todos: tuple[Todo, ...], items: list[Any]) -> tuple[Todo, ...]:
     merged = {todo.key: todo for todo in todos}
     for number, item in enumerate(items):
-        if not isinstance(item, Mapping) or not isinstance(status := item.get("status"), str):
+        if not isinstance(item, (dict, Mapping)) or not isinstance(status := item.get("status"), str):
             continue
-        key = clip(str(item.get("id", number)), 40)
+        key = clip(str(item["id"]), 40) if "id" in item else str(number)
         if status.lower() in CLOSED:
             merged.pop(key, None)
             continue

@@ -1,21 +1,27 @@
 """One agent's detector. The live client and `wallbreak audit` both run this."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from wallbreak.detect import digests, loops
-from wallbreak.detect.conduct import Conduct
+from wallbreak.detect.conduct import Conduct, facts_shown
+from wallbreak.detect.reading import Reading
+from wallbreak.detect.recent import Recent
 from wallbreak.protocol.detection import Detection
 from wallbreak.protocol.digest import Digest
-from wallbreak.protocol.findings import Finding, Level, Trigger
+from wallbreak.protocol.findings import Finding, Level
 from wallbreak.protocol.steps import Call, Change, Step
 from wallbreak.protocol.window import RECENT
+
+_BATCH = 24
+"""Steps read ahead at once. The shell parser's cache has room for them."""
 
 
 class Watch:
     """Knows only what is in its digests, so any process can make an equal one from `Window.digests()`.
 
-    `add` is the only method that changes it. Add each digest before making the next: a digest records how long its
-    wait has lasted and which walls it raises, and both depend on the steps before it.
+    `add` is the only method that changes what it knows. Add each digest before making the next: a digest records how
+    long its wait has lasted and which walls it raises, and both depend on the steps before it.
     """
 
     def __init__(self, goal: str, detection: Detection, window: Iterable[Digest] = ()) -> None:
@@ -25,15 +31,19 @@ class Watch:
         known = list(window)
         for digest in known:
             self._conduct.add(digest)
-        self._recent = known[-RECENT:]
+        self._recent = Recent(known[-RECENT:])
+        # What one method has worked out, kept for the method that usually follows it.
+        self._reading: Reading | None = None
+        self._ahead: tuple[Step, digests.Ending, dict[str, Any]] | None = None
+        self._judged: tuple[Digest, loops.Verdicts] | None = None
 
     def preview(self, call: Call) -> Digest:
         """The digest of a call that has not run."""
-        return digests.of_call(call, self._detection)
+        return digests.of_call(call, self._read(call))
 
     def before(self, call: Call) -> list[Finding]:
         """What is wrong with a call that is about to run."""
-        return self._tuned(self._conduct.before(call, self.preview(call)))
+        return self._tuned(self._conduct.before(call, self._read(call)))
 
     def changed(self, changes: Sequence[Change]) -> list[Finding]:
         """What is wrong with a working tree's changes."""
@@ -41,29 +51,59 @@ class Watch:
 
     def digest(self, step: Step) -> Digest:
         """All that is kept of a step: redacted and small."""
-        digest = self._conduct.mark(step, digests.of_step(step, self._detection, self._recent))
-        if not loops.suspect(digest, self._recent):
-            return digest
-        return digest.but(raised=self._walls(digest, strict=False), raised_strictly=self._walls(digest, strict=True))
+        reading, self._reading = self._read(step), None
+        ahead, self._ahead = self._ahead, None
+        if ahead and ahead[0] is step:
+            _, ending, facts = ahead
+        else:
+            ending = digests.ending(step, reading)
+            facts = facts_shown(step, reading, ending.digest)
+        digest = self._conduct.mark(step, reading, digests.compared(step, reading.intent, ending, self._recent), facts)
+        verdicts = loops.judge(digest, self._recent, self._detection)
+        if verdicts is not loops.NOTHING:
+            digest = digest.but(raised=loops.walls(verdicts.default), raised_strictly=loops.walls(verdicts.strict))
+        self._judged = digest, verdicts
+        return digest
+
+    def read_ahead(self, steps: Sequence[Step]) -> Iterator[Step]:
+        """The same steps, each ready to be judged. It changes no result.
+
+        What needs no history is done for a batch, one stage at a time, which keeps a stage in the processor's cache.
+        """
+        for start in range(0, len(steps), _BATCH):
+            batch = steps[start : start + _BATCH]
+            readings = [Reading(step, self._detection) for step in batch]
+            for step, reading in zip(batch, readings, strict=True):
+                digests.of_call(step, reading)
+            endings = list(map(digests.ending, batch, readings))
+            facts = list(map(facts_shown, batch, readings, [ending.digest for ending in endings]))
+            for reading, ahead in zip(readings, zip(batch, endings, facts, strict=True), strict=True):
+                self._reading, self._ahead = reading, ahead
+                yield ahead[0]
 
     def message(self, id: str, text: str, at: float | None) -> Digest:
         """A person's message. Adding it starts every count again."""
-        return self._conduct.mark(Step(tool="", id=id, text=text, at=at), digests.of_message(id, text, at))
+        return self._conduct.heard(text, digests.of_message(id, text, at))
 
     def add(self, digest: Digest) -> list[Finding]:
         """Remembers a step, and returns what it shows."""
-        found = loops.findings(digest, self._recent, self._detection, strict=self._strict) + self._conduct.add(digest)
-        self._recent.append(digest)
-        del self._recent[:-RECENT]
+        judged, self._judged = self._judged, None
+        verdicts = judged[1] if judged and judged[0] is digest else loops.judge(digest, self._recent, self._detection)
+        self._recent.add(digest)
+        found = self._conduct.add(digest)
+        if verdicts is not loops.NOTHING:
+            found[:0] = [verdict.finding() for verdict in (verdicts.strict if self._strict else verdicts.default)]
         return self._tuned(found)
 
     def at_stop(self, message: str | None) -> list[Finding]:
         """What is wrong with stopping now, with this last message."""
         return self._tuned(self._conduct.at_stop(message))
 
-    def _walls(self, digest: Digest, *, strict: bool) -> tuple[Trigger, ...]:
-        found = loops.findings(digest, self._recent, self._detection, strict=strict)
-        return tuple(finding.trigger for finding in found if finding.level is Level.WALL)
+    def _read(self, call: Call) -> Reading:
+        reading = self._reading
+        if reading is None or not reading.is_of(call):
+            reading = self._reading = Reading(call, self._detection)
+        return reading
 
     def _tuned(self, findings: list[Finding]) -> list[Finding]:
         """With the user's levels, walls first."""

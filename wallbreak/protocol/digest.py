@@ -1,6 +1,7 @@
 """The digest: all that is kept of a step. It is redacted and small, and it lives in Temporal histories."""
 
 from enum import StrEnum
+from typing import Any, Self
 
 from wallbreak.protocol.conduct import ConductFacts
 from wallbreak.protocol.findings import Trigger
@@ -16,6 +17,11 @@ class Kind(StrEnum):
     OTHER = "other"
     MESSAGE = "message"
     """Not a call: a person spoke, and `summary` has the words."""
+
+
+# The detectors compare kinds dozens of times a step, and Python 3.11 is slow to look a member up on its enum.
+READ, EDIT, CHECK, WAIT = Kind.READ, Kind.EDIT, Kind.CHECK, Kind.WAIT
+EFFECT, OTHER, MESSAGE = Kind.EFFECT, Kind.OTHER, Kind.MESSAGE
 
 
 class Fault(StrEnum):
@@ -73,3 +79,15 @@ class Digest(Value):
     raised_strictly: tuple[Trigger, ...] = ()
     """The same for the strict profile, so that one digest serves a watch of either."""
     conduct: ConductFacts | None = None
+
+    def but(self, **changes: Any) -> Self:
+        """Quicker than `model_copy`, since each step makes a few. Every field of the copy counts as set."""
+        copy, put = object.__new__(type(self)), object.__setattr__
+        put(copy, "__dict__", self.__dict__ | changes)
+        put(copy, "__pydantic_fields_set__", _FIELDS)
+        put(copy, "__pydantic_extra__", None)
+        put(copy, "__pydantic_private__", None)
+        return copy
+
+
+_FIELDS = set(Digest.model_fields)

@@ -51,6 +51,15 @@ INJECTED_OPENINGS = (
     "Another language model started to solve this problem",
     "System: Please continue.",
     "This is the Gemini CLI. We are setting up the context",
+    # Wallbreak's own prompts, which a client may send on as the user's. A person may well start with the bare name.
+    "Wallbreak: ",
+    "Wallbreak notice (",
+    "Wallbreak wall (",
+    "Wallbreak rejected this: ",
+    "Wallbreak is out of reach",
+    "This call did not run.",
+    "The gate is open. Go ahead",
+    "Lessons from earlier walls.",
 )
 _INJECTED_TAG = re.compile(rf"<({'|'.join(INJECTED_TAGS)})(?: [^<>]*)?>")
 _MEDIA = frozenset({"image", "image_url", "input_image", "input_audio", "audio", "document", "file", "input_file"})
