@@ -35,7 +35,7 @@ def doctor(as_json: JsonOption = False) -> None:
     """Show whether each coding agent's hooks fire, and what they enforce. Exits 1 if something needs fixing."""
     home = settings.home()
     parts = [_switch(home), _gateway(home), *_behind_the_gateway()]
-    checkups = [examine(client, _project(), home) for client in CLIENTS.values()]
+    checkups = [examine(client, Path.cwd(), home) for client in CLIENTS.values()]
     healthy = not any(part.problem for part in parts) and not any(checkup.problems for checkup in checkups)
     if as_json:
         print_json({"healthy": healthy, "home": home, "parts": parts, "clients": checkups})
@@ -43,11 +43,6 @@ def doctor(as_json: JsonOption = False) -> None:
         rows = [_row(part.name, part.state, problem=part.problem) for part in parts]
         console().print(*rows, *(row for it in checkups for row in _rows(it)), sep="\n", soft_wrap=True)
     raise typer.Exit(0 if healthy else 1)
-
-
-def _project() -> Path:
-    here = Path.cwd()
-    return next((folder for folder in (here, *here.parents) if (folder / ".git").exists()), here)
 
 
 def _switch(home: Path) -> Part:

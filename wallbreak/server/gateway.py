@@ -55,17 +55,22 @@ class Gateway:
     def ask(self, what: str, client: str, body: bytes, patience: float) -> bytes:
         return hook.exchange(hook.connect(str(self.home), patience), what, client, body, patience, patience)
 
-    def revive(self) -> None:
+    def revive(self, patience: float = _HUNG_SECONDS) -> None:
         """For hooks that got no answer, of which one at a time acts."""
         with (private_folder(self.home, "run") / "revive.lock").open("w") as turn:
             try:
                 fcntl.flock(turn, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 return
-            if (pid := self.daemon.pid()) and not self.answers(_HUNG_SECONDS) and self.daemon.pid() == pid:
+            # One that is starting, or delivering its last steps, does not answer either. It gets the same time.
+            pid, deadline = self.daemon.pid(), time.monotonic() + patience
+            while pid and time.monotonic() < deadline:
+                if self.answers(max(0.1, deadline - time.monotonic())) or self.daemon.pid() != pid:
+                    return
+                time.sleep(0.05)
+            if pid:
                 self.daemon.stop(grace=2)
-            if not pid or not self.daemon.pid():
-                self.start()
+            self.start()
 
 
 def _serve(home: Path) -> None:

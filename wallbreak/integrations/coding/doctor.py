@@ -36,10 +36,12 @@ class Checkup(Value):
     limits: tuple[str, ...] = ()
 
 
-def examine(client: Dialect, project: Path, home: Path) -> Checkup:
+def examine(client: Dialect, folder: Path, home: Path) -> Checkup:
+    """Looks at the user's settings, and at those of the folder and of its repository."""
+    root = next((it for it in (folder, *folder.parents) if (it / ".git").exists()), folder)
     seen = activity.read(home, client.name)
     user = client.places(None)
-    scopes = dict.fromkeys([user, client.places(project)] if user.hooks else [user])
+    scopes = dict.fromkeys([user, client.places(root), client.places(folder)] if user.hooks else [user])
     found = {places: [path for path in dict.fromkeys(places) if path and _has_ours(client, path)] for places in scopes}
     problems = [problem for places, files in found.items() if files for problem in _problems(client, places)]
     # Only hooks that are installed for the user should fire in every session.

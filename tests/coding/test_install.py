@@ -1,0 +1,212 @@
+"""`install`, `uninstall` and `doctor`, in a home folder of the test's own."""
+
+import json
+import os
+import stat
+import subprocess
+import time
+import tomllib
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from typer.testing import CliRunner
+
+from tests.coding.chat import trust_codex_hooks
+from wallbreak import settings
+from wallbreak.cli import app
+from wallbreak.errors import UsageError
+from wallbreak.integrations.coding import activity
+from wallbreak.integrations.coding.clients import CLIENTS
+from wallbreak.integrations.coding.doctor import examine
+from wallbreak.integrations.coding.install import hooks_in
+from wallbreak.integrations.coding.json_edit import rewritten
+
+THEIRS = {
+    "permissions": {"allow": ["Bash(ls:*)"]},
+    "hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [{"type": "command", "command": "~/my-wallbreak-hook é"}]}]},
+}
+SCOPES = [(name, scope) for name in CLIENTS for scope in ("--user", "--project")][:-1]
+
+
+@pytest.fixture(autouse=True)
+def project(own_user, monkeypatch):
+    (own_user / "project").mkdir()
+    monkeypatch.chdir(own_user / "project")
+    return Path.cwd()
+
+
+def run(*args):
+    return CliRunner().invoke(app, args, catch_exceptions=False).output
+
+
+def files(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def write(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(text.encode())
+    return path
+
+
+def problems(name):
+    return " ".join(examine(CLIENTS[name], Path.cwd(), settings.home()).problems)
+
+
+@pytest.mark.parametrize(("name", "scope"), SCOPES)
+def test_install_is_idempotent_and_uninstall_leaves_nothing(name, scope, own_user, project):
+    assert '"mcp"' in run("install", name, scope, "--dry-run")
+    assert files(own_user) == {}
+
+    run("install", name, scope)
+    installed = files(own_user)
+    assert {path.is_relative_to(project) for path in installed} == {scope == "--project"}
+    assert set(examine(CLIENTS[name], project, settings.home()).installed) == set(map(str, installed))
+    assert name == "codex" or not problems(name)
+    assert "already installed" in run("install", name, scope)
+    assert files(own_user) == installed
+
+    run("uninstall", name, scope)
+    assert files(own_user) == {}
+    assert "not installed" in run("uninstall", name, scope)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        json.dumps(THEIRS, indent=2, ensure_ascii=False) + "\n",
+        json.dumps(THEIRS, indent="\t"),
+        "\ufeff" + json.dumps(THEIRS, indent=4).replace("\n", "\r\n") + "\r\n",
+        json.dumps(THEIRS, separators=(",", ":")),
+        f'{{\n  "permissions": {json.dumps(THEIRS["permissions"])},\n\n  "hooks" : {json.dumps(THEIRS["hooks"])}\n}}\n',
+    ],
+    ids=["usual", "tabs and escapes", "from Windows", "one line", "by hand"],
+)
+def test_other_peoples_settings_come_back_byte_for_byte(text, own_user):
+    real = write(own_user / "dotfiles/claude.json", text)
+    real.chmod(0o640)
+    (link := own_user / ".claude/settings.json").parent.mkdir()
+    link.symlink_to(real)
+
+    run("install", "claude-code")
+    merged = json.loads(real.read_bytes())
+    assert merged["hooks"]["PreToolUse"][0] == THEIRS["hooks"]["PreToolUse"][0]
+    assert merged["permissions"] == THEIRS["permissions"]
+    assert len(hooks_in(merged)) == len(CLIENTS["claude-code"].moments)
+
+    run("uninstall", "claude-code")
+    assert (real.read_bytes(), link.is_symlink(), stat.S_IMODE(real.stat().st_mode)) == (text.encode(), True, 0o640)
+
+
+VALUES = st.recursive(
+    st.none() | st.integers() | st.text('a"}, é', max_size=3),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from("abc"), inner),
+    max_leaves=8,
+)
+
+
+@given(VALUES, VALUES, st.sampled_from([None, 0, 2]))
+def test_rewritten_json_holds_exactly_the_new_value(old, new, indent):
+    assert json.loads(rewritten(json.dumps({"it": old}, indent=indent), {"it": new})) == {"it": new}
+
+
+def test_a_hook_that_shares_our_group_survives_and_a_moved_program_is_replaced_in_place(own_user):
+    theirs = {"type": "command", "command": "notify"}
+    old = {"type": "command", "command": "/old/bin/wallbreak-hook claude-code", "timeout": 45}
+    file = write(own_user / ".claude/settings.json", json.dumps({"hooks": {"Stop": [{"hooks": [old, theirs]}]}}))
+    assert "/old/bin/wallbreak-hook, which is not there" in problems("claude-code")
+    assert "lacks these hooks: SessionStart" in problems("claude-code")
+    assert "no `stuck` tool" in problems("claude-code")
+
+    run("install", "claude-code")
+    [[ours, kept]] = [group["hooks"] for group in json.loads(file.read_text())["hooks"]["Stop"]]
+    assert (ours["timeout"], kept, problems("claude-code")) == (45, theirs, "")
+
+    run("uninstall", "claude-code")
+    assert json.loads(file.read_text()) == {"hooks": {"Stop": [{"hooks": [theirs]}]}}
+
+
+@pytest.mark.parametrize("servers", ["", '\n[mcp_servers.docs] # ours\ncommand = "docs"\n'])
+def test_codexs_config_keeps_its_comments(servers, own_user):
+    text = f'# Mine.\nmodel = "gpt-5.5"  # the good one\n{servers}\n[features]\napps = false\n'
+    config = write(own_user / ".codex/config.toml", text)
+    run("install", "codex")
+    assert tomllib.loads(config.read_text())["mcp_servers"]["wallbreak"]["args"][:3] == ["mcp", "--client", "codex"]
+    assert all(line in config.read_text() for line in text.splitlines())
+    run("uninstall", "codex")
+    assert config.read_text() == text
+
+
+@pytest.mark.parametrize(
+    ("text", "why"),
+    [
+        ('{\n  // mine\n  "theme": "dark"\n}', "has comments"),
+        ('{"theme": "dark",}', "not plain JSON"),
+        ('{"a": 1, "a": 2}', "a key twice"),
+        ("[]", "not hold a JSON object"),
+        ('{"hooks": []}', '"hooks" is not an object'),
+        ('{"hooks": {"Stop": {}}}', '"Stop" is not a list'),
+    ],
+)
+def test_a_file_that_cannot_be_rewritten_is_left_untouched_with_a_message(text, why, own_user):
+    file = write(own_user / ".claude/settings.json", text)
+    with pytest.raises(UsageError, match=f"(?s){why}.*by hand.*wallbreak-hook claude-code"):
+        run("install", "claude-code")
+    assert "not installed" in run("uninstall", "claude-code")
+    assert files(own_user) == {file: text.encode()}
+
+
+def test_a_dry_run_shows_none_of_the_keys_in_the_file(own_user):
+    write(own_user / ".cursor/mcp.json", json.dumps({"mcpServers": {"db": {"env": {"PASSWORD": "hunter2"}}}}))
+    assert "hunter2" not in run("install", "cursor", "--dry-run")
+
+
+def test_a_hook_whose_program_has_gone_refuses_nothing(own_user):
+    run("install", "gemini")
+    command = hooks_in(json.loads((own_user / ".gemini/settings.json").read_text()))[0].handler["command"]
+    done = subprocess.run(command.replace("wallbreak-hook", "gone"), shell=True, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "{}\n")
+
+
+@pytest.mark.parametrize("args", [("emacs",), ("claude-desktop", "--project")])
+def test_what_cannot_be_installed_is_named(args):
+    with pytest.raises(UsageError, match=r"Choose from: claude-code|Leave out --project"):
+        run("install", *args)
+
+
+def test_doctor_finds_hooks_that_codex_does_not_trust(own_user):
+    run("install", "codex")
+    assert "untrusted or disabled: SessionStart" in problems("codex")
+    trust_codex_hooks(own_user / ".codex")
+    assert not problems("codex")
+    file = own_user / ".codex/hooks.json"
+    file.write_text(file.read_text().replace('"timeout": 3\n', '"timeout": 2\n'))
+    assert "untrusted or disabled: SessionEnd." in problems("codex")
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "text"),
+    [
+        ("claude-code", ".claude/settings.json", '{"disableAllHooks": true}'),
+        ("gemini", ".gemini/settings.json", '{"hooksConfig": {"enabled": false}}'),
+        ("codex", ".codex/config.toml", "[features]\nhooks = false\n"),
+    ],
+)
+def test_doctor_finds_hooks_that_are_turned_off(name, path, text, own_user):
+    write(own_user / path, text)
+    run("install", name)
+    assert "turns every hook off" in problems(name)
+
+
+def test_doctor_finds_a_client_that_is_used_but_sends_no_events(own_user, machine):
+    run("install", "claude-code")
+    later = time.time() + 600
+    os.utime(write(own_user / ".claude/projects/app/session.jsonl", ""), (later, later))
+    checked = machine.run("doctor", env={"WALLBREAK_EMBEDDING_MODEL": "none"})
+    assert checked.returncode == 1
+    assert all(words in checked.stdout for words in ("hooks are not firing", "none yet", "sends back early stops"))
+
+    activity.write(settings.home(), "claude-code", activity.Activity(last=activity.Sighting(event="Stop", at=later)))
+    assert not problems("claude-code")

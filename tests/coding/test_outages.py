@@ -1,0 +1,108 @@
+"""Whatever happens to the gateway or to Temporal, the agent goes on. `benchmarks.hook` measures how soon."""
+
+import os
+import signal
+import stat
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.coding.chat import RED, Chat, hook
+from tests.support.machine import Machine
+from tests.support.waiting import shown, until
+from wallbreak import hook as program
+from wallbreak import settings
+from wallbreak.host.temporal import free_port
+from wallbreak.server.gateway import Gateway
+
+
+async def test_a_hung_gateway_warns_once_and_catches_up_on_what_it_missed(chat, operator):
+    gateway = Gateway(chat.machine.home)
+    chat.env = {}
+    os.kill(pid := gateway.daemon.pid(), signal.SIGSTOP)
+    try:
+        call = chat.call()
+        replies = [chat.before(call), chat.after(call, RED, 1), chat.stop("Next I will do the rest.")]
+    finally:
+        os.kill(pid, signal.SIGCONT)
+    assert [list(reply) for reply in replies] == [["systemMessage"], [], []]
+
+    await shown(operator, chat.id, lambda it: it.steps == 1)
+    until(lambda: chat.before(chat.call("ls")) == {} and not (gateway.home / "run/gap").exists())
+    details = await shown(operator, chat.id, lambda it: any("did not answer" in entry.text for entry in it.journal))
+    assert details.walls == ()  # The stop had gone ahead, so it is not refused afterwards.
+
+
+def test_an_event_of_50_mb_is_read_to_its_end_and_let_through(chat):
+    chat.hit_wall()
+    assert chat.before(chat.call("x" * 50_000_000)) == {}
+    assert chat.refused()
+
+
+def test_a_gateway_that_cannot_start_lets_the_call_through(tmp_path):
+    machine = Machine(tmp_path)
+    machine.home.write_text("A file is in the way.")
+    assert Chat(machine, machine.project, {"WALLBREAK_TIMEOUT": "1"}).before({"tool_name": "Bash"}) == {}
+
+
+def test_an_input_that_is_never_closed_does_not_hang_the_hook(served):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(["wallbreak-hook", "codex"], env=served.env, **pipes) as process:
+        assert process.wait(60) == 0
+        assert process.stdout.read().startswith(b"{")
+
+
+def test_a_private_gateway_starts_on_demand_in_a_deep_home_and_rides_out_a_missing_temporal(tmp_path):
+    (deep := tmp_path / ("long" * 30)).mkdir()
+    machine = Machine(deep)
+    machine.env |= {"TEMPORAL_ADDRESS": f"127.0.0.1:{free_port()}"}
+    gateway, patient = Gateway(machine.home), {"WALLBREAK_TIMEOUT": "3"}
+    try:
+        chat = Chat(machine, machine.project, patient)
+        chat.prompt()
+        until(gateway.answers)
+        assert [stat.S_IMODE(path.stat().st_mode) & 0o077 for path in (gateway.socket, gateway.socket.parent)] == [0, 0]
+
+        for _ in range(4):
+            chat.run()
+        strict = Chat(machine, machine.project, patient | {"WALLBREAK_FAIL_CLOSED": "true"})
+        assert "may not run without it" in strict.refused()
+        assert "decision" not in strict.stop("Next I will do the rest.")
+    finally:
+        assert machine.json("server", "stop") == {"stopped": True}
+    assert gateway.daemon.pid() is None
+    assert sum(path.read_text().count('"report"') for path in machine.home.glob("spool/*/*.jsonl")) == 4
+
+
+def test_a_gateway_that_stays_hung_is_replaced_and_one_without_its_socket_leaves():
+    gateway = Gateway(settings.home())
+    try:
+        os.kill(hung := gateway.start(), signal.SIGSTOP)
+        gateway.revive(patience=0.5)
+        assert gateway.daemon.pid() not in (hung, None)
+        assert gateway.answers(60)
+
+        gateway.socket.unlink()
+        until(lambda: gateway.daemon.pid() is None)
+    finally:
+        gateway.stop()
+
+
+def test_an_unknown_client_is_let_through(served):
+    assert "decision" not in hook(served, "emacs", {"hook_event_name": "Stop"})
+
+
+def test_the_hook_imports_nothing_slow():
+    code = "import sys; known = set(sys.modules); import wallbreak.hook; print(*set(sys.modules) - known)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert set(loaded) <= {"wallbreak", "wallbreak.hook", "_socket", "select", "time"}
+
+
+@pytest.mark.parametrize("env", [{}, {"XDG_DATA_HOME": "/data"}, {"WALLBREAK_HOME": "~/elsewhere"}])
+def test_the_hook_finds_the_same_home_as_the_commands(env, monkeypatch):
+    monkeypatch.delenv("WALLBREAK_HOME")
+    for name, value in env.items():
+        monkeypatch.setenv(name, value)
+    assert Path(program.home()) == settings.home()
