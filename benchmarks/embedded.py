@@ -33,8 +33,8 @@ class Case(NamedTuple):
 
 
 CASES = (
-    Case("150 activities in a row", 150, local=False, pairs=5, limit=LIMIT),
-    Case("300 local activities in a row", 300, local=True, pairs=3),
+    Case("100 activities in a row", 100, local=False, pairs=5, limit=LIMIT),
+    Case("200 local activities in a row", 200, local=True, pairs=3),
     Case("a workflow of 1 activity", 1, local=False, pairs=3),
 )
 

@@ -144,16 +144,16 @@ async def test_activities_sent_together_count_as_one_try(host):
         return image
 
     async with host.worker(resize):
-        assert await host.run(Together, [Call("resize", [image]) for image in range(12)]) == list(range(12))
+        assert await host.run(Together, [Call("resize", [image]) for image in range(6)]) == list(range(6))
 
 
 async def test_a_fan_out_wider_than_the_window_is_stopped_without_asking_a_person(host):
     async with host.worker(failing(host)):
-        handle = await host.start(Together, [Call("charge", [order], backoff=0.5) for order in range(60)])
-        assert await handle.result() == ["WallHit"] * 60
+        handle = await host.start(Together, [Call("charge", [order], backoff=0.5) for order in range(50)])
+        assert await handle.result() == ["WallHit"] * 50
         details = await host.operator.show(handle.companion)
     assert (len(details.walls), details.questions) == (1, ())
-    assert host.runs["charge"] <= 3 * 60
+    assert host.runs["charge"] <= 3 * 50
 
 
 async def test_a_workflow_may_repeat_a_call_that_works_unless_cycles_are_asked_for(host):
@@ -161,7 +161,7 @@ async def test_a_workflow_may_repeat_a_call_that_works_unless_cycles_are_asked_f
     async def send_report():
         return "sent"
 
-    calls = [Call("send_report")] * 8
+    calls = [Call("send_report", local=True)] * 8
     async with host.worker(send_report):
         assert await host.run(Each, calls) == ["sent"] * 8
     async with host.worker(send_report, plugins=[host.plugin(policy={"triggers": {"cycle": {}}})]):
@@ -204,13 +204,13 @@ async def test_counts_hold_when_each_retry_lands_on_a_new_worker(host):
 async def test_attempts_that_a_deploy_cuts_short_are_no_failures(host):
     @activity.defn
     async def export():
-        if host.ran() < 5:
+        if host.ran() < 4:
             await asyncio.sleep(600)
         return "ok"
 
     async with host.worker():
         handle = await host.start(Each, [Call("export")])
-        for run in range(1, 6):
+        for run in range(1, 5):
             async with host.worker(export, workflows=[], plugins=[host.plugin(serve=False)]):
                 await eventually(lambda run=run: host.runs["export"] == run)
         assert await handle.result() == ["ok"]

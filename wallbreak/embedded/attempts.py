@@ -1,6 +1,7 @@
 """One attempt of an activity, read as an agent's call."""
 
 import dataclasses
+import functools
 import inspect
 import json
 import time
@@ -17,6 +18,7 @@ from wallbreak.protocol.digest import Digest
 
 _CAUSES = 4
 _MICRO = 1_000_000
+_signature = functools.lru_cache(maxsize=1024)(inspect.signature)
 
 
 class Attempt:
@@ -97,8 +99,8 @@ def arguments(function: Callable[..., Any], args: Sequence[Any]) -> Mapping[str,
         if dataclasses.is_dataclass(only):
             return {field.name: getattr(only, field.name) for field in dataclasses.fields(only)}
     try:
-        return inspect.signature(function).bind(*args).arguments
-    except (TypeError, ValueError):  # The activity itself is about to fail on them.
+        return _signature(function).bind(*args).arguments
+    except (TypeError, ValueError):  # They do not fit it, or it has no signature.
         return {"args": args}
 
 
