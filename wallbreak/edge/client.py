@@ -4,7 +4,7 @@ import asyncio
 import functools
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
 
@@ -14,7 +14,7 @@ from temporalio.client import Client
 from wallbreak import settings as configuration
 from wallbreak.detect import own_calls
 from wallbreak.detect.redact import clip
-from wallbreak.edge import briefs, judge, supervised
+from wallbreak.edge import briefs, judge, lessons, supervised
 from wallbreak.edge.channel import Channel
 from wallbreak.edge.connection import Connection
 from wallbreak.edge.effects import Effect, FileEffect
@@ -276,8 +276,8 @@ class AsyncAssignment:
         while verdict and (wall := link.gate.wall) and wall.lessons is None and time.monotonic() < deadline:
             await asyncio.sleep(0.05)
             await link.refresh()
-        lessons = to_agent.lessons(link.gate.wall.lessons) if verdict and link.gate.wall else ""
-        return verdict.but(message=to_agent.join(verdict.message, lessons))
+        recalled = to_agent.lessons(link.gate.wall.lessons) if verdict and link.gate.wall else ""
+        return verdict.but(message=to_agent.join(verdict.message, recalled))
 
     @_fails_open
     async def finish(self, message: str | None = None, handoff: m.Handoff | None = None) -> Verdict:
@@ -301,13 +301,10 @@ class AsyncAssignment:
 
     async def recall(self, text: str) -> str:
         """Lessons that bear on an error or a question, as quoted data for the agent."""
-        from wallbreak.store import Store  # Slow to import, and most agents never ask.
-
         brief = self.brief
         query = RecallQuery(text=clip(text, judge.ENTRY), project=brief.project, lane=brief.lane, surface=brief.surface)
-        with closing(Store(self._connection.settings)) as store, suppress(Unavailable):
-            return to_agent.lessons(await asyncio.to_thread(store.recall, query)) or to_agent.NO_LESSONS
-        return to_agent.NO_LESSONS
+        found = await asyncio.to_thread(lessons.recall, self._connection.settings, query)
+        return to_agent.lessons(found) or to_agent.NO_LESSONS
 
     async def wait(self, timeout: float | None = None) -> Status:
         """Waits while the assignment is paused or a person has to answer. The next `check` carries their answer."""
