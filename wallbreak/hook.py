@@ -8,7 +8,7 @@ works, and then one line.
 """
 
 # Importing pathlib would take longer than all the rest.
-# ruff: noqa: PTH100, PTH103, PTH108, PTH110, PTH111, PTH211
+# ruff: noqa: PTH100, PTH103, PTH108, PTH110, PTH111, PTH116, PTH211
 import _socket
 import os
 import select
@@ -23,6 +23,8 @@ LONGEST = 25.0
 """Seconds after which even a working gateway is left. Clients end a hook at 30."""
 SOCKET = "gateway.sock"
 OFF = "off"
+STARTING = "starting"
+"""In the run folder while the gateway listens but is not ready."""
 GAP = "gap"
 """In the run folder from the first event that the gateway did not answer, until it answers one."""
 
@@ -119,10 +121,17 @@ def _relay(client: str, home: str) -> bytes:
     try:
         return exchange(line, "event", client, event, max(0.05, deadline - time.monotonic()), LONGEST)
     except OSError:
-        if cold:  # The gateway listens before it is ready, and will find the event waiting.
+        if cold or _is_starting(home):  # It will find the event waiting.
             return _NO_OBJECTION
         _revive(home)
         return _give_up(client, home)
+
+
+def _is_starting(home: str) -> bool:
+    try:
+        return time.time() - os.stat(f"{home}/run/{STARTING}").st_mtime < LONGEST
+    except OSError:
+        return False
 
 
 def _silence() -> float:

@@ -90,6 +90,22 @@ def test_a_gateway_that_stays_hung_is_replaced_and_one_without_its_socket_leaves
         gateway.stop()
 
 
+def test_events_that_come_while_everything_starts_are_recorded_in_order(machine):
+    chat = Chat(machine, machine.project, {"WALLBREAK_TIMEOUT": "1", "WALLBREAK_EMBEDDING_MODEL": "none"})
+    gateway = Gateway(machine.home)
+    try:
+        chat.start()
+        until(gateway.socket.exists)
+        assert "systemMessage" not in chat.prompt("Fix the rounding, from cold.")
+        for _ in range(2):
+            chat.after(chat.call(), RED, 1)
+        until(gateway.answers)
+        until(lambda: '"steps": 2' in machine.run("show", chat.id, "--json").stdout, 120)
+        assert machine.json("show", chat.id)["brief"]["goal"] == "Fix the rounding, from cold."
+    finally:
+        gateway.stop()
+
+
 def test_an_unknown_client_is_let_through(served):
     assert "decision" not in hook(served, "emacs", {"hook_event_name": "Stop"})
 

@@ -91,8 +91,10 @@ class Conversation:
             if main := self._agents.get(""):
                 while self.remarks:
                     await main.job.note(self.remarks.pop())
-        if reply.refused or event.moment is Moment.STOP:
+        if event.moment is Moment.STOP:
             return reply
+        if reply.refused:
+            return reply.but(text=join(*self._mail.pop(event.agent, ()), reply.text))
         # Advice waits for an event at which this client passes it to the model.
         mail = [*self._mail.pop(event.agent, ()), *filter(None, [reply.text])]
         if mail and (visit.late or event.moment not in visit.dialect.speaks_at):

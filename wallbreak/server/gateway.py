@@ -76,6 +76,7 @@ class Gateway:
 def _serve(home: Path) -> None:
     os.umask(0o077)
     os.chdir(private_folder(home, "run"))  # A relative address is never too long.
+    Path(hook.STARTING).touch()
     Path(hook.SOCKET).unlink(missing_ok=True)
     listener = socket.socket(socket.AF_UNIX)
     listener.bind(hook.SOCKET)

@@ -37,6 +37,7 @@ def listen(listener: socket.socket, home: Path) -> None:
     watch = Watch("Warm up.", Policy())
     watch.add(watch.digest(Step(tool="bash", args={"command": "cd . && pytest"}, result="1 failed", exit_code=1)))
     watch.at_stop("Done.")
+    (home / "run" / hook.STARTING).unlink(missing_ok=True)
     with asyncio.Runner() as runner:
         runner.run(_Listener(home).serve(listener))
         os._exit(0)  # Everything is delivered or spooled. A thread may still be waiting for Temporal to start.
