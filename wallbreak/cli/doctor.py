@@ -7,7 +7,7 @@ from pathlib import Path
 import typer
 from rich.text import Text
 
-from wallbreak import hook, settings
+from wallbreak import hook, settings, telemetry
 from wallbreak.cli import session
 from wallbreak.cli.output import JsonOption, console, line, print_json
 from wallbreak.edge.channel import reaching
@@ -35,6 +35,7 @@ def doctor(as_json: JsonOption = False) -> None:
     """Show whether each coding agent's hooks fire, and what they enforce. Exits 1 if something needs fixing."""
     home = settings.home()
     parts = [_switch(home), _gateway(home), *_behind_the_gateway()]
+    parts += [Part(name="telemetry", state=problem, problem=True) for problem in telemetry.export_problems()]
     checkups = [examine(client, Path.cwd(), home) for client in CLIENTS.values()]
     healthy = not any(part.problem for part in parts) and not any(checkup.problems for checkup in checkups)
     if as_json:

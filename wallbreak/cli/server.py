@@ -30,6 +30,8 @@ def start(as_json: JsonOption = False) -> None:
     async def both() -> None:
         await asyncio.gather(connection.start(), asyncio.to_thread(Gateway(loaded.home).start))
 
+    for problem in telemetry.export_problems():
+        print_warning(problem)
     session.run(both())
     if not connection.embedded:
         print_warning("Temporal's configuration names a server, so none is embedded. Run `wallbreak worker` for it.")
@@ -66,7 +68,7 @@ def status(as_json: JsonOption = False) -> None:
 
 def worker(resident: Annotated[bool, typer.Option("--resident", hidden=True)] = False) -> None:
     """Serve Wallbreak's workflows, their activities and the inverses that the settings name, until interrupted."""
-    telemetry.configure_spans()
+    telemetry.configure_export()
     session.run(_serve(resident=resident), verbose=True)
 
 

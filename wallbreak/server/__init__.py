@@ -1,1 +1,1 @@
-"""What Wallbreak serves over HTTP."""
+"""What Wallbreak serves: the gateway and the console."""
