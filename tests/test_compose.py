@@ -5,18 +5,24 @@ import os
 import re
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import pytest
 import yaml
+from temporalio.api.common.v1 import Payload
 from temporalio.client import Client
+from temporalio.converter import DataConverter, PayloadCodec
 
+from tests.support.agents import escalate
 from tests.support.waiting import eventually, until
-from wallbreak.activities import health
+from wallbreak import AsyncAssignment, Operator, Settings
+from wallbreak.activities import health, workers
 from wallbreak.edge.connection import Connection
-from wallbreak.errors import Unavailable
+from wallbreak.errors import Unavailable, UsageError
 from wallbreak.host.temporal import find_program, free_port
 from wallbreak.protocol import labels
+from wallbreak.workflows import wire
 
 ROOT = Path(__file__).parent.parent
 SERVICES = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]
@@ -96,3 +102,29 @@ def test_the_console_starts_with_its_arguments_and_passes_its_check(machine, add
     until(lambda: "The console is at" in console.log.read_text() or console.poll())
     _, _, *check = (part.replace("8484", str(port)) for part in service["healthcheck"]["test"])
     assert subprocess.run([sys.executable, *check]).returncode == 0, console.log.read_text()
+
+
+class Packing(PayloadCodec):
+    async def encode(self, payloads):
+        return [Payload(metadata={"encoding": b"zlib"}, data=zlib.compress(it.SerializeToString())) for it in payloads]
+
+    async def decode(self, payloads):
+        return [Payload.FromString(zlib.decompress(it.data)) for it in payloads]
+
+
+async def test_the_converter_that_a_setting_names_covers_all_that_is_said(address, uid, monkeypatch):
+    monkeypatch.setenv("TEMPORAL_ADDRESS", address)
+    monkeypatch.setattr(sys, "converter", DataConverter(payload_codec=Packing()), raising=False)
+    settings = Settings(task_queue=uid("queue"), timeout=30, embedding_model="none", data_converter="sys:converter")
+    async with workers.serving(Connection(settings), {}):
+        async with AsyncAssignment("Make the billing tests pass", settings=settings) as job:
+            await escalate(job)
+        assert "assert 10.0 == 10.01" in (await Operator(settings=settings).show(job.id)).questions[0].text
+    plain = await Client.connect(address)
+    for id in (job.id, f"{job.id}:w1"):
+        events = (await plain.get_workflow_handle(wire.workflow_id(id)).fetch_history()).events
+        stored = b"".join(event.SerializeToString() for event in events)
+        assert b"zlib" in stored
+        assert b"billing" not in stored
+    with pytest.raises(UsageError, match="cannot be imported"):
+        await Connection(settings.but(data_converter="sys:nothing")).client()
