@@ -86,7 +86,7 @@ def edits(call: Call) -> list[Edit]:
 
 
 def line_edits(line: str) -> list[Edit]:
-    if not SHELL_HINTS.any_in(line):
+    if not SHELL_HINTS.any_in(line[: shell.MAX_TEXT]):
         return []
     return _editor_command(line) or shell_edits(shell.parse(line))[:_MAX_EDITS]
 
