@@ -99,7 +99,7 @@ async def wait(timeout: float | None = None) -> Resumed | None:
             task_queue=address.task_queue,
             timeout=30,
             within=timeout,
-            retry_policy=companion.polling(_ANSWER_POLL),
+            retry_policy=companion.polling(0.5, _ANSWER_POLL),
         )
     except ActivityError as error:
         # Temporal gives up with the last failure when the next try would come after the limit.

@@ -33,6 +33,7 @@ SURFACE = "temporal"
 _CROWD = 8
 """Failures recorded of one turn. A wide fan-out would otherwise push its own earlier tries out of the window."""
 _REMEMBERED = 4096
+_RENEW_AFTER = 0.85 * GATE_TRUST
 _PAUSE_DELAY = timedelta(seconds=3)
 _REOPENED = "The workflow was reset, and runs again."
 
@@ -54,6 +55,8 @@ class Companion(AsyncAssignment):
         self._ended: dict[str, bool] = {}
         """For each attempt seen here, whether its outcome has been dealt with."""
         self._needed = asyncio.Event()
+        self._renew_at = 0.0
+        self._renewing: asyncio.Task[None] | None = None
         self._clear_until = 0.0 if absent_at is None or policy.fail_closed else absent_at + GATE_TRUST
         self._starting = None if absent_at is None else asyncio.create_task(self._start())
         self._watching = asyncio.create_task(self._watch())
@@ -67,7 +70,7 @@ class Companion(AsyncAssignment):
 
     async def close(self) -> None:
         await self.ready()
-        await asyncio.wait([self._watching])
+        await asyncio.wait(filter(None, (self._watching, self._renewing)))
         await super().close()
 
     async def admit(self, attempt: Attempt) -> Verdict:
@@ -123,7 +126,11 @@ class Companion(AsyncAssignment):
         await self.ready()
         # Another worker may have run the attempt before, or opened the gate, within the last second.
         if attempt.number > 1 or not (self.gate.quiet and self._link.fresh):
-            await self._link.refresh()
+            await self._refresh()
+        elif time.monotonic() > self._renew_at:
+            # A busy workflow renews its copy of the gate before that expires, and so never waits for it.
+            self._renew_at = time.monotonic() + _RENEW_AFTER
+            self._renewing = asyncio.create_task(self._refresh())
         if self.gate.state.ended and self.gate.reason.startswith(companion.CLOSED):
             await self._reopen()
         if attempt.number > 1 and await self._timed_out(previous := attempt.previous):
@@ -138,6 +145,11 @@ class Companion(AsyncAssignment):
         together = isinstance(wall.refused_turn, int) and attempt.scheduled < wall.refused_turn
         turn = wall.refused_turn if together else attempt.now
         return await self.check(attempt.tool, attempt.args, id=attempt.id, turn=turn)
+
+    async def _refresh(self) -> None:
+        self._renew_at = time.monotonic() + _RENEW_AFTER
+        with suppress(WallbreakError):  # The check that follows meets the same error.
+            await self._link.refresh()
 
     async def _timed_out(self, attempt: Attempt) -> bool:
         """Whether an attempt that has been retried ended by a time-out which nobody has reported."""
@@ -171,6 +183,7 @@ class Companion(AsyncAssignment):
         with suppress(TimeoutError):
             await asyncio.wait_for(self._needed.wait(), GATE_TRUST / 2)
         try:
+            self._renew_at = time.monotonic() + _RENEW_AFTER
             await self.open()
         except WallbreakError as error:
             log(assignment=self.id).error("the companion did not start", cause=str(error))

@@ -62,9 +62,9 @@ END_COMPANION = wire.Job("wallbreak.end_companion", Ending, wire.Nothing)
 AWAIT_PERSON = wire.Job("wallbreak.await_person", Waiter, Resumed)
 
 
-def polling(longest: float) -> RetryPolicy:
+def polling(first: float, longest: float) -> RetryPolicy:
     """A wait is an activity that fails until it is over: retries add no event to a history, and hold no worker."""
-    return RetryPolicy(timedelta(seconds=0.5), backoff_coefficient=1.5, maximum_interval=timedelta(seconds=longest))
+    return RetryPolicy(timedelta(seconds=first), backoff_coefficient=1.5, maximum_interval=timedelta(seconds=longest))
 
 
 @workflow.defn(name=HOST_WATCH, sandboxed=False)
@@ -73,6 +73,6 @@ class HostWatchWorkflow:
 
     @workflow.run
     async def run(self, given: Any) -> None:
-        ending = await AWAIT_CLOSE(Host.model_validate(given), retry_policy=polling(30))
+        ending = await AWAIT_CLOSE(Host.model_validate(given), retry_policy=polling(2, 30))
         await workflow.sleep(_LAST_STEPS)
         await END_COMPANION(ending, timeout=30)
