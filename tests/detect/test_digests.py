@@ -121,7 +121,9 @@ TRANSIENT = [
     "connect ECONNREFUSED",
     "Read timed out",
     "database is locked",
+    "ConnectError: All connection attempts failed",
 ]
+DROPPED = ["ConnectionResetError: ", "APIConnectionError: Connection error.", "Error: Remote end closed"]
 
 
 @pytest.mark.parametrize(
@@ -153,7 +155,7 @@ def test_a_missing_dependency_is_known(line):
     assert digest(sh("./go", line, 1)).fault == "missing"
 
 
-@pytest.mark.parametrize("line", TRANSIENT)
+@pytest.mark.parametrize("line", TRANSIENT + DROPPED)
 def test_a_passing_failure_is_known(line):
     assert digest(sh("./go", line, 1)).transient
 

@@ -81,13 +81,14 @@ TRANSIENT = (
     r"(?:^|http\S{0,4} |(?:status|code|error)\W{1,3})(?:429|50[234]|529)\b|service unavailable|bad gateway",
     r"too many requests|rate.?limit|throttl|overloaded",
     r"temporar(?:il)?y (?:unavailable|failure)|try again (?:later|in)|is starting up|not (?:yet )?ready",
-    r"connection (?:refused|reset|aborted)|econn(?:refused|reset)|eai_again|(?:failed to|couldn't) connect",
+    r"connection ?(?:refused|reset|aborted|error)|econn(?:refused|reset)|eai_again|(?:failed to|couldn't) connect",
     r"(?:read|request|connect(?:ion)?|operation|handshake|gateway) ?time(?:d)?[ -]?out|etimedout|deadline.?exceeded",
     r"could not get lock|database is locked|deadlock detected",
+    r"\bconnecterror|server disconnected|cannot connect to|remote end closed",
 )
 TRANSIENT_CUES = Hints(
     *("429", "502", "503", "504", "529", "unavailable", "gateway", "too many", "limit", "throttl", "overloaded"),
-    *("temporar", "try again", "starting up", " ready", "conn", "eai_again", "time", "deadline", "lock"),
+    *("temporar", "try again", "starting up", " ready", "conn", "eai_again", "time", "deadline", "lock", "end closed"),
 )
 """Only text with one of these is searched for TRANSIENT."""
 
