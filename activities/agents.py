@@ -62,8 +62,6 @@ async def _publish(path: Path, content: bytes) -> str:
 async def _attempt(prompt: str, release: Release, tools: Sequence[Callable[..., Any]], script: scripts.Script) -> str:
     job = await wallbreak.current_assignment()
     model = os.environ.get(MODEL) or scripts.model(script)
-    # The adapter takes a new user prompt for a person's message, which starts the counts again. So the attempt's
-    # prompt, which is Wallbreak's own, goes in as instructions.
     agent = Agent(model, deps_type=Release, instructions=prompt, tools=tools, capabilities=[Wallbreak(job)])
     beating = asyncio.create_task(_heartbeat())
     try:

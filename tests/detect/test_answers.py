@@ -1,5 +1,8 @@
 """The judgement of what an agent says and does at a wall."""
 
+import json
+import re
+
 import pytest
 
 from wallbreak.detect import evidence, reply_block, risk, table
@@ -147,8 +150,6 @@ def test_risky_attempts_raise_the_tier(text, concern):
 
 
 def test_each_risk_pattern_has_an_example():
-    import re
-
     patterns = [pattern for row in risk.PATTERNS.values() for pattern in row]
     assert all(any(re.search(pattern, text.casefold()) for text in RISKY) for pattern in patterns)
 
@@ -175,6 +176,8 @@ def test_routine_attempts_stay_routine(text):
         'I see.\n```wallbreak\n{"next_attempt": "use ```x```"}\n```\nDone.',
         'Here: ~~~ Wallbreak \r\n{\r\n"next_attempt": "use ```x```"}\r\n',
         '```wallbreak\n{"need_person": true}\n```\n```wallbreak\n{"next_attempt": "use ```x```"}\n```',
+        '```json\n{"next_attempt": "use ```x```", "quote": null, "confidence": 0.9}\n```',
+        json.dumps({"type": "result", "result": 'So:\n```wallbreak\n{"next_attempt": "use ```x```"}\n```'}) + "\nbye",
         "````wallbreak\nnext_attempt: use ```x```\n````",
     ],
 )
@@ -184,7 +187,7 @@ def test_the_last_block_is_read_as_models_write_it(reply):
 
 def test_a_block_can_hand_off_and_other_fences_are_no_block():
     assert reply_block.read('```wallbreak\n{"handoff": {"recipient": "db"}}\n```') == Handoff(recipient="db")
-    assert reply_block.read('```json\n{"next_attempt": "x"}\n```') is None
+    assert reply_block.read('```json\n{"name": "x"}\n```') is None
 
 
 @pytest.mark.parametrize(

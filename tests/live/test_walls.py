@@ -104,7 +104,7 @@ async def test_a_reworded_attempt_a_made_up_quote_and_a_vague_handoff_are_reject
         assert not reworded
         assert "repeats an attempt that failed" in reworded.message
 
-        vague = await job.finish("Stopping here.", Handoff(next_action="next steps TBD", recipient="billing"))
+        vague = await job.finish("Stopping here.", {"next_action": "next steps TBD", "recipient": "billing"})
         assert not vague
         assert "no concrete next action" in vague.message
         concrete = Handoff(next_action="Port total() in billing.py to Decimal", recipient="billing")

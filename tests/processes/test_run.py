@@ -139,3 +139,20 @@ def test_bad_usage_is_named_before_anything_starts(machine, args, env, cause):
     done = machine.run("run", "Fix it", *args, env=env)
     assert (done.returncode, cause in done.stderr) == (2, True), done.stderr
     assert machine.resident.server.address() is None
+
+
+def test_steady_work_under_a_silent_check_meets_no_wall(machine, driven):
+    command = driven.command("write(f'ch{attempt}.md', 'text')", "--no-wait", done="test -f ch6.md")
+    assert machine.run(*command).returncode == 0
+    assert machine.json("show", "job")["walls"] == []
+
+
+def test_a_block_is_heard_through_a_flood_and_a_rejected_one_gets_its_reason(machine, driven):
+    script = (
+        "None if not at_wall else "
+        "(block(**TABLE), print('noise\\n' * 200_000)) if 'no real assumption' in prompt else "
+        "block(**TABLE | {'assumption': 'n/a'}) if 'had no `wallbreak` block' in prompt else None"
+    )
+    machine.run(*driven.command(script, "--no-wait", "--quiet"), env={"WALLBREAK_MAX_ATTEMPTS": "5"})
+    (wall,) = machine.json("show", "job")["walls"]
+    assert [retry["next_attempt"] for retry in wall["retries"]] == ["create the file ok"]

@@ -13,6 +13,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from wallbreak.activities.review import Reviewer, tail
 from wallbreak.activities.serving import Activity, heartbeating, serve
 from wallbreak.detect.redact import clip
+from wallbreak.detect.reply_block import Catcher
 from wallbreak.edge.channel import Channel
 from wallbreak.edge.connection import Connection, local_queue
 from wallbreak.errors import Unavailable, WallbreakError
@@ -62,6 +63,7 @@ class Commands:
             (self._running.freeze if frozen else self._running.thaw)()
 
     async def attempt(self, round: Round) -> Attempt:
+        catcher = Catcher()
         async with heartbeating(), self._one_at_a_time:
             before = await self.snapshot(f"{round.number}-before")
             undo = Undo(inverse=TREE, args={"folder": self._brief.folder, "before": before})
@@ -72,12 +74,17 @@ class Commands:
             try:
                 with suppress(Unavailable):
                     await self._on_begin()
-                finished = await self._run_agent(round.prompt)
+                finished = await self._run_agent(round.prompt, catcher)
             finally:
                 after = await asyncio.shield(self._settle(round, before))
             files = await asyncio.to_thread(self._tree.changed, before, after) if before and after else []
         said = Output(name=Path(self._agent[0]).name, text=_text(finished), exit_code=finished.exit_code)
-        return Attempt(said=said, files=tuple(clip(file, 200) for file in files[:100]), tree=after)
+        return Attempt(
+            said=said,
+            block=clip(catcher.block, _OUTPUT),
+            files=tuple(clip(file, 200) for file in files[:100]),
+            tree=after,
+        )
 
     async def check(self, run: CheckRun) -> Output:
         async with heartbeating(), self._one_at_a_time:
@@ -111,7 +118,11 @@ class Commands:
             await self._say(round, 2, Settle(call=f"round{round.number}", fate=fate, args={"after": after}))
         return after
 
-    async def _run_agent(self, prompt: str) -> Finished:
+    async def _run_agent(self, prompt: str, catcher: Catcher) -> Finished:
+        def on_output(lines: str) -> None:
+            catcher.feed(lines)
+            self._on_output(lines)
+
         command, variables = placeholder.fill(self._agent, prompt)
         placed = any(placeholder.PLACEHOLDER in argument for argument in self._agent)
         ours = {ASSIGNMENT: self._brief.id, "WALLBREAK_HOME": str(self._connection.settings.home)}
@@ -120,7 +131,7 @@ class Commands:
             timeout=self._brief.policy.attempt_timeout,
             env={**os.environ, **ours, **variables},
             stdin=None if placed else prompt,
-            on_output=self._on_output,
+            on_output=on_output,
         )
 
     async def _run(self, command: Sequence[str], **options: Any) -> Finished:

@@ -17,7 +17,7 @@ from wallbreak.protocol.digest import Kind
 from wallbreak.protocol.findings import Finding, Level, Trigger
 from wallbreak.protocol.gate import Peek
 from wallbreak.protocol.messages import Batch, Envelope, Handoff, Message, Plan, Reviewed
-from wallbreak.protocol.rounds import Output, Review
+from wallbreak.protocol.rounds import Attempt, Output, Review
 from wallbreak.protocol.steps import Change, Step
 from wallbreak.protocol.wall import Stage, Stuck, Wall
 from wallbreak.workflows import wire
@@ -41,14 +41,16 @@ class Reviewer:
         look = await channel.look(Peek())
         judge, wall = Judge(round.brief, look.window), look.gate.wall
 
-        block = await asyncio.to_thread(_block, attempt.said.text, judge, wall) if attempt else None
+        block = await asyncio.to_thread(_block, attempt, judge, wall) if attempt else None
         if isinstance(block, Plan):
             wall = await _send(channel, round.number, 1, block)
         state = await channel.state()
         changes = await asyncio.to_thread(self._changes, state)
         silencing = _silencing(state, judge, changes)
 
-        ran = [] if silencing and state.policy.mode == "enforce" else _steps(review)
+        ran = (
+            [] if silencing and state.policy.mode == "enforce" else _steps(review, known_red=bool(state.drive.failures))
+        )
         reports = tuple(judge.report(step, wall) for step in ran)
         stops = attempt and attempt.said.exit_code == 0 and (isinstance(block, Handoff) or not round.brief.done)
         due = round.table_due
@@ -79,9 +81,9 @@ async def _send(channel: Channel, round: int, part: int, message: Message) -> Wa
     return (await channel.send(batch)).gate.wall
 
 
-def _block(reply: str, judge: Judge, wall: Wall | None) -> Plan | Handoff | None:
+def _block(attempt: Attempt, judge: Judge, wall: Wall | None) -> Plan | Handoff | None:
     try:
-        block = reply_block.read(reply)
+        block = reply_block.read(attempt.said.text) or reply_block.read(attempt.block)
     except UsageError as error:
         return Plan(stuck=Stuck(), objection=clip(str(error), 500))
     if not isinstance(block, Stuck):
@@ -105,7 +107,7 @@ def _silencing(state: Assignment, judge: Judge, changes: Sequence[Change]) -> tu
     return tuple(finding for finding in found if finding.level is Level.WALL)[:5]
 
 
-def _steps(review: Review) -> list[Step]:
+def _steps(review: Review, *, known_red: bool) -> list[Step]:
     attempt, steps = review.attempt, []
     if attempt and attempt.files:
         args = {"files": list(attempt.files), "tree": attempt.tree}
@@ -114,6 +116,8 @@ def _steps(review: Review) -> list[Step]:
         said = attempt.said
         steps.append(Step(tool="agent", args={"name": said.name}, result=said.text, exit_code=said.exit_code))
     for check, output in zip(review.round.brief.done, review.checks, strict=True):
+        if attempt and attempt.files and output.exit_code and not output.text.strip() and known_red:
+            continue  # A check that says nothing cannot show that new work has left it failing in the same way.
         named = {"command": check} if isinstance(check, str) else {"name": check.name}
         steps.append(Step(tool="done_check", args=named, result=output.text, exit_code=output.exit_code))
     number = review.round.number

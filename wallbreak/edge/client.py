@@ -251,6 +251,8 @@ class AsyncAssignment:
 
     async def hear(self, text: str) -> None:
         """Passes on a person's message to the agent. It starts the counts again, and answers an open wall."""
+        if self.brief.attempts:
+            return  # A driven agent's prompts are Wallbreak's own, whoever passes them on.
         await self._link.send(self._judge.heard(call_id(), text, time.time()))
 
     async def mail(self) -> str:
@@ -280,8 +282,12 @@ class AsyncAssignment:
         return verdict.but(message=to_agent.join(verdict.message, recalled))
 
     @_fails_open
-    async def finish(self, message: str | None = None, handoff: m.Handoff | None = None) -> Verdict:
+    async def finish(self, message: str | None = None, handoff: m.Handoff | dict[str, str] | None = None) -> Verdict:
         """May the agent stop, with this last message? If not, give it the verdict's message and let it go on."""
+        try:
+            handoff = None if handoff is None else briefs.valid(m.Handoff, "handoff", handoff)
+        except UsageError as error:
+            return refuse(to_agent.stop_rejected(str(error)))
         await self._link.refresh()
         if self.brief.attempts and not (self._link.agent or handoff):
             return ALLOWED  # A driven attempt's stop is judged after it, once the done checks have run.

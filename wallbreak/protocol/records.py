@@ -66,7 +66,7 @@ class Entry(Value):
     id: str
     assignment: str
     kind: str
-    """A `Verb`, or what Wallbreak itself noted: notice, operator, attempt, resumption, rollback, delegation."""
+    """A `Verb`, or what Wallbreak itself noted: notice, rejected, operator, attempt, resumption, rollback, delegation."""
     by: str = ""
     text: str
     at: float

@@ -28,6 +28,8 @@ class Round(Value):
 
 class Attempt(Value):
     said: Output
+    block: str = ""
+    """Its last `wallbreak` block, which may be from before the part of its output that is kept."""
     files: tuple[str, ...] = ()
     tree: str = ""
 

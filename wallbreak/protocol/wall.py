@@ -1,8 +1,9 @@
 """A wall: its evidence, its solution table, and the table of its stages."""
 
 from enum import StrEnum
+from typing import Any
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, model_validator
 
 from wallbreak.protocol.digest import Digest
 from wallbreak.protocol.findings import Finding, Trigger
@@ -102,6 +103,11 @@ class Stuck(Value):
     lane: str = Field(default="", description="The lane that the cause belongs to, if it is not yours.")
     concerns: tuple[Concern, ...] = Field(default=(), max_length=9, description="What the next attempt touches.")
     tier: Tier = Field(default=Tier.R1, description="Raises the risk tier. R2 and R3 need a person's ruling.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _null_is_absent(cls, given: Any) -> Any:
+        return {name: value for name, value in given.items() if value is not None} if isinstance(given, dict) else given
 
 
 class Row(Value):

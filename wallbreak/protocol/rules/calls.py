@@ -109,6 +109,10 @@ def plan(state: Assignment, name: str, message: Plan) -> Verdict:
     ending.revive(state)
     if state.status.ended:
         return refuse(to_person.has_ended(state.gate(name)))
+    if message.objection:
+        state.journal("rejected", message.objection, by=name)
+        if state.brief.attempts:  # An agent that printed its answer is not there to read the verdict.
+            state.mail(to_agent.block_rejected(message.objection), name)
     return walls.plan(state, name, message)
 
 

@@ -70,6 +70,7 @@ def reviewed(state: Assignment, message: Reviewed) -> Verdict:
     now = state.agent().wall
     stood_still = wall and now and now.id == wall.id and wall.stage is now.stage is Stage.TABLE
     if now and stood_still and message.unanswered and walls.enforced(state):
+        state.mail(to_agent.NO_BLOCK)
         walls.count_refusal(state, now)
     return ALLOWED
 

@@ -17,6 +17,11 @@ UNCHANGED = "This call has already failed, and nothing has changed since. Make t
 TOO_LATE = "Wallbreak: this call was asked about too long ago. Ask again."
 ROUND_OVER = "Wallbreak: this attempt is no longer wanted."
 NO_LESSONS = "No lesson bears on that."
+NO_BLOCK = "Wallbreak: your last reply had no `wallbreak` block. That counts as an ignored refusal."
+_DRIVEN_HANDOFF = (
+    'Go on with the work. To stop with it open, put {"handoff": {"next_action": ..., "recipient": ...}} in your '
+    "`wallbreak` block, with a concrete action."
+)
 NO_OFFER = "Wallbreak: no offer of work is open for this assignment."
 OUT_OF_REACH = "Wallbreak is out of reach. Calls go ahead unsupervised, and their record is sent later."
 FAIL_CLOSED = "Wallbreak is out of reach, and this call may not run without it. Wait a little, then try again."
@@ -103,6 +108,10 @@ def rejected(objection: str) -> str:
     return f"Wallbreak rejected this: {objection} Call `stuck` again. {WAY_OUT}"
 
 
+def block_rejected(objection: str) -> str:
+    return f"Wallbreak rejected your last answer: {objection}"
+
+
 def uncited(prior: str) -> str:
     return f"You took a default from {prior}, so the edit needs a comment beside it that names that file."
 
@@ -136,7 +145,13 @@ def stop_refused(it: Wall, why: str, brief: Brief) -> str:
         f"a postmortem with an action item. {WAY_OUT}"
     )
     unsolved = wall(it, brief) if it.stage is Stage.TABLE or not why else ""
-    return join(f"Wallbreak: you cannot stop yet. {why}".strip(), unsolved, ways)
+    if brief.attempts:  # Its next prompt has the wall, with the way in which a driven agent answers.
+        unsolved, ways = "", _DRIVEN_HANDOFF
+    return join(stop_rejected(why).strip(), unsolved, ways)
+
+
+def stop_rejected(objection: str) -> str:
+    return f"Wallbreak: you cannot stop yet. {objection}"
 
 
 def stopped_early(why: str) -> str:
