@@ -12,7 +12,7 @@ from wallbreak.protocol.steps import Step
 TOKEN = "ghp_" + "Zx9" * 12
 
 
-@pytest.mark.parametrize(("words", "kind"), programs.PROGRAMS.items(), ids=str)
+@pytest.mark.parametrize(("words", "kind"), sorted(programs.PROGRAMS.items()), ids=str)
 def test_each_known_program_keeps_its_kind_in_a_command_line(words, kind):
     closing = {"[": " ]", "[[": " ]]"}.get(words[0], "")
     assert digest(sh(f"cd app && {' '.join(words)} {'' if words == ('env',) else 'x'}{closing} | head")).kind is kind
