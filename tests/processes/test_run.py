@@ -93,14 +93,16 @@ def test_pause_freezes_an_agent_eject_kills_it_and_rollback_undoes_only_its_chan
 
 def test_an_outside_process_hears_a_break_and_acks_it_on_the_command_line(machine, driven):
     machine.env["WALLBREAK_RECOVERY_TIMEOUT"] = "200"
-    launcher = machine.spawn(*driven.command("(write('draft'), linger())", "--partner", "cron"))
+    log = machine.project / "run.log"
+    launcher = machine.spawn(*driven.command("(write('draft'), linger())", "--partner", "cron"), log=log)
     processes = driven.lingering()
     signal = machine.json("break", "job", "--severity", "permanent", "--reason", "the ticket was closed")
     assert machine.json("ack", "--as", "cron", "--listen") == signal
     acked = machine.run("ack", signal["break_id"], "--as", "cron", "--wait")
     assert (acked.returncode, launcher.wait(60)) == (1, 1)
     assert driven.gone(processes)
-    assert list(machine.project.iterdir()) == []
+    assert list(machine.project.iterdir()) == [log]
+    assert "is ROLLING_BACK" in log.read_text() or "is ROLLED_BACK" in log.read_text()
     assert [it["state"] for it in machine.json("show", "job")["breaks"]] == ["ROLLED_BACK"]
 
 
@@ -156,3 +158,14 @@ def test_a_block_is_heard_through_a_flood_and_a_rejected_one_gets_its_reason(mac
     machine.run(*driven.command(script, "--no-wait", "--quiet"), env={"WALLBREAK_MAX_ATTEMPTS": "5"})
     (wall,) = machine.json("show", "job")["walls"]
     assert [retry["next_attempt"] for retry in wall["retries"]] == ["create the file ok"]
+
+
+def test_a_break_that_fails_is_shown_as_waiting_for_the_operator(machine, driven):
+    timers = {"WALLBREAK_TIME_SCALE": "0.05"}
+    launcher = machine.spawn(*driven.command("linger()", "--partner", "ghost", "--no-wait"), env=timers)
+    driven.lingering()
+    machine.run("break", "job", "--severity", "transient", "--reason", "the registry is down")
+    assert launcher.wait(90) == 3
+    assert all(told in launcher.log.read_text() for told in ("It has FAILED", "The BREAK waits for operator"))
+    machine.run("resume", "job")
+    assert until(lambda: "Nothing is driving it" in machine.run("status", "job").stdout)

@@ -11,6 +11,7 @@ from wallbreak.protocol.digest import Kind
 from wallbreak.protocol.effects import BreakNews
 from wallbreak.protocol.findings import Finding, Level, Trigger
 from wallbreak.protocol.questions import Decision
+from wallbreak.protocol.rounds import Output
 from wallbreak.protocol.undo import MAX_ARGS, MAX_ENTRIES, Fate, Undo
 from wallbreak.protocol.wall import STAGES, Concern, Stage, Tier
 
@@ -274,3 +275,28 @@ def test_rounds_that_keep_breaking_down_reach_a_person(world):
         world.wait(2)
     assert "disk full" in only(job.questions).text
     assert not job.drive.active
+
+
+def green_round(world, job, exit_code=0):
+    round = job.drive.round
+    assert world.say(m.Begin(round=round))
+    said = Output(name="agent", text="", exit_code=exit_code)
+    return m.Reviewed(round=round, said=said, checks=(Output(name="true", text="", exit_code=0),))
+
+
+def test_a_crash_under_checks_that_were_always_green_is_not_done(world):
+    job = world.start(driven=True)
+    world.say(m.Launch(queue="launcher", brief=job.brief))
+    world.say(green_round(world, job, exit_code=1))
+    assert job.status == "running"
+    world.say(green_round(world, job))
+    assert job.status == "done"
+
+
+def test_green_checks_do_not_drop_a_question_that_the_agent_asked(world):
+    job = world.start(driven=True)
+    world.say(m.Launch(queue="launcher", brief=job.brief))
+    reviewed = green_round(world, job)
+    world.say(m.Plan(stuck=PLAN.but(need_person=True)))
+    world.say(reviewed)
+    assert job.status == "waiting"

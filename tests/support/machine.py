@@ -50,9 +50,9 @@ class Machine:
         assert done.returncode == 0, done.stderr
         return json.loads(done.stdout)
 
-    def spawn(self, *args, env=None):
+    def spawn(self, *args, env=None, log=None):
         """Starts it in the background. What it prints goes to the file at `.log`."""
-        log = self.folder / f"process-{len(self._started)}.log"
+        log = log or self.folder / f"process-{len(self._started)}.log"
         with log.open("w") as output:
             process = subprocess.Popen(
                 ["wallbreak", *map(str, args)],

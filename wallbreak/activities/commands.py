@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import psutil
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from wallbreak.activities.review import Reviewer, tail
@@ -48,7 +49,9 @@ class Commands:
         self._channel = Channel(connection, brief.id)
         self._brief, self._agent, self._checks, self._lock = brief, agent, checks, lock
         self._on_begin, self._on_output, self._on_warning = on_begin, on_output, on_warning
-        self._tree = WorkTree(Path(brief.folder), connection.settings.home)
+        # The launcher's own log grows during every attempt, and is no change of the agent's.
+        logs = [Path(file.path) for file in psutil.Process().open_files() if file.fd in (1, 2)]
+        self._tree = WorkTree(Path(brief.folder), connection.settings.home, leave_out=logs)
         self._one_at_a_time = asyncio.Lock()
         self._running: Guarded | None = None
         self._frozen = False

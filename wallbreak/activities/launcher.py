@@ -61,6 +61,10 @@ class Launcher:
                 raise UsageError(verdict.message)
             try:
                 state = await self._channel.state()
+                if state.status.ended:
+                    self._on_warning(f"{state.id} had already ended, so nothing runs. For new work, use another --id.")
+                elif state.brief.goal != self._brief.goal:
+                    self._on_warning(f"{state.id} keeps the goal that it started with: {state.brief.goal[:200]}")
                 checks = briefs.commands(state.brief, self._done)
                 commands = Commands(
                     self._connection, state.brief, self._agent, checks,
@@ -119,7 +123,7 @@ class Launcher:
         if any(hold.cause is Cause.PAUSE for hold in state.holds.values()):
             return False
         held = [await Breaks(self._connection).find(break_id) for break_id in partners.held_by(state)]
-        return any(it and it.question and not it.question.closed_at for it in held)
+        return any(it and (it.awaits_answer or (it.question and not it.question.closed_at)) for it in held)
 
     async def _account_for_lost_attempts(self, state: Assignment, commands: Commands) -> None:
         """The tree as a killed attempt left it may hold a person's edits too, so its outcome stays unknown."""

@@ -11,6 +11,7 @@ from wallbreak.cli import session
 from wallbreak.cli.output import JsonOption, console, line, print_json, print_warning
 from wallbreak.edge.operator import Operator
 from wallbreak.protocol.assignment import Assignment
+from wallbreak.protocol.details import Details
 
 _SETTLE_SECONDS = 10
 
@@ -70,4 +71,4 @@ def _then_report(
     state = session.operate(work)
     if not settled(state):
         print_warning("Its agent has not confirmed that it has stopped. Is its launcher running?")
-    session.print_state(id, state.status, " ".join(hold.reason for hold in state.holds.values()), as_json)
+    session.print_state(id, state.status, Details.of(state, None, ()).why, as_json)

@@ -1,18 +1,20 @@
 """The live view of `wallbreak run`: a line for each thing that happens, above a spinner if there is a terminal."""
 
+import os
 import time
 from collections.abc import Iterator
 from typing import Self
 
-from rich.console import RenderableType
+from rich.console import Console, RenderableType
 from rich.text import Text
 
 from wallbreak.cli.inbox import question_panel
-from wallbreak.cli.output import console, line, plain
+from wallbreak.cli.output import line, plain
 from wallbreak.detect.redact import redact
 from wallbreak.edge.operator import Operator
 from wallbreak.protocol.assignment import Assignment
 from wallbreak.protocol.details import Details
+from wallbreak.protocol.rules import partners
 from wallbreak.protocol.wall import Outcome, Stage, Wall
 
 _LABELS = {
@@ -23,10 +25,17 @@ _LABELS = {
 }
 
 
+class _Screen(Console):
+    def on_broken_pipe(self) -> None:
+        """Whoever was watching has gone, which is no reason to stop the agent."""
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
 class LiveView:
     def __init__(self, operator: Operator, id: str, *, quiet: bool, stderr: bool) -> None:
         self._operator, self._id, self._quiet = operator, id, quiet
-        self._out = console(stderr=stderr)
+        self._out = _Screen(stderr=stderr, markup=False, emoji=False, highlight=False)
         self._spinner = self._out.status(Text("starting"))
         self._since = time.time()
         self._seen: set[object] = set()
@@ -48,8 +57,16 @@ class LiveView:
         drive = state.drive
         doing = f"attempt {drive.attempts}" if drive.attempting else "done checks" if drive.active else state.status
         self._spinner.update(line(f"{self._id}: {state.status if state.holds else doing}"))
-        version = (state.revision, state.counters, state.status, drive.attempts, [w.revision for w in state.walls])
-        if version != self._version:
+        version = (
+            state.revision,
+            state.counters,
+            state.status,
+            list(state.holds),
+            drive.attempts,
+            [w.revision for w in state.walls],
+        )
+        # A BREAK moves on in a workflow of its own, which leaves no trace in this state.
+        if version != self._version or partners.held_by(state):
             self._version = version
             details = await self._operator.show(self._id)
             for _, key, shown in sorted(self._events(state, details), key=lambda event: event[0]):
@@ -68,7 +85,10 @@ class LiveView:
         for wall in details.walls:
             if (wall.closed_at or self._since) >= self._since:
                 yield from _wall_events(wall)
-        for hold in details.holds:
+        for it in details.breaks:
+            if it.announced_at >= self._since or not it.over:
+                yield state.now, (it.id, it.state), _event("break", "red", f"BREAK {it.id} is {it.state}.")
+        for hold in () if state.gave_back else details.holds:
             yield hold.since, hold, _event("halted", "red", hold.reason)
         for question in details.questions:
             if question.closed_at is None:

@@ -60,9 +60,18 @@ class WorkTree:
     Paths are relative to the folder. Every method blocks.
     """
 
-    def __init__(self, folder: Path, home: Path, *, max_files: int = MAX_FILES, max_bytes: int = MAX_BYTES) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        home: Path,
+        *,
+        leave_out: Iterable[Path] = (),
+        max_files: int = MAX_FILES,
+        max_bytes: int = MAX_BYTES,
+    ) -> None:
         self.folder = folder.resolve()
         self.home = home.resolve()
+        self._left_out = {os.path.relpath(path.resolve(), self.folder) for path in leave_out}
         self._max_files, self._max_bytes = max_files, max_bytes
         self._state = self.home / "trees" / hashlib.sha256(os.fsencode(self.folder)).hexdigest()[:24]
 
@@ -74,7 +83,7 @@ class WorkTree:
             )
             index = Path(gits.ours.env["GIT_DIR"], "index")
             index.with_suffix(".lock").unlink(missing_ok=True)  # Left by a crash: we hold the real lock.
-            files = listing.files(gits.theirs)
+            files = listing.files(gits.theirs) - self._left_out
             try:
                 tree = _write_tree(gits.ours, files)
             except GitError:  # The index is only a cache, and `git gc` may have removed objects that it names.

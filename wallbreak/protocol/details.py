@@ -7,10 +7,11 @@ from wallbreak.protocol.assignment import Assignment, Part
 from wallbreak.protocol.breaks import Break
 from wallbreak.protocol.gate import Hold
 from wallbreak.protocol.postmortems import Postmortem
-from wallbreak.protocol.questions import Question
+from wallbreak.protocol.questions import Question, Topic
 from wallbreak.protocol.records import Entry, Summary
 from wallbreak.protocol.undo import Rollback, UndoEntry
 from wallbreak.protocol.wall import Wall
+from wallbreak.protocol.wording import to_person
 
 Revised = TypeVar("Revised", Wall, Question, Break)
 
@@ -24,6 +25,8 @@ class Details(Summary):
 
     live: bool = False
     """False if only the store could be asked. The fields below are then empty."""
+    unlaunched: bool = False
+    """It is open and driven, but no `wallbreak run` is serving it."""
     holds: tuple[Hold, ...] = ()
     undo: tuple[UndoEntry, ...] = ()
     rollback: Rollback | None = None
@@ -34,7 +37,15 @@ class Details(Summary):
     def why(self) -> str:
         """What keeps it in its state."""
         walls = (f"{wall.trigger}: {wall.evidence}" for wall in self.walls if wall.outcome is None)
-        return self.reason or " ".join((*(hold.reason for hold in self.holds), *walls))
+        asked = [
+            question for question in self.questions if question.closed_at is None and question.topic is not Topic.NOTICE
+        ]
+        causes = [self.reason] if self.reason else [*(hold.reason for hold in self.holds), *walls]
+        if asked:
+            causes.append(to_person.decision_due(asked[0]))
+        elif self.unlaunched:
+            causes.append(to_person.no_launcher(self.id))
+        return " ".join(causes)
 
     @classmethod
     def of(cls, state: Assignment, stored: "Details | None", breaks: Iterable[Break]) -> "Details":
@@ -50,6 +61,7 @@ class Details(Summary):
             questions=_newest(*stored.questions, *asked, *(it.question for it in all_breaks if it.question)),
             journal=tuple(entries.values()),
             live=True,
+            unlaunched=state.brief.driven and not (state.drive.launcher or state.status.ended),
             holds=tuple(state.holds.values()),
             undo=tuple(state.undo),
             rollback=state.rollback or state.last_rollback,

@@ -61,7 +61,8 @@ class Drive(State):
     loss: str = ""
 
     attempts: int = 0
-    reviewed: int = 0
+    completed: int = 0
+    """Attempts that ran to a clean end."""
     budget_from: int = 0
     spent: float = 0
     started_at: float = 0

@@ -181,6 +181,8 @@ class Wall(Value):
     tier: Tier = Tier.R1
     concerns: tuple[Concern, ...] = ()
     structural: bool = False
+    agent_asked: bool = False
+    """Its latest escalation was the agent's own wish."""
     stepped_in: bool = False
     """The wall-break failed, and a person had to answer."""
     question: str = ""

@@ -58,14 +58,15 @@ def reviewed(state: Assignment, message: Reviewed) -> Verdict:
     drive.losses = 0
     first = not drive.checks and not drive.attempts
     drive.said, drive.checks = message.said or drive.said, message.checks
-    drive.reviewed += message.said is not None
+    drive.completed += message.said is not None and message.said.exit_code == 0
     state.journal("attempt", for_record.round_record(drive.attempts, message))
     if state.holds or state.status.ended:
         drive.verify = True
         return ALLOWED
     wall = state.agent().wall
     drive.silenced = bool(message.silencing)
-    if not _objected(state, message):
+    # Green checks do not answer a question that the agent itself has asked.
+    if not (_objected(state, message) or (wall and wall.waits and wall.agent_asked)):
         _take_results(state, message, counted=first or message.said is not None)
     now = state.agent().wall
     stood_still = wall and now and now.id == wall.id and wall.stage is now.stage is Stage.TABLE
@@ -93,7 +94,7 @@ def _take_results(state: Assignment, message: Reviewed, *, counted: bool) -> Non
     """Checks that are run again only because the run was resumed do not count against the agent."""
     drive = state.drive
     # Green checks before any work prove nothing about the goal.
-    earned = bool(drive.reviewed or drive.failures)
+    earned = bool(drive.completed or drive.failures)
     for report in message.reports:
         if report.digest.failed and report.digest.kind is Kind.CHECK:
             drive.failures[report.digest.call] = report.digest

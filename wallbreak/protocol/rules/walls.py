@@ -177,7 +177,8 @@ def escalate(state: Assignment, wall: Wall, why: str, stuck: Stuck | None = None
     options = (*stuck.options, *to_person.default_options(wall))[:2]
     text = to_person.question(wall, why, stuck.question, options, state.brief)
     question = state.ask(Topic.ESCALATION, to, text, wall.id, options)
-    wall = put(state, wall.but(question=question).move(Event.ESCALATE, state.now, f"Asked {to}, because {why}"))
+    wall = wall.but(question=question, agent_asked=stuck.need_person)
+    wall = put(state, wall.move(Event.ESCALATE, state.now, f"Asked {to}, because {why}"))
     partners.announce_escalation(state, wall)
     return wall
 

@@ -6,7 +6,7 @@ from wallbreak.protocol.breaks import Break, BreakSignal, Phase, Proposal
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.findings import Trigger
 from wallbreak.protocol.gate import Gate
-from wallbreak.protocol.questions import CHOICES, Answer, Question
+from wallbreak.protocol.questions import CHOICES, Answer, Question, Topic
 from wallbreak.protocol.undo import Rollback, UndoEntry
 from wallbreak.protocol.wall import Wall
 
@@ -95,6 +95,15 @@ def flags(question: Question) -> str:
 
 def wrong_choice(question: Question) -> str:
     return f"Answer {question.id} with one of: {flags(question)}."
+
+
+def decision_due(question: Question) -> str:
+    what = {Topic.BREAK: "The BREAK waits for", Topic.ROLLBACK: "The rollback has stopped, and waits for"}
+    return f"({what.get(question.topic, 'It waits for')} {question.to}: see `wallbreak inbox`.)"
+
+
+def no_launcher(id: str) -> str:
+    return f"Nothing is driving it: repeat its `wallbreak run` with --id {id}."
 
 
 def has_ended(gate: Gate) -> str:
