@@ -21,7 +21,7 @@ MODEL = "RELEASE_MODEL"
 
 @activity.defn
 async def packager(prompt: str, release: Release) -> str:
-    return await _attempt(prompt, release, [list_channels, publish_archive], scripts.packager(release))
+    return await _attempt(prompt, release, [list_channels, publish_archive], scripts.packager(release, prompt))
 
 
 @activity.defn

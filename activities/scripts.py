@@ -15,14 +15,19 @@ _PUBLISHED = "Published "
 _PATIENCE = 4
 
 
-def packager(release: Release) -> Script:
-    """It guesses a channel and insists on it, so that every release shows one wall and the way through it."""
-    yield from _insist("publish_archive", channel="stable")
-    yield "stuck", {
-        "why_failed": "the site has no channel named stable",
-        "assumption": "that this site names its channels as other sites do",
-        "next_attempt": "call list_channels, and publish to the channel that it describes for this version",
-    }  # fmt: skip
+def packager(release: Release, prompt: str) -> Script:
+    """It guesses a channel and insists on it, so that every release shows one wall and the way through it.
+
+    An attempt that a BREAK has cut short starts again, and its prompt says how far it had got.
+    """
+    if "Wallbreak wall" not in prompt:
+        yield from _insist("publish_archive", channel="stable")
+    if "The gate is open" not in prompt:
+        yield "stuck", {
+            "why_failed": "the site has no channel named stable",
+            "assumption": "that this site names its channels as other sites do",
+            "next_attempt": "call list_channels, and publish to the channel that it describes for this version",
+        }  # fmt: skip
     listed = yield "list_channels", {}
     final = release.version.replace(".", "").isdigit()
     channel = next((line.partition(":")[0] for line in listed.splitlines() if ("final" in line) == final), "")
@@ -54,8 +59,11 @@ def _publish(tool: str, **args: str) -> Script:
 def model(script: Script) -> FunctionModel:
     async def respond(messages: list[m.ModelMessage], _: AgentInfo) -> m.ModelResponse:
         turns = [index for index, message in enumerate(messages) if isinstance(message, m.ModelResponse)]
+        told = _text(messages[turns[-1] + 1 :]) if turns else ""
+        if "this assignment is halted" in told:
+            return m.ModelResponse([m.TextPart("I will go on when the assignment resumes.")])
         try:
-            tool, args = script.send(_text(messages[turns[-1] + 1 :])) if turns else next(script)
+            tool, args = script.send(told) if turns else next(script)
         except StopIteration as end:
             return m.ModelResponse([m.TextPart(end.value or "I have nothing more to try.")])
         return m.ModelResponse([m.ToolCallPart(tool, args)])
