@@ -5,6 +5,9 @@ BIN := .venv/bin
 STAMP := .venv/.installed
 ON_PATH := PATH="$(CURDIR)/$(BIN):$$PATH"
 
+# The tests start hundreds of Python processes, each of which would otherwise compile what it imports.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: install lock lint test demo bench
 
 install: $(STAMP)
@@ -23,7 +26,7 @@ lint: $(STAMP)
 	$(BIN)/lint-imports
 
 test: install
-	$(ON_PATH) $(BIN)/pytest -n 3 $(ARGS)
+	$(ON_PATH) $(BIN)/pytest -n 4 --dist worksteal $(ARGS)
 
 demo: install
 	@$(ON_PATH) $(BIN)/python -m examples.demo

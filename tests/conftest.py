@@ -20,6 +20,7 @@ def own_home(tmp_path_factory, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("WALLBREAK_HOME", str(tmp_path_factory.mktemp("home")))
     monkeypatch.setenv("TEMPORAL_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("WALLBREAK_EMBEDDING_MODEL", "none")  # Loading it takes seconds. Its own tests turn it on.
 
 
 _FOR_TESTS = ("WALLBREAK_DATA", "WALLBREAK_TEST_")
@@ -34,7 +35,7 @@ def address(tmp_path_factory):
 
 @pytest.fixture
 async def live(address, tmp_path):
-    async with testing.harness(address, tmp_path / "home") as harness:
+    async with testing.harness(address, tmp_path / "home", embedding_model="none") as harness:
         yield harness
 
 

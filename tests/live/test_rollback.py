@@ -22,7 +22,7 @@ def db(tmp_path):
 @pytest.fixture
 async def live(address, tmp_path):
     inverses = {"cancel_order": world.checked, "cancel_blind": world.cancel_order}
-    async with testing.harness(address, tmp_path / "home", inverses=inverses) as harness:
+    async with testing.harness(address, tmp_path / "home", inverses=inverses, embedding_model="none") as harness:
         yield harness
 
 

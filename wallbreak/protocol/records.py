@@ -66,7 +66,7 @@ class Entry(Value):
     id: str
     assignment: str
     kind: str
-    """A `Verb`, or what Wallbreak itself noted: notice, rejected, operator, attempt, resumption, rollback, delegation."""
+    """A `Verb`, or what Wallbreak itself noted, such as notice, operator, attempt, resumption or rollback."""
     by: str = ""
     text: str
     at: float
