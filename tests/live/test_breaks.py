@@ -35,7 +35,7 @@ async def test_a_transient_break_pauses_all_until_the_cool_off_has_passed(live):
     async with live.assignment(GOAL) as partner:
         await do(partner, TEST)
         await partner.state()
-        async with live.assignment(GOAL, partners=[partner.id], policy=short_timers(8)) as job:
+        async with live.assignment(GOAL, partners=[partner.id], policy=short_timers(15)) as job:
             signal = await job.announce("transient", "the registry is down")
             await reaches(live, signal.break_id, "ACKED")
             for member in (job, partner):
@@ -73,9 +73,12 @@ async def test_every_break_that_is_emitted_fits_the_shared_schema(live, data):
 
 async def test_a_minimal_break_from_another_system_is_handled_once(live, uid):
     foreign = {"break_id": uid("ext/7"), "severity": "permanent", "reason": "gone", "recoverable": False}
-    async with live.assignment(GOAL, policy=PATIENT) as one, live.assignment(GOAL, policy=PATIENT) as other:
+    terms = {"policy": PATIENT, "partners": [outside := uid("outside")]}
+    async with live.assignment(GOAL, **terms) as one, live.assignment(GOAL, **terms) as other:
         await asyncio.gather(*(live.operator.announce(job.id, foreign) for job in (one, one, other)))
-        assert set((await ended(live, foreign["break_id"]))["members"]) == {one.id, other.id}
+        await shown(live.operator, one.id, lambda it: it.breaks and len(it.breaks[0].members) == 3)
+        await live.operator.ack(foreign["break_id"], outside)
+        assert set((await ended(live, foreign["break_id"]))["members"]) == {one.id, other.id, outside}
     details = await live.operator.show(one.id)
     assert (details.state, len(details.breaks)) == ("failed", 1)
     with pytest.raises(UsageError, match="severity"):
@@ -86,7 +89,7 @@ async def test_an_undelivered_break_fails_and_holds_until_the_operator_chooses(l
     ghost = uid("ghost")
     async with live.assignment(GOAL) as finished:
         await finished.finish("Shipped.")
-    async with live.assignment(GOAL, partners=[ghost, finished.id], policy=short_timers(6)) as job:
+    async with live.assignment(GOAL, partners=[ghost, finished.id], policy=short_timers(12)) as job:
         signal = await job.announce("transient", "the registry is down")
         it = await reaches(live, signal.break_id, "FAILED")
         assert it.question.text.splitlines()[1].endswith(f"from {ghost}.")

@@ -96,6 +96,12 @@ def test_a_driven_agent_works_on_through_a_crash_of_the_server_and_the_worker(ma
 async def test_with_the_server_down_calls_go_ahead_and_their_steps_arrive_later_once(ours):
     async with AsyncAssignment("Fix the rounding", settings=ours.settings(timeout=1)) as job:
         await do(job, EDIT)
+
+        async def in_touch():
+            await job.state()
+            return await job.check(*TEST) and not job._link.down
+
+        await eventually(in_touch)
         await asyncio.to_thread(ours.resident.stop)
         await asyncio.sleep(1)
         told = [await job.check(*TEST), *[await do(job, TEST, RED, 1) for _ in range(4)]]

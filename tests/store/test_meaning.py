@@ -113,7 +113,8 @@ print(len(recalled(store, ERROR)), store.health().missing, Store(Settings(store=
     assert "wallbreak[postgres]" in said
 
 
-def test_a_host_that_loaded_usearch_first_is_told_so_and_does_not_crash():
+def test_a_host_that_loaded_usearch_first_is_told_so_and_does_not_crash(monkeypatch):
+    monkeypatch.delenv("WALLBREAK_EMBEDDING_MODEL")
     script = "import usearch.index; from wallbreak import settings, store; print(store.Store(settings.load()).warm())"
     assert "Import onnxruntime first" in subprocess.check_output([sys.executable, "-c", script], text=True)
 
