@@ -1,6 +1,6 @@
 import pytest
 
-from wallbreak import testing
+from wallbreak import Assignment, testing
 
 
 @pytest.fixture(autouse=True)
@@ -15,6 +15,8 @@ def no_uploads(monkeypatch):
 @pytest.fixture(scope="session")
 def rig(address, tmp_path_factory):
     with testing.rig(address, tmp_path_factory.mktemp("rig"), time_scale=1) as made:
+        # Tests add variables, which can crash a worker that is still starting. One assignment shows that it is up.
+        Assignment("Start.", client=made.client, settings=made.settings).close()
         yield made
 
 

@@ -124,9 +124,7 @@ def test_the_blocking_client_links_its_callers_span_and_content_comes_on_request
 ):
     monkeypatch.setenv(tracing.CONTENT, "true")
     tracer = provide().get_tracer("agent")
-    with testing.rig(address, tmp_path / "home") as rig:
-        for name, value in rig.environment.items():
-            monkeypatch.setenv(name, value)
+    with testing.rig(address, tmp_path / "home", setenv=monkeypatch.setenv):
         with Assignment(GOAL) as job, tracer.start_as_current_span("turn") as turn:
             job.stuck(problem="the rounding rule is unknown", need_person=True, question="which rule applies")
         (root,) = until(lambda: collector.spans("wall_break_triggered"))

@@ -17,7 +17,8 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from wallbreak.activities.inverses import Inverses
 from wallbreak.edge.operator import Operator
-from wallbreak.testing.serving import Harness, harness, short_timers
+from wallbreak.settings import Settings
+from wallbreak.testing.serving import Harness, own_settings, serve, short_timers
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -43,19 +44,7 @@ class Rig:
     @property
     def environment(self) -> dict[str, str]:
         """The variables that lead a client, an adapter, the plugin or the `wallbreak` command here."""
-        settings = self.settings
-        return {
-            "TEMPORAL_ADDRESS": self.client.service_client.config.target_host,
-            "TEMPORAL_NAMESPACE": self.client.namespace,
-            "TEMPORAL_CONFIG_FILE": os.devnull,
-            "WALLBREAK_HOME": str(settings.home),
-            "WALLBREAK_STORE": settings.store_url,
-            "WALLBREAK_PROJECT": settings.project,
-            "WALLBREAK_TASK_QUEUE": settings.task_queue,
-            "WALLBREAK_TIMEOUT": str(settings.timeout),
-            "WALLBREAK_TIME_SCALE": str(settings.time_scale),
-            "WALLBREAK_EMBEDDING_MODEL": settings.embedding_model,
-        }
+        return _environment(self.client.service_client.config.target_host, self.client.namespace, self.settings)
 
     assignments = _blocking(Operator.assignments)
     inbox = _blocking(Operator.inbox)
@@ -72,14 +61,42 @@ class Rig:
 
 
 @contextmanager
-def rig(address: str, home: Path, *, inverses: Inverses | None = None, **settings: Any) -> Iterator[Rig]:
-    """Runs a worker with short timers, in a namespace of its own on that server, so that tests can reuse ids."""
+def rig(
+    address: str,
+    home: Path,
+    *,
+    inverses: Inverses | None = None,
+    setenv: Callable[[str, str], None] = lambda name, value: None,
+    **settings: Any,
+) -> Iterator[Rig]:
+    """Runs a worker with short timers, in a namespace of its own on that server, so that tests can reuse ids.
+
+    `setenv` is given each variable of `environment` before the worker starts. A worker's native threads read the
+    environment as they start, and adding a variable at that moment can crash the process.
+    """
     ours: dict[str, Any] = {"time_scale": short_timers().time_scale, "embedding_model": "none"}
+    chosen = own_settings(home, **ours | settings)
     with start_blocking_portal() as portal:
         namespace = portal.call(_new_namespace, address)
-        serving = harness(address, home, inverses=inverses, namespace=namespace, **ours | settings)
-        with portal.wrap_async_context_manager(serving) as served:
+        for name, value in _environment(address, namespace, chosen).items():
+            setenv(name, value)
+        with portal.wrap_async_context_manager(serve(address, namespace, chosen, inverses or {})) as served:
             yield Rig(portal, served)
+
+
+def _environment(address: str, namespace: str, settings: Settings) -> dict[str, str]:
+    return {
+        "TEMPORAL_ADDRESS": address,
+        "TEMPORAL_NAMESPACE": namespace,
+        "TEMPORAL_CONFIG_FILE": os.devnull,
+        "WALLBREAK_HOME": str(settings.home),
+        "WALLBREAK_STORE": settings.store_url,
+        "WALLBREAK_PROJECT": settings.project,
+        "WALLBREAK_TASK_QUEUE": settings.task_queue,
+        "WALLBREAK_TIMEOUT": str(settings.timeout),
+        "WALLBREAK_TIME_SCALE": str(settings.time_scale),
+        "WALLBREAK_EMBEDDING_MODEL": settings.embedding_model,
+    }
 
 
 async def _new_namespace(address: str) -> str:

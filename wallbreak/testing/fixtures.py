@@ -34,7 +34,6 @@ def wallbreak(
     for name in list(os.environ):
         if name.startswith(("WALLBREAK_", "TEMPORAL_")):
             monkeypatch.delenv(name)
-    with rig(wallbreak_server, tmp_path_factory.mktemp("wallbreak"), inverses=wallbreak_inverses) as made:
-        for name, value in made.environment.items():
-            monkeypatch.setenv(name, value)
+    home = tmp_path_factory.mktemp("wallbreak")
+    with rig(wallbreak_server, home, inverses=wallbreak_inverses, setenv=monkeypatch.setenv) as made:
         yield made

@@ -57,15 +57,19 @@ async def harness(
 
     Calls wait 30 s for it, so that a slow machine is not taken for an outage.
     """
-    ours: dict[str, Any] = {
-        "home": home,
-        "project": "test",
-        "task_queue": f"wallbreak-{uuid.uuid4().hex[:8]}",
-        "timeout": 30,
-    }
-    chosen = Settings(**ours | settings)
-    connection = Connection(chosen, await Client.connect(address, namespace=namespace))
+    async with serve(address, namespace, own_settings(home, **settings), inverses or {}) as served:
+        yield served
+
+
+def own_settings(home: Path, **given: Any) -> Settings:
+    ours: dict[str, Any] = {"project": "test", "task_queue": f"wallbreak-{uuid.uuid4().hex[:8]}", "timeout": 30}
+    return Settings(home=home, **ours | given)
+
+
+@asynccontextmanager
+async def serve(address: str, namespace: str, settings: Settings, inverses: Inverses) -> AsyncIterator[Harness]:
+    connection = Connection(settings, await Client.connect(address, namespace=namespace))
     operator = Operator(by="tester", client=connection)
     with closing(operator.store):
-        async with workers.serving(connection, inverses or {}):
-            yield Harness(await connection.client(), chosen, operator)
+        async with workers.serving(connection, inverses):
+            yield Harness(await connection.client(), settings, operator)
