@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests.support import forked
 from tests.support.waiting import until
 from wallbreak.host.resident import Resident
 from wallbreak.server.gateway import Gateway
@@ -33,15 +34,7 @@ class Machine:
         return Settings().but(**{"home": self.home, "project": str(self.project), "timeout": 30} | changes)
 
     def run(self, *args, env=None, stdin=""):
-        done = subprocess.run(
-            ["wallbreak", *map(str, args)],
-            cwd=self.project,
-            env=self.env | (env or {}),
-            input=stdin,
-            capture_output=True,
-            text=True,
-            timeout=180,
-        )
+        done = forked.run(list(map(str, args)), cwd=self.project, env=self.env | (env or {}), stdin=stdin, timeout=180)
         assert "Traceback" not in done.stderr, done.stderr
         return done
 
