@@ -1,0 +1,126 @@
+"""The seeded faults. They come in overlapping bursts, and after each burst the work has to move on."""
+
+import asyncio
+import os
+import signal
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+from tests.chaos import programs
+
+WEIGHTS = {
+    ("kill", "worker"): 20,
+    ("kill", "server"): 9,
+    ("kill", "gateway"): 8,
+    ("kill", "launcher"): 10,
+    ("kill", "client"): 8,
+    ("freeze", "worker"): 12,
+    ("freeze", "server"): 7,
+    ("freeze", "gateway"): 5,
+    ("freeze", "launcher"): 6,
+    ("freeze", "client"): 5,
+    ("remove", "store"): 10,
+}
+_SECONDS = {0.3: 8, 1: 8, 2.5: 5, 6: 2, 12: 1}
+"""How long a fault lasts, by weight. The longer ones outlast a workflow task, a heartbeat and an ACK's deadline."""
+_BURST = (2, 6)
+_PROGRESS = ("wall", "effect", "undone", "attempt", "guided", "ended")
+"""Entries that nobody can write while Temporal is out of reach."""
+
+
+class Fault(NamedTuple):
+    action: str
+    role: str
+    delay: float
+    seconds: float
+    choice: int
+
+
+def plan(random, count):
+    """Every kind comes once, and briefly, before any comes twice."""
+    first = [(kind, random.choice([0.3, 1, 2.5])) for kind in random.sample(list(WEIGHTS), len(WEIGHTS))]
+    rest = [(_weighted(random, WEIGHTS), _weighted(random, _SECONDS)) for _ in range(count)]
+    return [Fault(*kind, random.uniform(0, 1.5), length, random.randrange(2)) for kind, length in first + rest][:count]
+
+
+def _weighted(random, weights):
+    return random.choices(list(weights), list(weights.values()))[0]
+
+
+class Faults:
+    def __init__(self, cluster, ledger, patience):
+        self._cluster, self._ledger, self._patience = cluster, ledger, patience
+        self._struck = set()
+
+    async def inflict(self, random, count):
+        """One whose victim is not there, or is already under a fault, waits for a later burst."""
+        waiting, struck_at = plan(random, count), time.monotonic()
+        while waiting:
+            await self._progress()
+            burst = [fault for fault in waiting if self._victims(fault.role)][: random.randint(*_BURST)]
+            for fault, struck in zip(burst, await asyncio.gather(*map(self._strike, burst)), strict=True):
+                if struck:
+                    waiting.remove(fault)
+                    struck_at = time.monotonic()
+            if time.monotonic() > struck_at + self._patience:
+                raise TimeoutError(f"no {waiting[0].role} came to be struck")
+
+    async def _progress(self):
+        wanted, deadline = len(self._ledger.read(*_PROGRESS)) + 3, time.monotonic() + self._patience
+        while len(self._ledger.read(*_PROGRESS)) < wanted:
+            if time.monotonic() > deadline:
+                raise TimeoutError("the work did not move on after a burst of faults")
+            self._cluster.replace("server")  # One that found its port still taken has exited.
+            self._cluster.replace("worker")  # So has one that found no server.
+            await asyncio.sleep(0.2)
+
+    def _victims(self, role):
+        return [it for it in (["store"] if role == "store" else self._cluster.pids(role)) if it not in self._struck]
+
+    async def _strike(self, fault):
+        await asyncio.sleep(fault.delay)
+        if not (victims := self._victims(fault.role)):
+            return False
+        self._struck.add(victim := victims[fault.choice % len(victims)])
+        try:
+            await {"kill": self._kill, "freeze": self._freeze, "remove": self._remove}[fault.action](fault, victim)
+        except ProcessLookupError:
+            return False
+        finally:
+            self._struck.discard(victim)
+        return True
+
+    async def _kill(self, fault, pid):
+        os.kill(pid, signal.SIGKILL)
+        self._record(fault, pid)
+        await asyncio.sleep(fault.seconds if fault.role in ("worker", "server") else 0)
+        while pid in self._cluster.pids(fault.role):  # noqa: ASYNC110 (Another process.)
+            await asyncio.sleep(0.05)
+        self._cluster.replace(fault.role)
+
+    async def _freeze(self, fault, pid):
+        os.kill(pid, signal.SIGSTOP)
+        self._record(fault, pid)
+        try:
+            await asyncio.sleep(fault.seconds)
+        finally:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGCONT)
+
+    async def _remove(self, fault, store):
+        """For twice as long as other faults last, since a write is patient."""
+        taken = self._cluster.folder / "store-taken"
+        holder = self._cluster.fork("holder", programs.lock_store, self._cluster.store, taken)
+        try:
+            while not taken.exists():
+                assert holder.is_alive(), "the store could not be locked"
+                await asyncio.sleep(0.05)
+            self._record(fault, store)
+            await asyncio.sleep(2 * fault.seconds)
+        finally:
+            holder.kill()
+            taken.unlink(missing_ok=True)
+
+    def _record(self, fault, victim):
+        self._ledger.write("fault", what=f"{fault.action} {fault.role}", victim=victim, seconds=fault.seconds)

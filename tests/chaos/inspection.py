@@ -1,0 +1,97 @@
+"""Finds out how things stand at the end, from the store's tables and Temporal's own API."""
+
+import asyncio
+import json
+import sqlite3
+import time
+from collections import Counter
+from contextlib import closing
+from pathlib import Path
+
+from temporalio.api.enums.v1 import WorkflowTaskFailedCause as Cause
+
+from tests.chaos.checker import Asked, Found
+
+_OUR_FAULT = (
+    Cause.WORKFLOW_TASK_FAILED_CAUSE_WORKFLOW_WORKER_UNHANDLED_FAILURE,
+    Cause.WORKFLOW_TASK_FAILED_CAUSE_NON_DETERMINISTIC_ERROR,
+)
+_STOOD_STILL = "TMPRL1101"
+"""The SDK's code for a task that did not yield for two seconds, as in a frozen worker."""
+_KEPT_STEPS = 48
+
+
+async def settle(client, cluster, patience):
+    """Waits until no workflow has work and no spool has messages. Returns the workflows that still have."""
+    deadline, quiet = time.monotonic() + patience, 0
+    while quiet < 2:  # Temporal's list lags behind.
+        busy = await _busy(client)
+        if time.monotonic() > deadline:
+            break
+        quiet = 0 if busy or _spooled(cluster) else quiet + 1
+        await asyncio.sleep(0.5)
+    return busy
+
+
+async def _busy(client):
+    busy = []
+    async for run in client.list_workflows("ExecutionStatus = 'Running'"):
+        described = (await client.get_workflow_handle(run.id).describe()).raw_description
+        pending = [f"{it.activity_type.name} (attempt {it.attempt})" for it in described.pending_activities]
+        pending += ["a workflow task"] * described.HasField("pending_workflow_task")
+        if pending or run.workflow_type != "wallbreak.notify":  # Which stays for a day.
+            busy.append(f"{run.id} is still open, waiting for {', '.join(pending) or 'a timer or a signal'}")
+    return busy
+
+
+async def read_histories(client):
+    """A line for each run that broke down, and the number of runs by how they ended."""
+    broken, endings = [], Counter()
+    async for run in client.list_workflows():
+        endings[ending := run.status.name.lower()] += 1
+        # A round is cancelled when its launcher is replaced.
+        if ending in ("failed", "terminated", "timed_out") or (ending == "canceled" and ":round" not in run.id):
+            broken.append(f"{run.id} has {ending}")
+        async for event in client.get_workflow_handle(run.id, run_id=run.run_id).fetch_history_events():
+            failed = event.workflow_task_failed_event_attributes
+            if failed.cause in _OUR_FAULT and _STOOD_STILL not in failed.failure.message:
+                broken.append(f"{run.id} failed a task: {failed.failure.message[:200]}")
+    return broken, endings
+
+
+def find(cluster, ledger, workflows, processes):
+    found = Found(workflows=workflows, processes=processes, spooled=_spooled(cluster))
+    paths = (Path(entry.path) for entry in ledger.read("file"))
+    found.files = {str(path): path.read_text() for path in paths if path.exists()}
+    with closing(sqlite3.connect(cluster.store)) as store:
+        _read_store(store, found.records)
+    return found
+
+
+def _read_store(store, records):
+    def bodies(source):
+        return [json.loads(body) for (body,) in store.execute(f"SELECT body FROM {source}")]
+
+    for summary in bodies("assignments"):
+        record = records[summary["id"]]
+        record.state, record.steps, record.attempts = summary["state"], summary["steps"], summary["attempts"]
+    for saved in bodies("saved"):
+        window = saved["state"]["agents"].get("", {}).get("window")
+        if window and window["count"] <= _KEPT_STEPS:
+            records[saved["id"]].window = [digest["id"] for digest in window["recent"]]
+    for entry in bodies("entries ORDER BY at, length(id), id"):
+        records[entry["assignment"]].journal.append(entry["text"])
+    for wall in bodies("walls WHERE id IN (SELECT wall FROM conclusions)"):
+        records[wall["assignment"]].walls[wall["id"]] = wall["outcome"]
+    for it in bodies("questions WHERE NOT notice"):
+        asked = Asked(
+            it["id"], it["assignment"], it["topic"], it["asked_at"], bool(it["closed_at"]), bool(it["answer"])
+        )
+        records[asked.job].questions.append(asked)
+    for it in bodies("breaks"):
+        for member in it["members"]:
+            records[member].breaks.append((it["signal"]["reason"], it["state"]))
+
+
+def _spooled(cluster):
+    return [path.name for path in cluster.home.glob("spool/*/*") if path.suffix != ".new"]

@@ -1,0 +1,57 @@
+"""The operator, who answers a question only after the webhook has got it. One that never arrives leaves work stuck."""
+
+import asyncio
+import re
+
+from tests.chaos import checker
+from tests.chaos.stage import QUESTION, insist
+from wallbreak.errors import Refused, Unavailable
+from wallbreak.protocol.questions import Decision, Topic
+
+_NAMED = re.compile(r"^(?:Reminder: )?(\S+) (?:is stuck|needs a ruling|is halted|has a stalled)", re.MULTILINE)
+
+
+async def attend(stage):
+    seen, taken = 0, set()
+    async with asyncio.TaskGroup() as tasks:
+        while True:
+            for delivery in stage.ledger.read("delivered")[seen:]:
+                seen += 1
+                for job in set(_NAMED.findall(delivery.text)):
+                    tasks.create_task(_look(stage, job, delivery, taken))
+            await asyncio.sleep(0.2)
+
+
+async def _look(stage, job, delivery, taken):
+    for question in await insist(_open_questions, stage.operator, job):
+        asked = checker.Asked(question.id, job, question.topic, question.asked_at)
+        if question.id not in taken and checker.announces(delivery, asked):
+            taken.add(question.id)
+            await _answer(stage, question)
+
+
+async def _open_questions(operator, job):
+    if not (details := await operator.show(job)).live:
+        raise Unavailable("The store alone may not have the question yet.")
+    return [it for it in details.questions if it.closed_at is None and it.topic is not Topic.NOTICE]
+
+
+async def _answer(stage, question):
+    job, text, decision = question.assignment, f"Use integer cents, as agreed in {question.id}.", _decision(question)
+    stage.ledger.write("asked", job, id=question.id)
+    try:
+        await insist(stage.operator.answer, question.id, text, decision)
+    except Refused as refusal:
+        if text not in str(refusal):  # Otherwise an earlier try got through.
+            return
+    if decision is Decision.GUIDE:
+        stage.ledger.write("guided", job, id=question.id, text=text, awaited=QUESTION in question.text)
+
+
+def _decision(question):
+    if question.topic is Topic.BREAK:
+        return Decision.ROLLBACK if "(permanent)" in question.text else Decision.RESUME
+    if question.topic is Topic.ROLLBACK:
+        # Nothing can check what a killed attempt did, and nobody else works in its folder.
+        return Decision.UNDO if ":round" in question.about else Decision.RETRY
+    return Decision.GUIDE
