@@ -1,5 +1,6 @@
 """The `wallbreak` program. A command imports only its own module, and `--help` imports none."""
 
+import gc
 import os
 import sys
 from pkgutil import resolve_name
@@ -67,7 +68,13 @@ class _LazyGroup(TyperGroup):
 
 def _load(name: str) -> Any:
     location, summary = COMMANDS[name]
-    target = resolve_name(location)
+    # Modules live as long as the process. Collecting among them, now and at exit, takes a quarter of a command's time.
+    gc.disable()
+    try:
+        target = resolve_name(location)
+    finally:
+        gc.freeze()
+        gc.enable()
     holder = typer.Typer(add_completion=False, rich_markup_mode="markdown")
     if isinstance(target, typer.Typer):
         holder.add_typer(target, name=name, no_args_is_help=True)
@@ -103,6 +110,7 @@ def main() -> None:
         try:
             app(prog_name="wallbreak")
         finally:
+            gc.freeze()
             sys.stdout.flush()
     except WallbreakError as error:
         from wallbreak.cli.output import print_error

@@ -8,6 +8,8 @@ from rich.panel import Panel
 
 from wallbreak.cli import session
 from wallbreak.cli.output import JsonOption, console, line, plain, print_json
+from wallbreak.detect.prevention import Prevention, suggest
+from wallbreak.edge.operator import Operator
 from wallbreak.errors import UsageError
 from wallbreak.protocol.questions import CHOICES, Decision, Question
 from wallbreak.protocol.wording import to_person
@@ -60,11 +62,25 @@ def answer(
         raise UsageError(f"Choose one decision, not {' and '.join(chosen)}.")
     decision = chosen[0]
     if decision is Decision.FALSE_ALARM:
-        answered = session.operate(lambda operator: operator.false_alarm(id, text), by).id
-    else:
-        question = session.operate(lambda operator: operator.answer(id, text, decision), by)
-        answered, decision = question.id, question.answer.decision if question.answer else decision
+        _release(id, text, by, as_json)
+        return
+    question = session.operate(lambda operator: operator.answer(id, text, decision), by)
+    decision = question.answer.decision if question.answer else decision
     if as_json:
-        print_json({"id": answered, "decision": decision})
+        print_json({"id": question.id, "decision": decision})
     else:
-        console().print(line(f"Answered {answered}: {decision}."))
+        console().print(line(f"Answered {question.id}: {decision}."))
+
+
+def _release(id: str, text: str, by: str | None, as_json: bool) -> None:
+    async def work(operator: Operator) -> tuple[str, Prevention]:
+        policy = (await operator.state(id.partition(":")[0])).policy
+        wall = await operator.false_alarm(id, text)
+        return wall.id, suggest(wall, policy)
+
+    wall, prevention = session.operate(work, by)
+    if as_json:
+        print_json({"id": wall, "decision": Decision.FALSE_ALARM, "prevention": prevention})
+        return
+    setting = f" In wallbreak.toml, for later assignments:\n\n{prevention.toml}" if prevention.toml else ""
+    console().print(plain(f"Released {wall} as a false alarm.\n{prevention.why}{setting}"), soft_wrap=True)

@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -11,6 +12,7 @@ from wallbreak.activities import workers
 from wallbreak.cli import session
 from wallbreak.cli.output import JsonOption, console, print_json, print_warning
 from wallbreak.edge.connection import Connection
+from wallbreak.errors import UsageError
 from wallbreak.host.resident import Resident
 from wallbreak.logs import log
 from wallbreak.server.gateway import Gateway
@@ -41,7 +43,7 @@ def start(as_json: JsonOption = False) -> None:
 @server.command()
 def stop(as_json: JsonOption = False) -> None:
     """Flush steps, records and spans, then stop all three. All state is kept."""
-    home = settings.load().home
+    home = _home()
     stopped = any([Gateway(home).stop(), Resident(home).stop()])  # The gateway has steps to deliver.
     if as_json:
         print_json({"stopped": stopped})
@@ -52,18 +54,27 @@ def stop(as_json: JsonOption = False) -> None:
 @server.command()
 def status(as_json: JsonOption = False) -> None:
     """Say whether the embedded server, its worker and the gateway are running, and where."""
-    resident = Resident(settings.load().home)
+    resident = Resident(_home())
     running = resident.server.running()
     pids = {"worker_pid": resident.worker.pid(), "gateway_pid": Gateway(resident.home).daemon.pid()}
     worker, gateway = (f"pid {pid}" if pid else "not running" for pid in pids.values())
     if as_json:
         print_json({"running": bool(running), **(running._asdict() if running else {}), **pids, "home": resident.home})
-    elif running:
+        return
+    lines = ["Temporal  the embedded server is not running"]
+    if running:
         lines = [f"Temporal  {running.address}, pid {running.pid}", f"Its UI    {running.ui_url}"]
-        lines += [f"Worker    {worker}", f"Gateway   {gateway}", f"Home      {resident.home}"]
-        console().print(*lines, sep="\n", soft_wrap=True)
-    else:
-        console().print(f"The embedded server is not running. Gateway: {gateway}.")
+    lines += [f"Worker    {worker}", f"Gateway   {gateway}", f"Home      {resident.home}"]
+    console().print(*lines, sep="\n", soft_wrap=True)
+
+
+def _home() -> Path:
+    """A bad setting must not keep anyone from finding or stopping what runs."""
+    try:
+        return settings.load().home
+    except UsageError as error:
+        print_warning(str(error))
+        return settings.home()
 
 
 def worker(resident: Annotated[bool, typer.Option("--resident", hidden=True)] = False) -> None:

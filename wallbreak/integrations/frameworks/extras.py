@@ -18,5 +18,5 @@ def needing(extra: str) -> Iterator[None]:
     except MissingExtra:
         raise
     except ImportError as error:
-        fix = f"pip install --upgrade 'wallbreak[{extra}]'"
+        fix = f"pip install 'wallbreak[{extra}]'"
         raise MissingExtra(f"The {extra} adapter cannot load its framework ({error}). Run: {fix}") from error

@@ -1,0 +1,28 @@
+"""What a new user is likely to meet."""
+
+import tomllib
+
+from wallbreak import Assignment, Policy
+
+
+def test_a_bad_setting_does_not_keep_the_server_from_being_found_or_stopped(machine):
+    machine.json("server", "start")
+    (machine.project / "wallbreak.toml").write_text('mode = "gentle"')
+    found = machine.run("server", "status")
+    assert (found.returncode, "pid" in found.stdout, "wallbreak.toml" in found.stderr) == (0, True, True)
+    assert machine.json("server", "stop") == {"stopped": True}
+    assert not machine.resident.server.running()
+
+
+def test_a_false_alarm_prints_the_setting_that_would_have_prevented_it(machine):
+    def loop(job):
+        for _ in range(3):
+            job.report("deploy", {}, "PermissionError: no role", is_error=True)
+        return job.state()
+
+    with Assignment("Deploy.", id="first", settings=machine.settings()) as job:
+        assert loop(job) == "at_wall"
+    printed = machine.run("answer", "first", "--false-alarm").stdout
+    policy = Policy(**tomllib.loads(printed.partition("\n\n")[2]))
+    with Assignment("Deploy.", id="second", policy=policy, settings=machine.settings()) as job:
+        assert loop(job) == "running"
