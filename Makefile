@@ -8,7 +8,7 @@ ON_PATH := PATH="$(CURDIR)/$(BIN):$$PATH"
 # The tests start hundreds of Python processes, each of which would otherwise compile what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install lock lint test demo bench
+.PHONY: install lock lint test demo chaos bench
 
 install: $(STAMP)
 	@$(ON_PATH) command -v temporal >/dev/null || { \
@@ -30,6 +30,9 @@ test: install
 
 demo: install
 	@$(ON_PATH) $(BIN)/python -m examples.demo
+
+chaos: install
+	$(ON_PATH) $(BIN)/python -m tests.chaos $(ARGS)
 
 bench: install
 	$(ON_PATH) $(BIN)/python -m benchmarks $(ARGS)

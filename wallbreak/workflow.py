@@ -77,9 +77,9 @@ async def recall(text: str) -> str:
     return (await verbs.RECALL(verbs.Text(text=text))).text
 
 
-async def note(text: str, verb: Verb | str = Verb.NOTE, *, next_action: str = "", to: str = "") -> None:
+async def note(text: str, kind: Verb | str = Verb.NOTE, *, next_action: str = "", to: str = "") -> None:
     """Writes to the journal. A checkpoint and a postmortem need a `next_action`; a signal goes `to` a lane."""
-    await verbs.NOTE(verbs.Note(text=text, verb=verb, next_action=next_action, to=to))
+    await verbs.NOTE(verbs.Note(text=text, verb=kind, next_action=next_action, to=to))
 
 
 async def finish(message: str | None = None, handoff: Handoff | None = None) -> Verdict:
@@ -123,13 +123,13 @@ class Effect:
 
 
 @asynccontextmanager
-async def undoable(name: str, undo: Undo) -> AsyncIterator[Effect]:
+async def undoable(tool: str, undo: Undo) -> AsyncIterator[Effect]:
     """Logs an inverse before the block runs, and afterwards whether its effect happened.
 
     It waits out a pause or an outage. At a wall it raises an error that `wall_of` reads.
     """
     while True:
-        intent = verbs.Intent(id=workflow.uuid4().hex[:16], tool=name, undo=undo)
+        intent = verbs.Intent(id=workflow.uuid4().hex[:16], tool=tool, undo=undo)
         if not (await verbs.ADMIT(intent)).later:
             break
         await wait()

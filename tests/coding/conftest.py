@@ -45,5 +45,5 @@ def chat(served, tmp_path):
 @pytest.fixture
 def operator(served):
     made = Operator(by="tester", settings=served.settings())
-    with closing(made.store):
+    with closing(made):
         yield made

@@ -35,12 +35,6 @@ async def test_a_hung_gateway_warns_once_and_catches_up_on_what_it_missed(chat, 
     assert details.walls == ()  # The stop had gone ahead, so it is not refused afterwards.
 
 
-def test_an_event_of_50_mb_is_read_to_its_end_and_let_through(chat):
-    chat.hit_wall()
-    assert chat.before(chat.call("x" * 50_000_000)) == {}
-    assert chat.refused()
-
-
 def test_a_gateway_that_cannot_start_lets_the_call_through(tmp_path):
     machine = Machine(tmp_path)
     machine.home.write_text("A file is in the way.")

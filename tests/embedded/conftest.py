@@ -58,5 +58,5 @@ class Host:
 async def host(address, tmp_path):
     with ThreadPoolExecutor(100) as threads:
         made = Host(await Client.connect(address), tmp_path / "home", threads)
-        with closing(made.operator.store):
+        with closing(made.operator):
             yield made

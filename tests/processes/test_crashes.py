@@ -9,6 +9,7 @@ from tests.support import world
 from tests.support.agents import EDIT, GREEN, RED, TABLE, TEST, do, hit_wall
 from tests.support.waiting import eventually, shown, until
 from wallbreak import AsyncAssignment, Operator, Status, Undo
+from wallbreak.edge import channel, link
 from wallbreak.protocol.wording import to_agent
 
 
@@ -119,6 +120,23 @@ async def test_with_the_server_down_calls_go_ahead_and_their_steps_arrive_later_
     details = await operator.show(job.id)
     assert (details.steps, details.walls, details.state) == (5, (), "running")
     assert not any(entry.owed for entry in details.undo)
+
+
+async def test_a_long_outage_moves_steps_from_memory_to_disk_and_each_arrives_once(ours, monkeypatch):
+    monkeypatch.setattr(link, "MAX_HELD", 20)
+    monkeypatch.setattr(channel.reaching.__wrapped__, "__defaults__", (1,))
+    async with AsyncAssignment("Read it all", settings=ours.settings(timeout=1)) as job:
+        await asyncio.to_thread(ours.resident.stop)
+        for number in range(50):
+            await job.note(str(number))
+            if number in (24, 44):
+                await eventually(lambda: not job._link._pending)
+        monkeypatch.setattr(channel.reaching.__wrapped__, "__defaults__", (channel.PATIENCE,))
+        operator = Operator(settings=ours.settings())
+        await operator.connection.start()
+        await eventually(lambda: not list(ours.home.glob("spool/*/*")))
+    journal = (await operator.show(job.id)).journal
+    assert sorted(int(entry.text) for entry in journal) == list(range(50))
 
 
 async def test_fail_closed_refuses_and_a_known_pause_never_fails_open(ours):

@@ -4,21 +4,24 @@ import asyncio
 import uuid
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, TypeVar
 
+from pydantic import BaseModel, ValidationError
 from temporalio import client as temporal
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.exceptions import ApplicationError, TemporalError
 from temporalio.service import RPCError, RPCStatusCode
 
 from wallbreak.edge.connection import Connection
-from wallbreak.errors import Unavailable, UnknownId, UsageError
+from wallbreak.errors import Unavailable, UnknownId, UsageError, explain
 from wallbreak.logs import traceparent
 from wallbreak.protocol.assignment import Assignment, Start
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.gate import ALLOWED, Look, Peek, Verdict
 from wallbreak.protocol.messages import Batch, Envelope, Message, Receipt
 from wallbreak.workflows import wire
+
+M = TypeVar("M", bound=BaseModel)
 
 PATIENCE = 15.0
 """Seconds for one call. An Update with no worker would otherwise hang for ever."""
@@ -54,6 +57,15 @@ def is_absent(error: BaseException) -> bool:
     return missing and "namespace" not in str(error).casefold().split(":")[0]
 
 
+def _read(model: type[M], answer: Any) -> M:
+    try:
+        return model.model_validate(answer)
+    except ValidationError as error:
+        raise Unavailable(
+            f"The worker's answer has a form that this release does not know ({explain(error)}). Upgrade Wallbreak here."
+        ) from None
+
+
 class Channel:
     def __init__(self, connection: Connection, id: str, brief: Callable[[], Brief | None] = lambda: None) -> None:
         """`brief` is asked, in a thread, only if Temporal does not know the id."""
@@ -82,17 +94,17 @@ class Channel:
                 receipt = await client.execute_update_with_start_workflow(
                     wire.SEND, wire.pack(batch), id=id, start_workflow_operation=start
                 )
-        return Receipt.model_validate(receipt)
+        return _read(Receipt, receipt)
 
     async def look(self, peek: Peek) -> Look:
-        return Look.model_validate(await self._query(wire.LOOK, wire.pack(peek)))
+        return _read(Look, await self._query(wire.LOOK, wire.pack(peek)))
 
     async def state(self) -> Assignment:
         """Without the agents' windows."""
         async with reaching(self._what):
             while (state := await self._query(wire.STATE)) is None:  # noqa: ASYNC110 (It is another process.)
                 await asyncio.sleep(0.05)
-        return Assignment.model_validate(state)
+        return _read(Assignment, state)
 
     async def _query(self, name: str, *args: Any) -> Any:
         client = await self._connection.client()
@@ -125,7 +137,7 @@ class Channel:
                 return None
             raise
         if run.status is temporal.WorkflowExecutionStatus.COMPLETED:
-            return Assignment.model_validate(await client.get_workflow_handle(run.id, run_id=run.run_id).result())
+            return _read(Assignment, await client.get_workflow_handle(run.id, run_id=run.run_id).result())
         # It is running again, or it was terminated or cancelled, and a query still shows where it had got to.
         state = await self.state()
         if state.rollback:

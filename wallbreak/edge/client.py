@@ -14,24 +14,23 @@ from temporalio.client import Client
 from wallbreak import settings as configuration
 from wallbreak.detect import own_calls
 from wallbreak.detect.redact import clip
-from wallbreak.edge import briefs, judge, lessons, supervised
-from wallbreak.edge.channel import Channel
+from wallbreak.edge import briefs, judge, lessons, raw, supervised
 from wallbreak.edge.connection import Connection
-from wallbreak.edge.effects import Effect, FileEffect
+from wallbreak.edge.effects import Effect, FileEffect, fate
 from wallbreak.edge.judge import Judge
-from wallbreak.edge.link import Link
-from wallbreak.edge.raw import call_id, result_text
+from wallbreak.edge.link import DELIBERATE, Link
+from wallbreak.edge.partner import Partner
+from wallbreak.edge.rate import Rate
 from wallbreak.errors import Refused, Unavailable, UsageError, WallbreakError
 from wallbreak.host.process import Guarded
 from wallbreak.logs import log
 from wallbreak.protocol import messages as m
-from wallbreak.protocol.breaks import BreakSignal, Severity
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.digest import Digest
 from wallbreak.protocol.gate import ALLOWED, Gate, Verdict, refuse
-from wallbreak.protocol.policy import Mode, Policy, Spread
+from wallbreak.protocol.policy import Mode, Policy
 from wallbreak.protocol.records import RecallQuery, Status, Verb
-from wallbreak.protocol.steps import Call, Change, Step
+from wallbreak.protocol.steps import Change
 from wallbreak.protocol.undo import Fate, Undo
 from wallbreak.protocol.wall import Stuck
 from wallbreak.protocol.wording import to_agent
@@ -39,8 +38,6 @@ from wallbreak.settings import Settings
 
 P = ParamSpec("P")
 R = TypeVar("R")
-_DELIBERATE = 10.0
-"""Seconds of patience for what an agent asks for on purpose and cannot do without, such as `stuck`."""
 _RECALL = 3.0
 
 
@@ -64,7 +61,7 @@ def _fails_open(
     return guarded
 
 
-class AsyncAssignment:
+class AsyncAssignment(Partner):
     """Supervises an agent that you run. Use it with `async with`.
 
     With a goal it starts the assignment, or resumes the one with that `id`, whose terms stay as they were. With
@@ -105,6 +102,7 @@ class AsyncAssignment:
         self._done = done
         self._judge = Judge(brief)
         self._link = Link(self._connection, self.id, clip(agent, 100), None if goal is None else brief, self._adopt)
+        self._rate = Rate()
         self._opening: asyncio.Future[Verdict | None] | None = None
         self._admitted: set[str] = set()
         self._told_of_outage = False
@@ -126,7 +124,7 @@ class AsyncAssignment:
             await asyncio.wait_for(briefs.refuse_cycle(self._connection, self.brief), timeout)
         self._opening = self._link.submit(m.Open())
         # The embedded worker is known to be up, and its first assignment is slow.
-        await self._link.wait(self._opening, max(timeout, _DELIBERATE) if self._connection.embedded else timeout)
+        await self._link.wait(self._opening, max(timeout, DELIBERATE) if self._connection.embedded else timeout)
 
     async def close(self) -> None:
         """Delivers or spools what is queued. The assignment stays open."""
@@ -175,7 +173,7 @@ class AsyncAssignment:
         """
         if undo and not id:
             raise UsageError("A call with an inverse needs an id, so that its report can settle it.")
-        call = Call(tool=tool, args=args, id=call_id(id), turn=turn, text=text, at=time.time())
+        call = raw.call(tool, args, id, turn, text)
         if own_calls.is_protocol(call):
             return ALLOWED
         link, preview = self._link, self._judge.watch.preview(call)
@@ -188,14 +186,15 @@ class AsyncAssignment:
         if not reached:
             return self._unreached(undo)
         self._told_of_outage &= link.down
-        if link.gate.quiet and not (ask.findings or undo):
-            return ALLOWED
+        gated = link.gate.wall and self.brief.policy.mode is Mode.ENFORCE
+        if not (gated or link.gate.mail or ask.findings or undo):
+            return link.with_unread(ALLOWED)
         verdict = await link.send(ask, insist=self._must_ask(undo))
         if verdict is None and undo:
             link.post(m.Settle(call=call.id, fate=Fate.VOID))
         elif verdict and undo:
             self._admitted.add(call.id)
-        return self._unreached(undo) if verdict is None else verdict
+        return self._unreached(undo) if verdict is None else link.with_unread(verdict)
 
     @_fails_open
     async def report(
@@ -218,23 +217,16 @@ class AsyncAssignment:
         `happened` says whether it took effect; by default a success did, and a failure's outcome is unknown.
         `unknown` says that nothing shows whether the call succeeded, so that it is not taken for a pass.
         """
-        step = Step(
-            tool=tool, args=args, id=call_id(id), turn=turn, text=text, at=time.time(), result=result_text(result),
-            is_error=True if isinstance(result, BaseException) else is_error, exit_code=exit_code,
-        )  # fmt: skip
+        step = raw.step(tool, args, id, turn, text, result, is_error, exit_code)
         if own_calls.is_protocol(step) or (id and any(seen.id == step.id for seen in self._judge.window.recent)):
             return ALLOWED
         link, before = self._link, self._judge
         report = before.report(step, link.gate.wall, unknown=unknown)
         if undoable := step.id in self._admitted or happened is not None:
             self._admitted.discard(step.id)
-            fates = {
-                True: Fate.HAPPENED,
-                False: Fate.VOID,
-                None: Fate.UNKNOWN if report.digest.failed else Fate.HAPPENED,
-            }
-            link.post(m.Settle(call=step.id, fate=fates[happened]))
-        if not (report.digest.failed or report.findings or link.gate.wall or undoable):
+            link.post(m.Settle(call=step.id, fate=fate(happened, failed=report.digest.failed)))
+        gated = link.gate.wall and self.brief.policy.mode is not Mode.OBSERVE
+        if not (report.digest.failed or report.findings or gated or undoable):
             link.post(report, expires=0 if link.down else None)
             return ALLOWED
         verdict = await link.send(report)
@@ -253,14 +245,14 @@ class AsyncAssignment:
         """Passes on a person's message to the agent. It starts the counts again, and answers an open wall."""
         if self.brief.attempts:
             return  # A driven agent's prompts are Wallbreak's own, whoever passes them on.
-        await self._link.send(self._judge.heard(call_id(), text, time.time()))
+        await self._link.send(self._judge.heard(raw.call_id(), text, time.time()))
 
     async def mail(self) -> str:
         """What the agent has yet to be told, such as a person's answer. Otherwise its next `check` carries it."""
         if not self._link.fresh:
             await self._link.refresh()
         verdict = await self._link.send(m.Collect()) if self.gate.mail else None
-        return "" if verdict is None else verdict.message
+        return self._link.with_unread(ALLOWED if verdict is None else verdict).message
 
     async def stuck(self, answer: Stuck | None = None, /, **fields: Any) -> Verdict:
         """Gives the solution table and critique, or asks for a person. The fields are those of `Stuck`."""
@@ -271,7 +263,7 @@ class AsyncAssignment:
             return refuse(to_agent.rejected(str(error)))
         await link.refresh(insist=True)
         plan = await asyncio.to_thread(self._judge.plan, answer, link.gate.wall)
-        verdict = await link.send(plan, insist=not link.down, patience=_DELIBERATE)
+        verdict = await link.send(plan, insist=not link.down, patience=DELIBERATE)
         if verdict is None:
             return Verdict(allowed=not answer.need_person, message=to_agent.OUT_OF_REACH)
         deadline = time.monotonic() + _RECALL
@@ -299,11 +291,13 @@ class AsyncAssignment:
         verdict = await self._link.send(judged)
         return self._say_outage() if verdict is None else verdict
 
-    async def note(self, text: str, verb: Verb | str = Verb.NOTE, *, next_action: str = "", to: str = "") -> None:
+    async def note(self, text: str, kind: Verb | str = Verb.NOTE, *, next_action: str = "", to: str = "") -> None:
         """Writes to the journal. A checkpoint and a postmortem need a `next_action`; a signal goes `to` a lane."""
-        if verb not in list(Verb):
+        if kind not in list(Verb):
             raise UsageError(f"A journal entry is one of: {', '.join(Verb)}.")
-        await self._link.send(judge.journal_entry(Verb(verb), text, next_action, to))
+        entry = judge.journal_entry(Verb(kind), text, next_action, to)
+        self._rate.spend()
+        await self._link.send(entry)
 
     async def recall(self, text: str) -> str:
         """Lessons that bear on an error or a question, as quoted data for the agent."""
@@ -339,43 +333,9 @@ class AsyncAssignment:
         async with self._settling("write_file", {"path": str(path), "from": effect.before.sha256}, effect):
             yield effect.path
 
-    async def keep(self) -> None:
-        """Makes the effects so far permanent: no rollback will undo them."""
-        await self._command(m.Keep())
-
-    async def announce(
-        self,
-        severity: Severity | str,
-        reason: str,
-        *,
-        recoverable: bool | None = None,
-        spread: Spread | None = None,
-    ) -> BreakSignal:
-        """Halts this assignment and its partners. By default only a transient BREAK is recoverable."""
-        signal = briefs.new_signal(severity, reason, recoverable)
-        await self._command(m.Announce(signal=signal, spread=spread))
-        return signal
-
-    async def delegate(self, goal: str, *, done: Sequence[str] = (), lane: str | None = None) -> str:
-        """Offers part of the work as a new assignment, and returns its id. Its agent joins it and calls `accept`."""
-        mine = self.brief
-        part = briefs.brief(
-            self._connection.settings, goal, id=f"{self.id[:140]}.{briefs.new_id()}", done=done, policy=mine.policy,
-            lane=mine.lane if lane is None else lane, depends_on=[self.id], delegator=self.id,
-        ).but(project=mine.project, folder=mine.folder, priors=mine.priors)  # fmt: skip
-        await self._command(m.Delegate(brief=part))
-        await Channel(self._connection, part.id, lambda: part).say(m.Open())
-        return part.id
-
-    async def accept(self) -> None:
-        await self._command(m.Take(accept=True))
-
-    async def decline(self, reason: str = "") -> None:
-        await self._command(m.Take(accept=False, reason=clip(reason, judge.CELL)))
-
     @asynccontextmanager
     async def _settling(self, tool: str, args: Any, effect: Effect) -> AsyncIterator[Effect]:
-        id = call_id()
+        id = raw.call_id()
         if not (verdict := await self.check(tool, args, id=id, undo=effect.undo)):
             raise Refused(verdict.message)
         self._admitted.discard(id)
@@ -388,13 +348,6 @@ class AsyncAssignment:
         finally:
             await self._link.send(await asyncio.to_thread(effect.settle, id, failed=error is not None))
             await self.report(tool, args, error or effect.result, id=id)
-
-    async def _command(self, message: m.Message) -> None:
-        verdict = await self._link.send(message, insist=True, patience=_DELIBERATE)
-        if verdict is None:
-            raise Unavailable("Temporal is out of reach. The request is spooled, and is made when it is back.")
-        if not verdict:
-            raise Refused(verdict.message)
 
     async def _done_check(self, command: str) -> bool:
         run = Guarded(["/bin/sh", "-c", command], cwd=self.brief.folder, timeout=self.brief.policy.check_timeout)

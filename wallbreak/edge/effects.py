@@ -13,6 +13,12 @@ from wallbreak.protocol.undo import FILE, Fate, Undo
 from wallbreak.settings import Settings
 
 
+def fate(happened: bool | None, *, failed: bool) -> Fate:
+    if happened is None:
+        return Fate.UNKNOWN if failed else Fate.HAPPENED
+    return Fate.HAPPENED if happened else Fate.VOID
+
+
 class Effect:
     def __init__(self, undo: Undo) -> None:
         self.undo = undo
@@ -28,8 +34,7 @@ class Effect:
         self._args |= args
 
     def settle(self, call: str, *, failed: bool) -> Settle:
-        fates = {True: Fate.HAPPENED, False: Fate.VOID, None: Fate.UNKNOWN if failed else Fate.HAPPENED}
-        return Settle(call=call, fate=fates[self.happened], args=self._args)
+        return Settle(call=call, fate=fate(self.happened, failed=failed), args=self._args)
 
 
 class FileEffect(Effect):

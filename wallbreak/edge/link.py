@@ -12,14 +12,19 @@ from contextlib import suppress
 from wallbreak.edge import spool
 from wallbreak.edge.channel import Channel
 from wallbreak.edge.connection import Connection
-from wallbreak.errors import Unavailable, WallbreakError
+from wallbreak.errors import Unavailable, UnknownId, WallbreakError
 from wallbreak.logs import log, traceparent
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.digest import Digest
 from wallbreak.protocol.gate import ALLOWED, Gate, Peek, Verdict
-from wallbreak.protocol.messages import Batch, Envelope, Heard, Message, Report
+from wallbreak.protocol.messages import Ask, Batch, Collect, Envelope, Heard, Message, Report
 from wallbreak.protocol.policy import GATE_TRUST
+from wallbreak.protocol.wording import to_agent
 
+DELIBERATE = 10.0
+"""Seconds of patience for what an agent asks for on purpose and cannot do without, such as `stuck`."""
+MAX_HELD = 5000
+"""Messages kept in memory during an outage. Any more wait on disk alone."""
 _LINGER = 1.5
 """Seconds for which healthy steps are collected."""
 _GRACE = 2.0
@@ -42,7 +47,7 @@ class Link:
         self.down = False
         self._connection = connection
         self._channel = Channel(connection, id, lambda: brief)
-        self._header = spool.Header(sender=uuid.uuid4().hex[:16], agent=agent, assignment=id, brief=brief)
+        self._header = spool.Header(sender=_new_sender(), agent=agent, assignment=id, brief=brief)
         self._spool = spool.Spool(connection, self._header)
         self._on_window = on_window
 
@@ -56,6 +61,7 @@ class Link:
         self._count = -1
         self._trusted_until = 0.0
         self._skew = 0.0
+        self._unread: list[str] = []
 
     @property
     def fresh(self) -> bool:
@@ -82,7 +88,15 @@ class Link:
             return None
         patience = max(patience, self._connection.settings.timeout)
         future = self.submit(message, time.time() + self._skew + patience + _GRACE)
-        return await self.wait(future, patience)
+        try:
+            return await self.wait(future, patience)
+        finally:
+            future.cancel()
+
+    def with_unread(self, verdict: Verdict) -> Verdict:
+        """Puts first what came in verdicts that nobody was waiting for any more, such as a person's answer."""
+        unread, self._unread = self._unread, []
+        return verdict.but(message=to_agent.join(*unread, verdict.message)) if unread else verdict
 
     async def refresh(self, *, insist: bool = False) -> bool:
         """Brings the gate up to date, and delivers what is queued. False if that could not be done in time."""
@@ -130,12 +144,17 @@ class Link:
             except Unavailable as error:
                 self._go_down(str(error))
                 self._give_up_waiting(None)
+                self._leave_to_disk()
                 pause = backoff = min(2 * backoff, _MAX_BACKOFF)
                 await self._connection.heal()
             except WallbreakError as error:  # Sending it again cannot help.
                 log(assignment=self._header.assignment).error("messages refused", error=str(error))
+                refused = self._in_flight.envelopes if self._in_flight else ()
+                if not isinstance(error, UnknownId):  # Those who wait get the error. The rest must not be lost.
+                    unheard = [envelope for envelope in refused if envelope.number not in self._waiters]
+                    spool.Spool(self._connection, self._header.but(sender=_new_sender())).set_aside(unheard)
                 self._give_up_waiting(error)
-                del self._pending[: len(self._in_flight.envelopes) if self._in_flight else 0]
+                del self._pending[: len(refused)]
                 self._in_flight, self.down = None, False
             else:
                 backlog = self.down or self._waiters or len(self._pending) >= spool.BATCH
@@ -146,7 +165,8 @@ class Link:
         if self._count < 0:
             await spool.drain(self._connection, header.assignment)
         # The receipt for a batch that is sent again may be the first try's, with an old gate.
-        stale, verdicts, last = self._in_flight is not None, {}, self._number
+        stale, last, had_mail = self._in_flight is not None, self._number, self.gate.mail
+        verdicts: list[tuple[Envelope, Verdict]] = []
         if self._pending:
             batch = self._in_flight = self._in_flight or spool.next_batch(header.sender, header.agent, self._pending)
             sent = time.time()
@@ -156,14 +176,13 @@ class Link:
             # From the sending, which errs toward taking a late message for a timely one.
             self._skew = self._skew if stale else receipt.now - sent
             self._count += len(_digests(batch.envelopes)) if self._count >= 0 else 0
-            verdicts = {e.number: receipt.verdicts.get(e.number, ALLOWED) for e in batch.envelopes}
+            verdicts = [(e, receipt.verdicts.get(e.number, ALLOWED)) for e in batch.envelopes]
         try:
             if stale or not verdicts or self.gate.count != self._count:
                 await self._look()
         finally:
-            for number, verdict in verdicts.items():
-                if waiter := self._waiters.pop(number, None):
-                    waiter.set_result(verdict)
+            for envelope, verdict in verdicts:
+                self._hand_over(envelope, verdict, had_mail=had_mail)
         self._trusted_until = started + GATE_TRUST
         if self._pending and self._pending[0].number <= last:
             self._hurry.set()
@@ -174,6 +193,15 @@ class Link:
             self.down = False
             self._spool.clear()
             log(assignment=self._header.assignment).info("Temporal is back, and every step has been delivered")
+
+    def _hand_over(self, envelope: Envelope, verdict: Verdict, *, had_mail: bool) -> None:
+        waiter = self._waiters.pop(envelope.number, None)
+        if waiter and not waiter.done():
+            waiter.set_result(verdict)
+            return
+        took_mail = isinstance(envelope.message, Ask | Collect) and (verdict.allowed or had_mail)
+        if took_mail and verdict.message not in ("", to_agent.TOO_LATE):
+            self._unread.append(verdict.message)
 
     async def _look(self) -> None:
         look = await self._channel.look(Peek(agent=self._header.agent, count=self._count))
@@ -191,6 +219,16 @@ class Link:
         self._spool.keep(self._pending)
         self._wake(hurry=False)
 
+    def _leave_to_disk(self) -> None:
+        """Gives up a long spool file, which the next exchange or a worker then delivers like any other."""
+        if len(self._pending) < MAX_HELD or not self._spool.holds(self._pending[-1]):
+            return
+        self._spool.release()
+        # Under the old name, a later message that arrived first would make the file's look like repeats.
+        self._header = self._header.but(sender=_new_sender())
+        self._spool = spool.Spool(self._connection, self._header)
+        self._pending, self._in_flight, self._count = [], None, -1
+
     def _give_up_waiting(self, error: WallbreakError | None) -> None:
         waiting = [*self._waiters.values(), *self._lookers]
         self._waiters, self._lookers = {}, []
@@ -198,6 +236,10 @@ class Link:
             if error and not future.done():
                 future.set_exception(error)
         _resolve(waiting, None)
+
+
+def _new_sender() -> str:
+    return uuid.uuid4().hex[:16]
 
 
 def _resolve(futures: Sequence[asyncio.Future[Verdict | None]], verdict: Verdict | None) -> None:

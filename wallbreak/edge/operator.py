@@ -7,7 +7,8 @@ import time
 import uuid
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
-from typing import Any, Literal, TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 
 from temporalio.client import Client
 
@@ -39,7 +40,9 @@ from wallbreak.protocol.undo import UndoEntry
 from wallbreak.protocol.wall import Wall
 from wallbreak.protocol.wording import to_agent, to_person
 from wallbreak.settings import Settings
-from wallbreak.store import Store
+
+if TYPE_CHECKING:
+    from wallbreak.store import Store
 
 R = TypeVar("R")
 
@@ -54,8 +57,24 @@ class Operator:
             client if isinstance(client, Connection) else Connection(settings or configuration.load(), client)
         )
         self.by = clip(by or _user(), 100)
-        self.store = Store(self.connection.settings)
         self._breaks = Breaks(self.connection)
+
+    @cached_property
+    def store(self) -> "Store":
+        from wallbreak.store import Store  # Slow to import, and most commands do without it.
+
+        return Store(self.connection.settings)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exc: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Closes its connections to the store."""
+        if "store" in vars(self):
+            self.store.close()
 
     async def assignments(self, state: Status | None = None, limit: int = 50) -> list[Summary]:
         """From the store, newest first."""

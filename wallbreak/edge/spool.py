@@ -22,6 +22,7 @@ from wallbreak.protocol.model import Value
 
 BATCH = 100
 _BATCH_BYTES = 400_000
+_REFUSED = ".refused"
 
 
 class Header(Value):
@@ -67,6 +68,16 @@ class Spool:
         except OSError as error:
             log().warning("cannot spool; steps wait in memory", assignment=self._header.assignment, error=str(error))
 
+    def set_aside(self, envelopes: Sequence[Envelope]) -> None:
+        """Keeps what a worker has refused, for a newer one."""
+        self.keep(envelopes)
+        if self._file:
+            self._path.replace(self._path.with_suffix(_REFUSED))
+            self.release()
+
+    def holds(self, envelope: Envelope) -> bool:
+        return envelope.number <= self._last
+
     def clear(self) -> None:
         if self._file:
             self._path.unlink(missing_ok=True)
@@ -102,8 +113,19 @@ async def drain(connection: Connection, assignment: str | None = None) -> None:
                 del envelopes[: len(batch.envelopes)]
             path.unlink()
         except (ValidationError, UsageError) as error:
-            kept = path.replace(path.with_suffix(".refused"))
+            kept = path.replace(path.with_suffix(_REFUSED))
             log().error("a spool file cannot be delivered", kept=str(kept), error=str(error)[:300])
+
+
+def retry_refused(connection: Connection) -> None:
+    """For a worker that starts, since it may be a newer release than the one that refused them."""
+    for path in _folder(connection).glob(f"*{_REFUSED}"):
+        with suppress(OSError):
+            path.replace(path.with_suffix(".jsonl"))
+
+
+def _folder(connection: Connection) -> Path:
+    return connection.settings.home / "spool" / connection.key
 
 
 def _envelopes(file: IO[bytes]) -> Iterator[Envelope]:
@@ -117,9 +139,8 @@ def _envelopes(file: IO[bytes]) -> Iterator[Envelope]:
 
 
 def _orphans(connection: Connection, assignment: str | None) -> Iterator[tuple[Path, IO[bytes]]]:
-    folder = connection.settings.home / "spool" / connection.key
     paths = []
-    for path in folder.glob(f"{_prefix(assignment)}-*.jsonl" if assignment else "*.jsonl"):
+    for path in _folder(connection).glob(f"{_prefix(assignment)}-*.jsonl" if assignment else "*.jsonl"):
         with suppress(FileNotFoundError):
             paths.append((path.stat().st_mtime, path))
     for _, path in sorted(paths):

@@ -56,6 +56,8 @@ class Rig:
     eject = _blocking(Operator.eject)
     abort = _blocking(Operator.abort)
     rollback = _blocking(Operator.rollback)
+    plan = _blocking(Operator.plan)
+    find_break = _blocking(Operator.find_break)
     announce = _blocking(Operator.announce)
     ack = _blocking(Operator.ack)
 

@@ -70,6 +70,6 @@ def own_settings(home: Path, **given: Any) -> Settings:
 async def serve(address: str, namespace: str, settings: Settings, inverses: Inverses) -> AsyncIterator[Harness]:
     connection = Connection(settings, await Client.connect(address, namespace=namespace))
     operator = Operator(by="tester", client=connection)
-    with closing(operator.store):
+    with closing(operator):
         async with workers.serving(connection, inverses):
             yield Harness(await connection.client(), settings, operator)

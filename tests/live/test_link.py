@@ -1,0 +1,44 @@
+"""The client's line to its assignment, on a real server."""
+
+import asyncio
+import types
+
+import pytest
+
+from tests.support.agents import EDIT, escalate
+from wallbreak import Refused
+from wallbreak.edge import rate
+
+
+async def test_an_answer_that_went_to_a_caller_who_had_gone_comes_with_the_next_check(live):
+    async with live.assignment("Fix the rounding") as job:
+        await escalate(job)
+        await live.operator.answer(job.id, "Use integer cents.")
+        await job.wait()
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(job._link, "_trusted_until", float("inf"))
+            abandoned = asyncio.create_task(job.check(*EDIT))
+            await asyncio.sleep(0)
+            abandoned.cancel()
+        await job.state()
+        assert not job.gate.mail
+        assert "Use integer cents." in (await job.check(*EDIT)).message
+        assert (await job.check(*EDIT)).message == ""
+
+
+async def test_past_the_rate_a_note_is_refused_until_the_minute_is_over_and_steps_go_on(live, monkeypatch):
+    clock = types.SimpleNamespace(now=0)
+    monkeypatch.setattr(rate, "time", types.SimpleNamespace(monotonic=lambda: clock.now))
+    monkeypatch.setattr(rate, "PER_MINUTE", 2)
+    async with live.assignment("Fix the rounding") as job:
+        await job.note("one")
+        clock.now = 45
+        await job.note("two")
+        for refused in (job.note("three"), job.announce("transient", "a storm"), job.delegate("A part")):
+            with pytest.raises(Refused, match=r"limit is 2 .* a minute\. Try again in 15 s"):
+                await refused
+        assert await job.check(*EDIT)
+        clock.now = 60
+        await job.note("four")
+    details = await live.operator.show(job.id)
+    assert ([entry.text for entry in details.journal], details.breaks) == (["one", "two", "four"], ())
