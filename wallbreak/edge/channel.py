@@ -62,7 +62,7 @@ def _read(model: type[M], answer: Any) -> M:
         return model.model_validate(answer)
     except ValidationError as error:
         raise Unavailable(
-            f"The worker's answer has a form that this release does not know ({explain(error)}). Upgrade Wallbreak here."
+            f"This release cannot read the worker's answer ({explain(error)}). Upgrade Wallbreak here."
         ) from None
 
 
