@@ -21,6 +21,7 @@ from wallbreak.edge.blocking import Assignment
 from wallbreak.edge.client import AsyncAssignment
 from wallbreak.edge.connection import Connection
 from wallbreak.errors import Refused, UsageError
+from wallbreak.integrations import offered
 from wallbreak.integrations.frameworks import tools
 from wallbreak.integrations.frameworks.clients import Clients, Seat, as_async
 from wallbreak.logs import log
@@ -199,7 +200,7 @@ class Supervisor:
             with _harmless(run):
                 try:
                     if call.tool != tools.STUCK:
-                        return await seat.job.recall(tools.read(tools.RecallArguments, call.args).text)
+                        return await seat.job.recall(tools.read(offered.Recall, call.args).text)
                     given = tools.read(tools.StuckArguments, call.args)
                 except UsageError as error:
                     return to_agent.rejected(str(error)) if call.tool == tools.STUCK else str(error)
@@ -209,7 +210,7 @@ class Supervisor:
                     return verdict.message
                 verdict = await seat.job.finish(None, given.handoff)
                 seat.handed_off = verdict.allowed
-                return verdict.message or tools.HANDED_OFF
+                return verdict.message or signed(offered.HANDED_OFF)
         return to_agent.OUT_OF_REACH
 
     @_verb
@@ -265,6 +266,8 @@ def _as_id(name: str) -> str:
 
 
 def _unasked(seat: Seat) -> Verdict:
+    if seat.job.gate.halted:
+        return refuse(to_agent.halted(seat.job.gate))
     return refuse(to_agent.FAIL_CLOSED) if seat.job.brief.policy.fail_closed else ALLOWED
 
 
@@ -278,8 +281,9 @@ def _count(seat: Seat, call: Call, verdict: Verdict) -> None:
 
 @contextmanager
 def _harmless(run: Run) -> Iterator[None]:
-    """A fault of Wallbreak's own, or a worker that refuses its messages, must not end the user's run."""
+    """The client absorbs its own faults in a check, a report and a stop, but raises what its caller could act on.
+    Under a framework nobody can, and it would end the user's run."""
     try:
         yield
-    except Exception:
-        log(assignment=run.id).exception("supervision failed, and the run goes on")
+    except Exception as error:
+        log(assignment=run.id).error("supervision failed, and the run goes on", error=clip(repr(error), 300))

@@ -7,13 +7,13 @@ from pydantic import Field
 
 from wallbreak.edge import briefs
 from wallbreak.errors import UsageError
+from wallbreak.integrations.offered import ABOUT_RECALL, Recall
 from wallbreak.protocol.messages import Handoff
 from wallbreak.protocol.model import Value
 from wallbreak.protocol.wall import Stuck
 
 STUCK = "stuck"
 RECALL = "recall"
-HANDED_OFF = "Wallbreak: the handoff is recorded. End your turn, and say what is left and who has it."
 Arguments = TypeVar("Arguments", bound=Value)
 
 
@@ -30,10 +30,6 @@ class StuckArguments(Stuck):
 
     def answer(self) -> Stuck:
         return Stuck(**{name: getattr(self, name) for name in Stuck.model_fields})
-
-
-class RecallArguments(Value):
-    text: str = Field(description="An error message, or a question.")
 
 
 class Offer(Value):
@@ -57,8 +53,7 @@ def offers(recall: str | None) -> tuple[Offer, ...]:
             "a handoff to stop with the work open."
         ),
     )
-    about = "Looks up what got agents past a like error before."
-    return (stuck, Offer(name=recall, description=about, arguments=RecallArguments)) if recall else (stuck,)
+    return (stuck, Offer(name=recall, description=ABOUT_RECALL, arguments=Recall)) if recall else (stuck,)
 
 
 def read(model: type[Arguments], given: Any) -> Arguments:
