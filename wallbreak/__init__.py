@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from wallbreak.edge.operator import Operator
     from wallbreak.embedded.connecting import connect
     from wallbreak.embedded.interceptor import current_assignment
-    from wallbreak.errors import Refused, WallbreakError
+    from wallbreak.errors import Refused, Unavailable, UsageError, WallbreakError
     from wallbreak.plugin import WallbreakPlugin
     from wallbreak.protocol.breaks import BreakSignal
     from wallbreak.protocol.gate import Verdict
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from wallbreak.protocol.policy import Policy
     from wallbreak.protocol.questions import Decision
     from wallbreak.protocol.records import Status
+    from wallbreak.protocol.steps import Change
     from wallbreak.protocol.undo import Undo
     from wallbreak.protocol.wall import Stuck
     from wallbreak.settings import Settings
@@ -25,6 +26,7 @@ _HOMES = {
     "Assignment": "edge.blocking",
     "AsyncAssignment": "edge.client",
     "BreakSignal": "protocol.breaks",
+    "Change": "protocol.steps",
     "Decision": "protocol.questions",
     "Handoff": "protocol.messages",
     "Inverse": "activities.inverses",
@@ -34,7 +36,9 @@ _HOMES = {
     "Settings": "settings",
     "Status": "protocol.records",
     "Stuck": "protocol.wall",
+    "Unavailable": "errors",
     "Undo": "protocol.undo",
+    "UsageError": "errors",
     "Verdict": "protocol.gate",
     "WallbreakError": "errors",
     "WallbreakPlugin": "plugin",
@@ -46,6 +50,7 @@ __all__ = [
     "Assignment",
     "AsyncAssignment",
     "BreakSignal",
+    "Change",
     "Decision",
     "Handoff",
     "Inverse",
@@ -55,7 +60,9 @@ __all__ = [
     "Settings",
     "Status",
     "Stuck",
+    "Unavailable",
     "Undo",
+    "UsageError",
     "Verdict",
     "WallbreakError",
     "WallbreakPlugin",

@@ -71,7 +71,7 @@ def test_a_person_lists_shows_closes_and_exports_a_postmortem(run, store, tmp_pa
     assert found["id"] in run("postmortems", "list", "--state", "open")
     assert "is closed" in run("postmortems", "close", found["id"], "--note", "pinned it")
     assert run("postmortems", "list", "--state", "open", "--json") == []
-    run("postmortems", "export", found["id"], "-o", "pm.md")
+    run("postmortems", "export", found["id"], "pm.md")
     assert run("postmortems", "show", found["id"]) == (tmp_path / "pm.md").read_text()
     assert "owner: platform, closed: pinned it" in (tmp_path / "pm.md").read_text()
 

@@ -46,7 +46,7 @@ def audit(
     messages, and OTLP traces. Exits 0 whatever it finds, and 2 if some input could not be read.
     """
     chosen = settings.load()
-    detection = chosen.policy.detection
+    detection = chosen.policy
     if profile:
         detection = detection.but(profile=profile)
     sources = transcripts.find(paths)

@@ -85,7 +85,7 @@ def close(
 
 @app.command()
 def export(
-    id: Id, output: Annotated[Path | None, typer.Option("--output", "-o", help="A file to write.")] = None
+    id: Id, output: Annotated[Path | None, typer.Argument(metavar="[FILE]", help="A file to write.")] = None
 ) -> None:
     """Write a postmortem as Markdown, to standard output or a file."""
     text = markdown.of_postmortem(_find(id)).encode()

@@ -110,7 +110,7 @@ def accept(id: session.IdArgument, as_json: JsonOption = False) -> None:
 
 
 @delegate.command()
-def refuse(id: session.IdArgument, reason: session.ReasonOption = "", as_json: JsonOption = False) -> None:
+def decline(id: session.IdArgument, reason: session.ReasonOption = "", as_json: JsonOption = False) -> None:
     """Turn an offered part down, which gives it back."""
     _joined(id, lambda job: job.decline(reason))
-    _say(as_json, f"Refused {id}.", id=id, accepted=False)
+    _say(as_json, f"Declined {id}.", id=id, accepted=False)
