@@ -1,4 +1,4 @@
-# Wallbreak for a team. docs/deploying.md says what goes in .env.
+# Wallbreak for a team. docs/operating.md says what goes in .env.
 name: wallbreak
 
 x-temporal-tools: &temporal-tools
