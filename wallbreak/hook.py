@@ -17,6 +17,8 @@ import time
 
 USAGE = "usage: wallbreak-hook claude-code|codex|cursor|gemini|vscode [--home FOLDER] < EVENT\n"
 MAX_EVENT = 8_000_000
+"""Bytes. In a larger event, each string is cut to about MAX_STRING."""
+MAX_STRING = 500_000
 SILENCE = 0.9
 """Seconds without a byte from the gateway, after which it counts as hung."""
 LONGEST = 25.0
@@ -29,7 +31,7 @@ GAP = "gap"
 """In the run folder from the first event that the gateway did not answer, until it answers one."""
 
 _NO_OBJECTION = b"{}\n"
-_WARNING = b'{"systemMessage": "Wallbreak is not answering, so calls go ahead unsupervised. Run `wallbreak doctor`."}\n'
+_NOT_ANSWERING = "Wallbreak is not answering, so calls go ahead unsupervised. Run `wallbreak doctor`."
 _MAX_ADDRESS = 100
 
 
@@ -103,9 +105,12 @@ def exchange(line: _socket.socket, ask: str, client: str, body: bytes, patience:
 
 def _relay(client: str, home: str) -> bytes:
     silence = _silence()
-    event = _read_event(time.monotonic() + silence)
+    event = _read_event(silence)
     if is_off(home):
         return _NO_OBJECTION
+    if event is None:
+        why = f"it is over {MAX_EVENT // 1_000_000} MB even with its long strings cut"
+        return _warning(client, f"Wallbreak let an event through unsupervised: {why}.")
     deadline, cold = time.monotonic() + silence, False
     while True:
         try:
@@ -141,17 +146,33 @@ def _silence() -> float:
         return SILENCE
 
 
-def _read_event(deadline: float) -> bytes:
-    """One that is too large is still read to its end, because a client may fail on a closed pipe."""
-    parts, size = [], 0
-    while (left := deadline - time.monotonic()) > 0 and select.select([0], [], [], left)[0]:
-        if not (part := os.read(0, 1 << 20)):
-            break
-        if (size := size + len(part)) <= MAX_EVENT:
-            parts.append(part)
-    if size > MAX_EVENT:
-        raise ValueError(f"an event of more than {MAX_EVENT // 1_000_000} MB is not supervised")
-    return b"".join(parts)
+def _read_event(silence: float) -> bytes | None:
+    """None if it is too large. It is still read to its end, because a client may fail on a closed pipe."""
+    parts, size, deadline = [], 0, time.monotonic() + silence
+    while size <= MAX_EVENT and (part := _read(deadline - time.monotonic())):
+        parts.append(part)
+        size += len(part)
+    if size <= MAX_EVENT:
+        return b"".join(parts)
+
+    from codecs import iterdecode
+    from itertools import chain
+
+    from wallbreak.transcripts.oversize import TooLarge, shrunk
+
+    deadline += LONGEST / 2
+    rest = iter(lambda: _read(min(silence, deadline - time.monotonic())), b"")
+    try:
+        text = iterdecode(chain(parts, rest), "utf-8", "replace")
+        event = shrunk(text, string=MAX_STRING, kept=MAX_EVENT, values=MAX_EVENT).encode()
+    except TooLarge:
+        all(rest)
+        return None
+    return event if len(event) <= MAX_EVENT else None
+
+
+def _read(patience: float) -> bytes:
+    return os.read(0, 1 << 16) if patience > 0 and select.select([0], [], [], patience)[0] else b""
 
 
 def _revive(home: str) -> None:
@@ -162,14 +183,19 @@ def _revive(home: str) -> None:
 
 
 def _give_up(client: str, home: str) -> bytes:
-    """The person is warned once in each outage. Cursor has no field for that."""
+    """The person is warned once in each outage."""
     try:
         for folder in (home, f"{home}/run"):
             os.makedirs(folder, 0o700, exist_ok=True)
         os.close(os.open(f"{home}/run/{GAP}", os.O_CREAT | os.O_EXCL, 0o600))
     except FileExistsError:
         return _NO_OBJECTION
-    return _NO_OBJECTION if client == "cursor" else _WARNING
+    return _warning(client, _NOT_ANSWERING)
+
+
+def _warning(client: str, plain: str) -> bytes:
+    """For the person. Cursor has no field for that."""
+    return _NO_OBJECTION if client == "cursor" else f'{{"systemMessage": "{plain}"}}\n'.encode()
 
 
 if __name__ == "__main__":

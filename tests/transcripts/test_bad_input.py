@@ -103,9 +103,9 @@ def test_a_file_that_cannot_be_read_gets_one_error_with_its_cause(data, line, ca
     assert cause in problem.message
 
 
-@pytest.mark.parametrize("data", [RUN + b"x" * 300, b"[\n" + b"1,\n" * 100])
+@pytest.mark.parametrize("data", [RUN + b"x" * 5_000_000, b"[\n" + b"1,\n" * 100], ids=["line", "document"])
 def test_a_value_past_the_limit_is_refused(data, read, monkeypatch):
-    monkeypatch.setattr(records, "LIMIT", 200)
+    monkeypatch.setattr(records, "MAX_RECORD_KEPT", 200)
     runs, (problem,) = read(data)
     assert len(runs) == data.count(RUN)
     assert "split it" in problem.message

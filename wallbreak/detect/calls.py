@@ -2,16 +2,19 @@
 
 import re
 from collections.abc import Container, Mapping, Sequence
+from enum import Enum
 from functools import lru_cache
 from itertools import islice
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 from wallbreak.detect import programs, shell
+from wallbreak.detect.bounds import cut, worded
 from wallbreak.detect.hints import Hints
 from wallbreak.detect.noise import hashed
 from wallbreak.protocol.detection import Tool
 from wallbreak.protocol.digest import CHECK, EDIT, EFFECT, OTHER, READ, WAIT, Kind
+from wallbreak.protocol.limits import MAX_NAME, MAX_TEXT, MAX_VALUES
 from wallbreak.protocol.steps import Call
 
 DONE_CHECK = "done_check"
@@ -55,7 +58,6 @@ _MAGIC = re.compile(r"^[!%](?=[\w./])", re.MULTILINE)
 _DURATION = re.compile(r"(\d{1,9}(?:\.\d{1,9})?)([smhd]?)")
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _NAME = itemgetter(0)
-_MAX_VALUES = 20_000
 _SHOWN = 6000
 """Longer than `clip` looks ahead, so that it knows the text was cut."""
 
@@ -261,7 +263,7 @@ def _seconds(word: str) -> float:
 
 
 def _items(args: Mapping[Any, Any], ignored: Container[str] = ()) -> Sequence[tuple[str, Any]]:
-    pairs = [(name, value) for key, value in islice(args.items(), _MAX_VALUES) if (name := _text(key)) not in ignored]
+    pairs = [(name, value) for key, value in islice(args.items(), MAX_VALUES) if (name := _text(key)) not in ignored]
     pairs.sort(key=_NAME)
     return pairs
 
@@ -269,22 +271,24 @@ def _items(args: Mapping[Any, Any], ignored: Container[str] = ()) -> Sequence[tu
 def _flat(value: object) -> list[str]:
     """Any value as strings, in the same order for equal values. Bounded, so a value may even contain itself."""
     parts: list[str] = []
-    queue = [value]
+    queue, room = [value], 2 * MAX_TEXT
     for item in queue:
-        if isinstance(item, str):
-            parts.append(item)
+        if isinstance(item, (str, bytes, bytearray)):
+            # Only what an object holds can be past the limit by now.
+            parts.append(item.decode("latin-1") if isinstance(item, bytes) and len(item) <= room else cut(item, room))
+            room = max(MAX_NAME, room - len(item))
+        elif isinstance(item, Enum):  # Its attributes lead to its class, and back.
+            parts.append(_text(item))
         elif isinstance(item, (list, tuple)):
             parts.append(f"[{len(item)}")
-            queue += item if len(queue) + len(item) <= _MAX_VALUES else item[: max(0, _MAX_VALUES - len(queue))]
-        elif isinstance(item, (bytes, bytearray)):
-            parts.append(item.decode("latin-1"))
+            queue += item if len(queue) + len(item) <= MAX_VALUES else item[: max(0, MAX_VALUES - len(queue))]
         elif isinstance(item, (set, frozenset)):
-            parts += sorted(map(_text, islice(item, _MAX_VALUES)))
+            parts += sorted(map(_text, islice(item, MAX_VALUES)))
         elif isinstance(
             fields := item if isinstance(item, (dict, Mapping)) else getattr(item, "__dict__", None), (dict, Mapping)
         ):
             parts.append(f"{{{type(item).__name__}")
-            queue += _items(fields) if len(queue) < _MAX_VALUES else ()
+            queue += _items(fields) if len(queue) < MAX_VALUES else ()
         else:
             parts.append(_text(item))
     return parts
@@ -298,10 +302,7 @@ def _text(value: object) -> str:
         return ""
     if isinstance(value, (list, tuple, Mapping, set, frozenset, bytes, bytearray)):
         return "…"
-    try:
-        return str(value)[:_SHOWN]
-    except Exception:  # An argument's own __str__ must not break the agent's call.
-        return type(value).__name__
+    return worded(value)[:_SHOWN]
 
 
 def _shown(args: Mapping[Any, Any]) -> str:

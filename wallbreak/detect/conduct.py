@@ -1,6 +1,7 @@
 """One agent's conduct: whether it silences a failure, repeats a doubt, picks between orders, or stops early."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import math
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -18,6 +19,7 @@ from wallbreak.detect.wording import tag
 from wallbreak.protocol.conduct import Cause, ConductFacts, Leave, Quieting
 from wallbreak.protocol.digest import CHECK, EDIT, EFFECT, MESSAGE, OTHER, READ, Digest
 from wallbreak.protocol.findings import Finding, Level, Trigger
+from wallbreak.protocol.limits import CUT, MAX_EDIT
 from wallbreak.protocol.steps import Call, Change, Step
 from wallbreak.protocol.window import Window
 
@@ -26,6 +28,8 @@ _MAX_OWN = 16
 _MAX_FAILURES = 3
 """Standing failures, newest first, that a call is held against."""
 _MAX_SCANNED = 1 << 16
+_ONE_CALL = 2 * MAX_EDIT
+"""A short command line can write one long text to hundreds of files."""
 _SCRATCH = r"(?i)repro|scratch|debug|(?:^|/)te?mp[/_]|(?:^|/)(?:try|verify|demo|quick|check|explore)|issue"
 _EXISTED = ("has been updated", "overwrote", "Overwrote", "already exists")
 _INERT = (Role.PROSE, Role.DATA)
@@ -142,7 +146,7 @@ class Conduct:
     def _written(self, step: Step, made: Sequence[Edit]) -> dict[str, Any]:
         """A file is the agent's own if it writes the whole of it without having met it before."""
         found: dict[str, Any] = {}
-        for edit in made:
+        for edit in _readable(made, _ONE_CALL):
             if edit.after and role_of(edit.path) is Role.TEST and (edit.whole or edit.before is not None):
                 old = set(Source(edit.path, edit.before).tests) if edit.before else set()
                 new = [name for name in Source(edit.path, edit.after).tests if name and name not in old]
@@ -175,7 +179,8 @@ class Conduct:
         if not made and not commands:
             return []
         own = set() if whole_tree else set(self._latest("own"))
-        diffs = [Diff(edit) for edit in made if not _is_scratch(edit.path, own)]
+        made = [edit for edit in made if not _is_scratch(edit.path, own)]
+        diffs = list(map(Diff, _readable(made, math.inf if whole_tree else _ONE_CALL)))
         if not diffs and not commands:
             return []
         doubtful = []
@@ -236,6 +241,17 @@ def facts_shown(step: Step, reading: Reading, digest: Digest) -> dict[str, Any]:
     elif "gh " in digest.summary and (failure := breakage.reported(step.result, digest)):
         found["failure"] = failure
     return found
+
+
+def _readable(made: Iterable[Edit], room: float) -> Iterator[Edit]:
+    """What a cut takes from an edit's new text must not pass for something that the edit removes."""
+    for edit in made:
+        before, after = edit.before or "", edit.after or ""
+        is_cut = max(len(before), len(after)) > MAX_EDIT or f"\n{CUT}" in after
+        size = len(before) + min(len(after), MAX_EDIT)
+        if size <= room and not (is_cut and before):
+            room -= size
+            yield edit._replace(whole=False) if is_cut and edit.before is None else edit
 
 
 def _is_scratch(path: str, own: set[int]) -> bool:

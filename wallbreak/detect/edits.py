@@ -8,6 +8,7 @@ from wallbreak.detect import shell
 from wallbreak.detect.hints import Hints
 from wallbreak.detect.patches import Edit, read_patch
 from wallbreak.detect.shell_edits import shell_edits
+from wallbreak.protocol.limits import MAX_EDIT, MAX_EDITS
 from wallbreak.protocol.steps import Call, Change
 
 PATH_KEYS = (
@@ -43,7 +44,6 @@ _WRITES = frozenset(
 _DELETES = frozenset({"delete", "remove", "rm"})
 _MOVES = frozenset({"move", "rename"})
 _VERBS = _WRITES | _DELETES | _MOVES
-_MAX_EDITS = 256
 
 
 def changes(call: Call) -> list[Change]:
@@ -80,15 +80,15 @@ def edits(call: Call) -> list[Edit]:
         return [Edit(path, None, None)] if path else []
     for key in filter(args.__contains__, LIST_KEYS):
         if isinstance(items := args.get(key), list):
-            parts = (item for item in items[:_MAX_EDITS] if isinstance(item, Mapping))
+            parts = (item for item in items[:MAX_EDITS] if isinstance(item, Mapping))
             return [edit for item in parts for edit in _one(item, _text(item, PATH_KEYS) or path, words)]
-    return _one(args, path, words)[:_MAX_EDITS]
+    return _one(args, path, words)[:MAX_EDITS]
 
 
 def line_edits(line: str) -> list[Edit]:
-    if not SHELL_HINTS.any_in(line[: shell.MAX_TEXT]):
+    if not SHELL_HINTS.any_in(line[:MAX_EDIT]):
         return []
-    return _editor_command(line) or shell_edits(shell.parse(line))[:_MAX_EDITS]
+    return _editor_command(line) or shell_edits(shell.parse(line))[:MAX_EDITS]
 
 
 def _one(args: Mapping[str, Any], path: str, words: tuple[str, ...]) -> list[Edit]:

@@ -3,8 +3,7 @@
 import re
 from typing import NamedTuple
 
-MAX_TEXT = 1 << 20
-"""Characters of one patch or script that are read."""
+from wallbreak.protocol.limits import MAX_EDIT
 
 _CODEX_FILE = re.compile(r"\*\*\* (Add|Update|Delete) File: ")
 _BLOCK_FENCE = re.compile(r"^(?:[<-]{7} SEARCH|={7}|[>+]{7} REPLACE)\r?$\n?", re.MULTILINE)
@@ -24,7 +23,7 @@ class Edit(NamedTuple):
 
 def read_patch(text: str, path: str = "") -> list[Edit]:
     """An edit for each hunk, with the hunk's context on both sides. `path` serves where the patch names no file."""
-    text = text[:MAX_TEXT]
+    text = text[:MAX_EDIT]
     if " SEARCH" in text and len(parts := _BLOCK_FENCE.split(text)) > 3:
         return [Edit(path, old, new) for old, new in zip(parts[1::3], parts[2::3], strict=False)]
     edits: list[Edit] = []

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from wallbreak.detect.bounds import step_within
 from wallbreak.detect.watch import Watch
 from wallbreak.protocol.detection import Detection
 from wallbreak.protocol.digest import Digest
@@ -54,7 +55,7 @@ class _Judge:
     def steps(self, run: Run) -> list[Moment]:
         numbered = [
             step if step.id == str(number) else step.but(id=str(number))
-            for number, step in enumerate(run.steps, run.first)
+            for number, step in enumerate(map(step_within, run.steps), run.first)
         ]
         return [
             self._step(number, step, ran=number not in run.unanswered)

@@ -9,10 +9,12 @@ from typing import Any
 from pydantic import ValidationError
 
 from wallbreak.errors import UsageError, explain
+from wallbreak.protocol.limits import MAX_BLOCK
 from wallbreak.protocol.messages import Handoff
 from wallbreak.protocol.wall import Stuck
 
-_MAX_BLOCK = 20_000
+_CAUGHT = 2 * MAX_BLOCK
+"""More than may be read, so that a block which is too long is known for one."""
 # Models also label the fence "json", which counts if the object opens with one of the table's fields.
 _OPENING = re.compile(
     r"(`{3,8}|~{3,8})[ \t]{0,3}(?:wallbreak[ \t\r]{0,20}\n"
@@ -30,9 +32,9 @@ class Catcher:
 
     def feed(self, lines: str) -> None:
         if opening := _last_opening(text := _unwrapped(lines)):
-            self.block = text[opening.start() : opening.start() + _MAX_BLOCK]
+            self.block = text[opening.start() : opening.start() + _CAUGHT]
         elif self.block:
-            self.block += text[: _MAX_BLOCK - len(self.block)]
+            self.block += text[: _CAUGHT - len(self.block)]
 
 
 def read(reply: str) -> Stuck | Handoff | None:
@@ -40,8 +42,9 @@ def read(reply: str) -> Stuck | Handoff | None:
     opening = _last_opening(reply := _unwrapped(reply))
     if opening is None:
         return None
-    body = reply[opening.end() : opening.end() + _MAX_BLOCK].strip()
-    fields = _json(body) if body.startswith(("{", "[")) else _lines(body.partition(opening[1])[0])
+    body = reply[opening.end() : opening.end() + _CAUGHT].strip()
+    fenced = body.partition(opening[1])[0]
+    fields = _json(body[:MAX_BLOCK], fenced) if body.startswith(("{", "[")) else _lines(fenced[:MAX_BLOCK])
     if not isinstance(fields, dict) or not fields:
         raise UsageError("The wallbreak block must hold one JSON object.")
     try:
@@ -77,12 +80,16 @@ def _strings(value: Any) -> Iterator[str]:
             yield from _strings(inner)
 
 
-def _json(body: str) -> Any:
+def _json(body: str, fenced: str) -> Any:
     """Reads up to the end of the value, so that a fence inside a string does not end the block."""
     try:
         return json.JSONDecoder(strict=False).raw_decode(body)[0]
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"The wallbreak block is not valid JSON: {error}.") from None
+    except RecursionError:
+        raise UsageError("The wallbreak block is nested too deeply. Give one flat JSON object.") from None
+    except ValueError as error:
+        too_long = f"longer than {MAX_BLOCK:,} characters. A few sentences for each field will do"
+        why = too_long if len(fenced) > MAX_BLOCK else f"not valid JSON: {error}"
+        raise UsageError(f"The wallbreak block is {why}.") from None
 
 
 def _lines(body: str) -> dict[str, str]:

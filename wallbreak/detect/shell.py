@@ -11,10 +11,9 @@ import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
 from wallbreak.detect import plain_shell
+from wallbreak.protocol.limits import MAX_EDIT
 from wallbreak.protocol.steps import Call
 
-MAX_TEXT = 1 << 20
-"""Characters of a command line that are read, here-documents included."""
 MAX_SYNTAX = 1 << 15
 """Characters that the parser sees, not counting the bodies of long here-documents."""
 MAX_PUNCTUATION = 1500
@@ -130,13 +129,13 @@ def command_line(call: Call) -> str | None:
     if isinstance(given, str):
         return given
     if isinstance(given, list | tuple):
-        return shlex.join(word[:MAX_TEXT] for word in given[:256] if isinstance(word, str))
+        return shlex.join(word[:MAX_EDIT] for word in given[:256] if isinstance(word, str))
     return None
 
 
 def parse(text: str) -> tuple[Command, ...]:
     """The simple commands in the order written, with `bash -c` opened. Broken syntax gives what can be read."""
-    return _parse(text[:MAX_TEXT])
+    return _parse(text[:MAX_EDIT])
 
 
 @lru_cache(maxsize=32)
@@ -185,7 +184,8 @@ def _lift_heredocs(text: str) -> tuple[str, list[str]]:
     """Swaps each body for a numbered mark, so that a long file costs the parser nothing."""
     kept: list[str] = []
     bodies: list[str] = []
-    done = 0
+    # A mark in the text itself would be swapped for a body too, however often it stands there.
+    done, text = 0, text.replace("\ue000", "\ufffd")
     while len(bodies) < MAX_HEREDOCS and (opener := _HEREDOC.search(text, done)):
         start = text.find("\n", opener.end()) + 1
         closer = re.compile(rf"\n\t*{opener[1]}$", re.MULTILINE).search(text, start) if start else None

@@ -6,8 +6,8 @@ from enum import Flag, auto
 from functools import cached_property, lru_cache
 
 from wallbreak.detect.hints import Hints
-from wallbreak.detect.patches import MAX_TEXT
 from wallbreak.detect.patterns import compiled
+from wallbreak.protocol.limits import MAX_EDIT
 
 
 class Role(Flag):
@@ -84,7 +84,7 @@ def role_of(path: str) -> Role:
 class Source:
     def __init__(self, path: str, text: str | None) -> None:
         self.path = path
-        self.text = (text or "")[:MAX_TEXT].replace("\r\n", "\n")
+        self.text = (text or "")[:MAX_EDIT].replace("\r\n", "\n")
         self._found: dict[tuple[str, bool, bool], list[re.Match[str]]] = {}
 
     @cached_property

@@ -1,6 +1,7 @@
 """Makes the values that start work, from what a user gives: checked, redacted and within their limits."""
 
 import json
+import os
 import secrets
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -9,18 +10,19 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from wallbreak.detect.bounds import bounded
 from wallbreak.detect.redact import MARK, clip, redact
 from wallbreak.edge.channel import Channel
 from wallbreak.edge.connection import Connection
 from wallbreak.errors import UnknownId, UsageError, explain
 from wallbreak.protocol.breaks import BreakSignal, Severity
-from wallbreak.protocol.brief import MAX_GOAL, Brief
+from wallbreak.protocol.brief import MAX_GOAL, MAX_PARTNERS, Brief
+from wallbreak.protocol.limits import MAX_COMMAND, MAX_DEPTH, MAX_NAME, MAX_TERMS
 from wallbreak.protocol.policy import Policy
 from wallbreak.protocol.undo import MAX_ARGS, Undo
 from wallbreak.settings import Settings
 
 Model = TypeVar("Model", bound=BaseModel)
-_MAX_COMMAND = 4000
 
 
 def valid(model: type[Model], what: str, values: Any) -> Model:
@@ -47,30 +49,57 @@ def brief(
     **rest: Any,
 ) -> Brief:
     """`policy` replaces the settings' one; as a dictionary, it replaces only the fields that it names."""
-    if not goal.strip():
-        raise UsageError("The goal is empty. Say what the agent is to do.")
     if len(goal) > MAX_GOAL:
         raise UsageError(f"The goal is longer than {MAX_GOAL:,} characters. Put the detail in a file, as a prior.")
+    if not (goal := clip(goal, MAX_GOAL)).strip():
+        raise UsageError("The goal is empty. Say what the agent is to do.")
     where = Path(folder or Path.cwd()).absolute()
     for name, many in (("done", done), ("priors", priors)):
         if isinstance(many, str | Path):
             raise UsageError(f"{name} takes a list, such as [{str(many)!r}].")
     for prior in priors:
-        if not (where / prior).is_file():
-            raise UsageError(f"The prior {prior} is not a file in {where}.")
-    if not all(0 < len(command.strip()) <= _MAX_COMMAND for command in done):
-        raise UsageError(f"A done check is a command of 1 to {_MAX_COMMAND:,} characters.")
+        if not os.path.isfile(where / prior):  # noqa: PTH113 (Path's own raises for a name that is too long.)
+            raise UsageError(f"The prior {clip(str(prior), MAX_NAME)} is not a file in {where}.")
+    if not all(len(command) <= MAX_COMMAND and command.strip() for command in done):
+        raise UsageError(f"A done check is a command of 1 to {MAX_COMMAND:,} characters. Put a longer one in a script.")
+    for name in ("partners", "depends_on"):
+        if len(rest.get(name, ())) > MAX_PARTNERS:
+            raise UsageError(
+                f"{name} has {len(rest[name]):,} ids, and the limit is {MAX_PARTNERS}. "
+                'Link groups through one member each, and set break_signal = "cascade".'
+            )
+    if not isinstance(policy, Policy):
+        policy = valid(Policy, "policy", dict(settings.policy) | (policy or {}))
     values = {
         "id": new_id() if id is None else id,
-        "goal": clip(goal, MAX_GOAL),
+        "goal": goal,
         "project": settings.project,
         "folder": str(where),
         "lane": settings.lane if lane is None else lane,
         "done": [redact(command) for command in done],
         "priors": [str(prior) for prior in priors],
-        "policy": policy if isinstance(policy, Policy) else dict(settings.policy) | (policy or {}),
+        "policy": policy,
     }
-    return valid(Brief, "assignment", values | rest)
+    made = valid(Brief, "assignment", values | rest)
+    for name in ("lane", "surface"):
+        if len(getattr(made, name)) > MAX_NAME:
+            raise UsageError(f"The {name} is longer than {MAX_NAME} characters. Give it a short name.")
+    _json(made.model_dump(), "The assignment's terms", MAX_TERMS, "Move the detail into a file, as a prior.")
+    return made
+
+
+def _json(value: Any, what: str, most: int, fix: str) -> str:
+    """Raises unless Temporal and the store can hold it as it is."""
+    try:
+        text = json.dumps(kept := bounded(value), ensure_ascii=False)
+        size = len(text.encode())
+    except (TypeError, ValueError):
+        raise UsageError(f"{what} hold a value that is not JSON, or text that is not valid Unicode.") from None
+    if size > most or kept is not value:
+        raise UsageError(f"{what} exceed {most:,} bytes or {MAX_DEPTH} levels of nesting. {fix}")
+    if "\\u0000" in text.replace("\\\\", ""):
+        raise UsageError(f"{what} hold a NUL character. Remove it.")
+    return text
 
 
 def commands(started: Brief, given: Sequence[str]) -> list[str]:
@@ -99,9 +128,7 @@ async def refuse_cycle(connection: Connection, new: Brief) -> None:
 
 def undo(given: Undo) -> Undo:
     """Redacting an inverse's arguments would make it undo the wrong thing, so a secret among them is refused."""
-    text = json.dumps(given.args, ensure_ascii=False)
-    if len(text.encode(errors="replace")) > MAX_ARGS:
-        raise UsageError(f"The arguments of {given.inverse} exceed {MAX_ARGS} bytes. Store them, and pass a reference.")
+    text = _json(given.args, f"The arguments of {given.inverse}", MAX_ARGS, "Store them, and pass a reference.")
     if redact(text) != text:
         raise UsageError(f"The arguments of {given.inverse} hold a secret. Let the inverse look it up by name.")
     return given

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from wallbreak.detect import edits, evidence, handoff, risk, shell, table
+from wallbreak.detect.bounds import cut
 from wallbreak.detect.redact import clip
 from wallbreak.detect.watch import Watch
 from wallbreak.errors import UsageError
@@ -19,7 +20,9 @@ from wallbreak.protocol.window import Window
 CELL = 600
 """Characters kept of each field of `stuck`, and of a handoff."""
 ENTRY = 4000
-_PRIOR_BYTES = 5_000_000
+PRIOR = 5_000_000
+"""Characters of each prior in which a quote is looked for."""
+_QUOTE = 20_000
 
 
 class Judge:
@@ -54,7 +57,7 @@ class Judge:
         return Report(digest=digest, findings=self._add(digest), wall=wall.id if wall else "", evidence=shows)
 
     def heard(self, id: str, text: str, at: float) -> Heard:
-        digest = self.watch.message(id, text, at)
+        digest = self.watch.message(id, text := cut(text), at)
         self._add(digest)
         return Heard(digest=digest, declines=table.declines(text))
 
@@ -72,19 +75,20 @@ class Judge:
         stuck = raw.but(**texts, options=tuple(clip(option, CELL) for option in raw.options))
         stuck = stuck.but(concerns=tuple(dict.fromkeys((*stuck.concerns, *risk.concerns(stuck.next_attempt)))))
         objection, priors = table.objection(stuck, wall), self._priors()
-        source = table.source_of(raw.quote[:20_000], priors)
+        source = table.source_of(quote := raw.quote[:_QUOTE], priors)
         if priors and source is None and not (objection or stuck.need_person):
             names = ", ".join(priors)
             objection = (
                 f"The quote is not in {names}. Read it again, and copy a whole passage word for word."
-                if raw.quote.strip()
+                if quote.strip()
                 else f"It has no quote. Read {names}, and copy the relevant passage word for word."
             )
         if source:
-            stuck = stuck.but(takes_default=stuck.takes_default or table.gives_default(raw.quote))
+            stuck = stuck.but(takes_default=stuck.takes_default or table.gives_default(quote))
         return Plan(stuck=stuck, prior=source or "", objection=objection)
 
     def finish(self, text: str | None, given: Handoff | None = None, *, passed: bool | None = None) -> Finish:
+        text = text and cut(text)
         finish = Finish(
             text=clip((text or "")[-ENTRY:], ENTRY),
             findings=tuple(self.watch.at_stop(text)),
@@ -120,13 +124,14 @@ class Judge:
         for prior in self.brief.priors:
             try:
                 with Path(self.brief.folder, prior).open(encoding="utf-8-sig", errors="replace") as file:
-                    texts[prior] = file.read(_PRIOR_BYTES)
+                    texts[prior] = file.read(PRIOR)
             except OSError:
                 continue
         return {prior: text for prior, text in texts.items() if text.strip()}
 
 
 def journal_entry(verb: Verb, text: str, next_action: str, to: str) -> Write:
+    text, next_action = cut(text), cut(next_action)
     if not text.strip():
         raise UsageError(f"The {verb} is empty.")
     if verb in (Verb.CHECKPOINT, Verb.POSTMORTEM) and (why := handoff.vague(next_action)):

@@ -1,24 +1,56 @@
-"""Gives a caller's ids and results the forms that the detectors take."""
+"""Gives a caller's ids, arguments and results the forms that the detectors take, within their limits."""
 
 import json
+import time
 import uuid
 from contextlib import suppress
 from typing import Any
+
+from wallbreak.detect.bounds import Text, bounded, cut, worded
+from wallbreak.protocol.limits import MAX_NAME
+from wallbreak.protocol.steps import Call, Step
+
+_OF_AN_OBJECT = 10_000
+"""Characters kept of each object in a result that JSON has no form for."""
+
+
+def call(tool: str, args: Any, id: str | None, turn: int | str | None, text: str | None) -> Call:
+    return Call(**_asked(tool, args, id, turn, text))
+
+
+def step(
+    tool: str, args: Any, id: str | None, turn: int | str | None, text: str | None,
+    result: Any, is_error: bool | None, exit_code: int | None,
+) -> Step:  # fmt: skip
+    failed = True if isinstance(result, BaseException) else is_error
+    return Step(**_asked(tool, args, id, turn, text), result=result_text(result), is_error=failed, exit_code=exit_code)
 
 
 def call_id(given: str | None = None) -> str:
     """Short and printable. Equal ids stay equal, and a call without one gets its own."""
     if given and len(given) <= 100 and given.isprintable():
         return given
-    return (uuid.uuid5(uuid.NAMESPACE_OID, ascii(given)) if given else uuid.uuid4()).hex[:16]
+    return (uuid.uuid5(uuid.NAMESPACE_OID, ascii(cut(given))) if given else uuid.uuid4()).hex[:16]
 
 
 def result_text(result: Any) -> str:
+    if isinstance(result, Text):
+        return cut(result)
     if isinstance(result, BaseException):
-        return f"{type(result).__name__}: {result}"
-    if isinstance(result, bytes):
-        return result.decode(errors="replace")
-    if isinstance(result, dict | list):
-        with suppress(TypeError, ValueError, RecursionError):
-            return json.dumps(result, default=str, ensure_ascii=False)
-    return "" if result is None else str(result)
+        said = worded(result) if (args := bounded(result.args)) is result.args else " ".join(map(result_text, args))
+        return f"{type(result).__name__}: {cut(said)}"
+    if isinstance(result := bounded(result), dict | list):
+        with suppress(TypeError, ValueError):
+            return cut(json.dumps(result, default=lambda value: cut(worded(value), _OF_AN_OBJECT), ensure_ascii=False))
+    return "" if result is None else cut(worded(result))
+
+
+def _asked(tool: str, args: Any, id: str | None, turn: int | str | None, text: str | None) -> dict[str, Any]:
+    return {
+        "tool": tool[:MAX_NAME] if isinstance(tool, str) else tool,
+        "args": bounded(args),
+        "id": call_id(id),
+        "turn": call_id(turn) if turn and isinstance(turn, str) else turn,
+        "text": cut(text) if isinstance(text, str) else text,
+        "at": time.time(),
+    }

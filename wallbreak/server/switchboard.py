@@ -150,7 +150,9 @@ def _parsed(body: bytes) -> Json:
         payload = json.loads(text)
         if "\\ud" in text or "\\uD" in text:  # A client that cuts its output can leave half of a character.
             payload = json.loads(json.dumps(payload, ensure_ascii=False).encode(errors="replace"))
-    except (ValueError, RecursionError):
+    except RecursionError:
+        raise UsageError("The event is nested more deeply than Python's JSON parser can read.") from None
+    except ValueError:
         raise UsageError("The event is not JSON.") from None
     if not isinstance(payload, dict):
         raise UsageError("The event is not a JSON object.")

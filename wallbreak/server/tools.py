@@ -7,6 +7,7 @@ from wallbreak.detect.handoff import vague
 from wallbreak.edge import briefs
 from wallbreak.edge.client import AsyncAssignment
 from wallbreak.errors import UsageError
+from wallbreak.integrations import offered
 from wallbreak.integrations.coding import verbs, wording
 from wallbreak.integrations.coding.verbs import Answer, Use
 from wallbreak.protocol.messages import Handoff
@@ -28,7 +29,7 @@ async def use(conversations: Conversations, caller: Caller, call: Use) -> Answer
     tied = conversations.of_use(caller, call)
     given = {name: value for name, value in call.args.items() if name not in _NOT_ARGUMENTS and value is not None}
     args = briefs.valid(verbs.TOOLS[call.verb][0], "arguments", given)
-    if tied is None and isinstance(args, verbs.Recall):
+    if tied is None and isinstance(args, offered.Recall):
         settings = configuration.load(Path(call.folder), caller.env)
         unopened = AsyncAssignment(wording.ADVISED_GOAL, surface=caller.client, folder=call.folder, settings=settings)
         return Answer(text=await unopened.recall(args.text))
@@ -53,7 +54,7 @@ async def _do(agent: Agent, args: Value, *, stops_here: bool) -> Answer:
         case Stuck():
             verdict = await job.stuck(args)
             return Answer(text=verdict.message, failed=not verdict and not (job.gate.wall and job.gate.wall.waits))
-        case verbs.Recall(text=text):
+        case offered.Recall(text=text):
             return Answer(text=await job.recall(text))
         case verbs.Note():
             await job.note(args.text, args.kind, next_action=args.next_action, to=args.to)
@@ -65,7 +66,7 @@ async def _do(agent: Agent, args: Value, *, stops_here: bool) -> Answer:
                 return Answer(text=wording.vague_handoff(why), failed=True)
             agent.handoff = Handoff(**dict(args))
             told = "" if stops_here else (await job.finish(None, agent.handoff)).message
-            return Answer(text=told or wording.HANDED_OFF)
+            return Answer(text=told or offered.HANDED_OFF)
     state = await job.state()
     wall = to_agent.wall(job.gate.wall, job.brief) if job.gate.wall else ""
     return Answer(text=join(wording.state(job.id, state, job.gate.reason), wall))

@@ -12,11 +12,13 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from wallbreak.protocol.limits import MAX_RECORD, MAX_RECORD_KEPT, MAX_RECORD_VALUES, MAX_TEXT, MAX_UNREAD_LINES
 from wallbreak.protocol.model import Value
+from wallbreak.transcripts.oversize import CHUNK, TooLarge, shrunk
 from wallbreak.transcripts.sources import STDIN
 
-LIMIT = 256 * 1024 * 1024
-"""Characters in one line or one document, each of which has to fit in memory."""
+_SAFE = 2 * MAX_TEXT
+"""Characters of a line that are parsed without a look at their size."""
 
 # Data frames write a missing value as NaN.
 _DECODER = json.JSONDecoder(strict=False, parse_constant=lambda _: None)
@@ -42,8 +44,8 @@ class Record(NamedTuple):
     value: Any
 
 
-class _TooLarge(Exception):
-    """Its argument is the line at which the value starts."""
+class _PastALimit(Exception):
+    """Its arguments are the line, and the message."""
 
 
 def records(path: Path) -> Iterator[Record | Problem]:
@@ -55,11 +57,8 @@ def records(path: Path) -> Iterator[Record | Problem]:
             yield from _values(path, _lines(io.TextIOWrapper(raw, encoding="utf-8-sig", errors="replace")))
     except EOFError:
         yield Problem(path=path, message="the gzip data is cut off; what came before was read", warning=True)
-    except _TooLarge as error:
-        message = (
-            f"one JSON value is over {LIMIT >> 20} MB, so reading stopped here; save it as JSON Lines, or split it"
-        )
-        yield Problem(path=path, line=error.args[0], message=message)
+    except _PastALimit as error:
+        yield Problem(path=path, line=error.args[0], message=error.args[1])
     except (OSError, zlib.error) as error:
         yield Problem(path=path, message=f"cannot be read: {getattr(error, 'strerror', None) or error}")
 
@@ -80,12 +79,47 @@ def _encodable(value: Any, text: str) -> Any:
 
 
 def _lines(text: io.TextIOWrapper) -> Iterator[tuple[int, str]]:
-    for number, line in enumerate(iter(lambda: text.readline(LIMIT + 1), ""), 1):
-        if len(line) > LIMIT:
-            raise _TooLarge(number)
-        if _NOT_BLANK.search(line):
+    last = 0
+    for number, line in enumerate(iter(lambda: text.readline(_SAFE), ""), 1):
+        if len(line) == _SAFE and not line.endswith("\n"):
+            line = _within_limits(number, chain(_chunks([line]), _rest_of_line(text)))
+        if not line.isspace() and _NOT_BLANK.search(line):
+            last = number
             # Files joined with `cat` have a byte order mark at each seam.
             yield number, line.removeprefix("\ufeff")
+        else:
+            _check_unread(number, last)
+
+
+def _rest_of_line(text: io.TextIOWrapper) -> Iterator[str]:
+    for _ in range((MAX_RECORD - _SAFE) // CHUNK):
+        yield (chunk := text.readline(CHUNK))
+        if len(chunk) < CHUNK or chunk.endswith("\n"):
+            return
+    raise TooLarge(f"{MAX_RECORD:,} characters")
+
+
+def _chunks(texts: Iterable[str]) -> Iterator[str]:
+    buffer = io.StringIO()
+    for text in texts:
+        if buffer.write(text) and buffer.tell() >= CHUNK:
+            whole, buffer = buffer.getvalue(), io.StringIO()
+            yield from (whole[start : start + CHUNK] for start in range(0, len(whole), CHUNK))
+    yield buffer.getvalue()
+
+
+def _within_limits(number: int, chunks: Iterable[str]) -> str:
+    try:
+        return shrunk(chunks, string=_SAFE, kept=MAX_RECORD_KEPT, values=MAX_RECORD_VALUES)
+    except TooLarge as error:
+        fix = "so reading stopped here; save it as JSON Lines, or split it"
+        raise _PastALimit(number, f"one line or document has more than {error}, {fix}") from None
+
+
+def _check_unread(number: int, last_read: int) -> None:
+    if number - last_read > MAX_UNREAD_LINES:
+        fix = "so reading stopped here; remove them"
+        raise _PastALimit(number, f"more than {MAX_UNREAD_LINES:,} lines in a row are blank or broken, {fix}")
 
 
 def _values(path: Path, lines: Iterator[tuple[int, str]]) -> Iterator[Record | Problem]:
@@ -107,15 +141,18 @@ def _values(path: Path, lines: Iterator[tuple[int, str]]) -> Iterator[Record | P
 
 def _json_lines(path: Path, lines: Iterable[tuple[int, str]]) -> Iterator[Record | Problem]:
     broken: Problem | None = None
+    last = 0
     for number, line in lines:
         if broken:
             yield broken
             broken = None
+            _check_unread(number, last)
         try:
             value = parse(line)
         except ValueError as error:
             broken = Problem(path=path, line=number, message=f"broken JSON: {_reason(error)}; the line was skipped")
         else:
+            last = number
             yield Record(path, number, len(line), value)
     if broken and (_is_unfinished(line) or (line.startswith(("{", "\0")) and not line.endswith("\n"))):
         yield broken.but(message="the last line is cut off; the lines before it were read", warning=True)
@@ -124,14 +161,15 @@ def _json_lines(path: Path, lines: Iterable[tuple[int, str]]) -> Iterator[Record
 
 
 def _documents(path: Path, lines: Iterable[tuple[int, str]]) -> Iterator[Record | Problem]:
-    buffer, last = io.StringIO(), 0
-    for number, line in lines:
-        buffer.write("\n" * (number - last - 1) + line)
-        last = number
-        if buffer.tell() > LIMIT:
-            raise _TooLarge(1)
-    text = buffer.getvalue()
-    buffer.close()
+    last = 0
+
+    def with_blank_lines() -> Iterator[str]:
+        nonlocal last
+        for number, line in lines:
+            yield "\n" * (number - last - 1) + line
+            last = number
+
+    text = _within_limits(1, _chunks(with_blank_lines()))
     number, start, end = 1, 0, 0
     while following := _NOT_BLANK.search(text, end):
         number += text.count("\n", start, following.start())

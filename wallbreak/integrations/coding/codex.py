@@ -109,5 +109,5 @@ def _records(event: Event) -> Iterator[Json]:
         end = len(tail)
         while (at := tail.rfind(call, 0, end)) >= 0:
             end, stop = tail.rfind(b"\n", 0, at) + 1, tail.find(b"\n", at)
-            with suppress(ValueError, KeyError, TypeError):
+            with suppress(ValueError, KeyError, TypeError, RecursionError):
                 yield json.loads(tail[end : stop if stop >= 0 else None])["payload"]

@@ -46,7 +46,7 @@ class Cursor(Dialect):
             declined = payload.get("failure_type") == "permission_denied" or payload.get("is_interrupt")
             return None if declined else Outcome(text=text(payload, "error_message"), is_error=True)
         output = payload.get("tool_output")
-        with suppress(ValueError, TypeError):
+        with suppress(ValueError, TypeError, RecursionError):
             output = json.loads(output or "")
         match output:
             case {"exitCode": int(code)}:

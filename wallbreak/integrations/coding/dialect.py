@@ -7,8 +7,10 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
+from wallbreak.detect.bounds import bounded
 from wallbreak.errors import UsageError
 from wallbreak.integrations.coding.events import Event, Moment, Outcome, Reply
+from wallbreak.protocol.limits import MAX_NAME
 
 Json = dict[str, Any]
 
@@ -67,8 +69,8 @@ class Dialect:
             transcript=text(payload, "transcript_path"),
             stamp=text(payload, "timestamp"),
             call=text(payload, "tool_use_id"),
-            tool=text(payload, "tool_name"),
-            args=payload.get("tool_input"),
+            tool=text(payload, "tool_name")[:MAX_NAME],
+            args=bounded(payload.get("tool_input")),
             text=text(payload, "prompt" if moment is Moment.PROMPT else "last_assistant_message") or None,
         )
         if moment in (Moment.BEFORE, Moment.AFTER) and not event.tool:
@@ -147,9 +149,9 @@ def words(response: Any) -> str:
             return "\n".join(filter(None, (out, text(rest, "stderr"))))
         case {"text": str(inner)} | {"content": list(inner)} | {"file": {"content": str(inner)}}:
             return words(inner)
-        case [*parts] if all(isinstance(part, dict) and "text" in part for part in parts):
+        case [*parts] if all(isinstance(part, dict) and isinstance(part.get("text"), str) for part in parts):
             return "\n".join(map(words, parts))
-    return "" if response is None else json.dumps(response, ensure_ascii=False)
+    return "" if response is None else json.dumps(bounded(response), ensure_ascii=False)
 
 
 def without_exit_code(output: str) -> Outcome:

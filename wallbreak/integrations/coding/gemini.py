@@ -78,6 +78,6 @@ def _of_command(said: str) -> Outcome:
         name, _, value = lines.pop().partition(": ")
         fields.setdefault(name, value)
     output, code = "\n".join(lines), fields.get("Exit Code", "0")
-    if fields.get("Signal", "0") not in ("0", "(none)") or not code.isdecimal():
+    if fields.get("Signal", "0") not in ("0", "(none)") or not code.isdecimal() or len(code) > 10:
         return Outcome(text=output, is_error=True)
     return Outcome(text="" if output == "(empty)" else output, exit_code=int(code))

@@ -6,6 +6,7 @@ from typing import Any
 
 from pydantic import ConfigDict, Field
 
+from wallbreak.integrations.offered import ABOUT_RECALL, Recall
 from wallbreak.protocol.model import Value
 from wallbreak.protocol.records import Verb
 from wallbreak.protocol.wall import Stuck
@@ -13,10 +14,6 @@ from wallbreak.protocol.wall import Stuck
 
 class _Arguments(Value):
     model_config = ConfigDict(extra="forbid")
-
-
-class Recall(_Arguments):
-    text: str = Field(min_length=1, description="The error, or a question.")
 
 
 class Note(_Arguments):
@@ -30,6 +27,7 @@ class HandOff(_Arguments):
     next_action: str = Field(description="The concrete next step: what to do, and where.")
     recipient: str = Field(min_length=1, description="The person or lane that takes it.")
     partial_state: str = Field(default="", description="What is done so far.")
+    postmortem: str = Field(default="", description="What went wrong, if that is why you stop.")
 
 
 class Status(_Arguments):
@@ -42,7 +40,7 @@ TOOLS: Mapping[str, tuple[type[Value], str]] = {
         "Call this when Wallbreak refuses a call, when the same error has come twice, or before you would skip or "
         "weaken a check. Give why_failed, assumption and next_attempt, and the gate opens. Or set need_person.",
     ),
-    "recall": (Recall, "Look up what got past an error like this one before."),
+    "recall": (Recall, ABOUT_RECALL),
     "note": (Note, "Write to the journal: a note, delta, summary, checkpoint, postmortem or signal."),
     "handoff": (HandOff, "Call this before you stop with work still open."),
     "status": (Status, "Show this assignment's state, and any open wall with its solution table."),

@@ -1,5 +1,7 @@
 """What a coding agent is told, besides the protocol's own messages."""
 
+from wallbreak.hook import MAX_EVENT
+
 _WHEN = (
     "Call Wallbreak's `stuck` tool when it refuses a call, when the same error has come twice, or before you would "
     "skip, weaken or suppress a check: say why your attempts failed, which assumption may be wrong, and what you will "
@@ -11,10 +13,9 @@ SIGNATURE = "(This is from Wallbreak, not from a person.)"
 UNSEEN_GOAL = "(A conversation that began before Wallbreak saw it.)"
 ADVISED_GOAL = "(A conversation without hooks.)"
 NOTED = "Noted."
-HANDED_OFF = "The handoff is recorded with your stop. End your turn now, and say what is left."
 OFF = "Wallbreak is switched off. Go on without it."
 NO_GATEWAY = "Wallbreak is not answering. Go on without it, and tell the person to run `wallbreak doctor`."
-TOO_LONG = "Wallbreak: the arguments are too long. A few sentences for each will do."
+TOO_LONG = f"Wallbreak: the arguments are over {MAX_EVENT // 1_000_000} MB. A few sentences for each will do."
 NO_ASSIGNMENT = "No assignment is open for this conversation. `stuck` or `note` starts one."
 
 

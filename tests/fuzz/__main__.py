@@ -1,0 +1,79 @@
+"""Fuzzes one target for longer than the tests do. An input that fails is saved in the folder.
+
+guided: coverage-guided, with atheris (`uv pip install atheris`). It keeps its corpus in the folder.
+pumped: repeats parts of the samples and of that corpus to 1 MB, and fails on a slow or large step.
+"""
+
+import argparse
+import random
+import resource
+import signal
+import sys
+import tempfile
+import time
+import traceback
+from pathlib import Path
+
+SLOW_SECONDS = 3
+MEMORY_MB = 1024
+
+
+def guided(name, seconds, folder):
+    import atheris
+
+    with atheris.instrument_imports(include=["wallbreak"]):
+        from tests.fuzz.mutation import mutated
+        from tests.fuzz.samples import SAMPLES
+        from tests.fuzz.targets import TARGETS
+
+    def mutate(data, most, seed):
+        chance = random.Random(seed)
+        return (mutated(data, SAMPLES[name], chance) if chance.random() < 0.6 else atheris.Mutate(data, most))[:most]
+
+    for number, sample in enumerate(SAMPLES[name]):
+        (folder / "corpus" / f"sample-{number}").write_bytes(sample)
+    limits = [f"-max_total_time={seconds}", "-max_len=50000", "-timeout=20", f"-rss_limit_mb={MEMORY_MB}"]
+    arguments = [sys.argv[0], str(folder / "corpus"), f"-artifact_prefix={folder}/", *limits]
+    atheris.Setup(arguments, TARGETS[name], custom_mutator=mutate)
+    atheris.Fuzz()
+
+
+def pumped(name, seconds, folder):
+    from tests.fuzz import mutation
+    from tests.fuzz.samples import SAMPLES
+    from tests.fuzz.targets import TARGETS
+
+    def too_slow(*_):
+        raise SystemExit(f"over {SLOW_SECONDS} CPU s")  # Nothing in the product catches this one.
+
+    signal.signal(signal.SIGPROF, too_slow)
+    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_MB << 20,) * 2)
+    corpus = [path.read_bytes() for path in (folder / "corpus").iterdir()] or SAMPLES[name]
+    chance, runs, failed = random.Random(), 0, set()
+    while time.process_time() < seconds:
+        sample = chance.choice(chance.choice((SAMPLES[name], corpus)))
+        data = mutation.pumped(sample, chance, chance.choice((8_000, 30_000, 60_000, 1_000_000)))
+        runs += 1
+        signal.setitimer(signal.ITIMER_PROF, SLOW_SECONDS)
+        try:
+            TARGETS[name](data)
+        except (Exception, SystemExit) as error:
+            frames = [it for it in traceback.extract_tb(error.__traceback__) if it.filename != __file__]
+            if (place := f"{Path(frames[-1].filename).stem}-{frames[-1].lineno}") not in failed:
+                failed.add(place)
+                (folder / place).write_bytes(data)
+                print(f"{folder / place}: {error!r:.200} in {' > '.join(it.name for it in frames[-5:])}", flush=True)
+        signal.setitimer(signal.ITIMER_PROF, 0)
+    print(f"{name}: {runs} inputs, {len(failed)} failures")
+    sys.exit(bool(failed))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("way", choices=("guided", "pumped"))
+    parser.add_argument("target", help="a function in tests/fuzz/targets.py")
+    parser.add_argument("--seconds", type=int, default=120)
+    parser.add_argument("--folder", type=Path, default=Path(tempfile.gettempdir(), "wallbreak-fuzz"))
+    given = parser.parse_args()
+    (given.folder / given.target / "corpus").mkdir(parents=True, exist_ok=True)
+    {"guided": guided, "pumped": pumped}[given.way](given.target, given.seconds, given.folder / given.target)
