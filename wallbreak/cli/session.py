@@ -47,7 +47,7 @@ def operate(work: Callable[[Operator], Awaitable[R]], by: str | None = None) -> 
     operator = Operator(by=by)
 
     async def session() -> R:
-        with closing(operator.store):
+        with closing(operator):
             return await work(operator)
 
     return run(session())
