@@ -15,6 +15,7 @@ from temporalio.common import WorkerDeploymentVersion
 from temporalio.worker import Worker, WorkerDeploymentConfig
 
 from wallbreak.activities import inverses
+from wallbreak.activities.eviction import Evicting
 from wallbreak.activities.hosts import Hosts
 from wallbreak.activities.notify import Notifier
 from wallbreak.activities.serving import Activity
@@ -52,11 +53,13 @@ _THREADS = 16
 def worker(
     client: Client, task_queue: str, activities: Sequence[Activity], grace: float = 10, **options: Any
 ) -> Worker:
+    runner = Evicting()
     build = functools.partial(
         Worker,
         client,
         task_queue=task_queue,
         activities=activities,
+        unsandboxed_workflow_runner=runner,
         # With the default of 10 s, every call to an assignment would hang that long after its worker had died.
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
         max_heartbeat_throttle_interval=timedelta(seconds=1),
@@ -64,13 +67,14 @@ def worker(
         **options,
     )
     try:
-        return build()
+        runner.worker = build()
     except RuntimeError as error:
         if "overlapping worker task types" not in str(error):
             raise
-    # The SDK lets two workers share a connection and a task queue only if their build ids differ.
-    twin = WorkerDeploymentVersion("wallbreak", f"twin-{secrets.token_hex(4)}")
-    return build(deployment_config=WorkerDeploymentConfig(twin, use_worker_versioning=False))
+        # The SDK lets two workers share a connection and a task queue only if their build ids differ.
+        twin = WorkerDeploymentVersion("wallbreak", f"twin-{secrets.token_hex(4)}")
+        runner.worker = build(deployment_config=WorkerDeploymentConfig(twin, use_worker_versioning=False))
+    return runner.worker
 
 
 @asynccontextmanager

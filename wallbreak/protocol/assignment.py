@@ -9,7 +9,7 @@ from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.effects import Effect, Tell
 from wallbreak.protocol.gate import Cause, Gate, Hold, Verdict
 from wallbreak.protocol.messages import Batch, Custody, Envelope, Message
-from wallbreak.protocol.model import Ordered, State, Value
+from wallbreak.protocol.model import Ordered, Ruled, State, Value
 from wallbreak.protocol.policy import Policy
 from wallbreak.protocol.questions import Answer, Question, Topic
 from wallbreak.protocol.records import Entry, Incident, Records, Status, Summary
@@ -63,7 +63,7 @@ class Unsaved(State):
         return bool(self.summary or self.walls or self.questions or self.entries or self.incidents)
 
 
-class Assignment(State):
+class Assignment(Ruled):
     brief: Brief
     started_at: float
     now: float
@@ -72,6 +72,8 @@ class Assignment(State):
     counters: dict[str, int] = Field(default_factory=dict)
     tag: str = ""
     """Keeps the ids of its parts apart from those of an earlier life that could not be looked up."""
+    open_until: float = 0
+    """Its workflow does not close before this, even when it has ended."""
 
     ended_as: Status | None = None
     reason: str = ""

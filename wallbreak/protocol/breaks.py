@@ -4,8 +4,8 @@ from enum import StrEnum
 
 from pydantic import AwareDatetime, Field, SerializerFunctionWrapHandler, model_serializer
 
-from wallbreak.protocol.model import State, Value
-from wallbreak.protocol.policy import Policy, Spread
+from wallbreak.protocol.model import Ruled, State, Value
+from wallbreak.protocol.policy import CarriedPolicy, Spread
 from wallbreak.protocol.questions import Question
 
 
@@ -77,7 +77,7 @@ class Member(State):
         return self.proposal is None and not self.ended
 
 
-class Break(State):
+class Break(Ruled):
     signal: BreakSignal
     revision: int = 0
     announcer: str
@@ -85,7 +85,7 @@ class Break(State):
     caller: str = ""
     """The traceparent of the call behind it, which its own trace links to."""
     spread: Spread
-    policy: Policy
+    policy: CarriedPolicy
     awaits_answer: bool = False
     """An escalation is behind it, and has not been answered."""
     escalated: bool = False

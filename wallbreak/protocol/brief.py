@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from pydantic import Field, JsonValue, StringConstraints, model_validator
 
 from wallbreak.protocol.model import Value
-from wallbreak.protocol.policy import Policy
+from wallbreak.protocol.policy import CarriedPolicy, Policy
 
 MAX_GOAL = 20_000
 MAX_PARTNERS = 256
@@ -44,7 +44,7 @@ class Brief(Value):
     depends_on: tuple[Id, ...] = Field(default=(), max_length=MAX_PARTNERS)
     delegator: str = ""
     """The assignment that offered this one a part of its work."""
-    policy: Policy = Field(default_factory=Policy)
+    policy: CarriedPolicy = Field(default_factory=Policy)
 
     @model_validator(mode="after")
     def _can_run(self) -> Self:

@@ -40,7 +40,8 @@ def hear(it: Break, news: BreakNews, now: float) -> Verdict:
         it.awaits_answer = False
         it.objected |= news.proposal is Proposal.ABORT
     elif news.news == "join":
-        pass
+        if news.links:
+            _learn(it, news.member, news.links, now)
     elif news.links or member.links is None:
         member.acked_at = member.acked_at or now
         member.proposal = member.proposal if member.proposal is Proposal.ABORT else news.proposal

@@ -1,5 +1,6 @@
 """The assignment as a state machine. It takes batches and the time, and leaves effects and records in the state."""
 
+from itertools import islice
 from typing import assert_never
 
 from wallbreak.protocol import messages as m
@@ -10,13 +11,15 @@ from wallbreak.protocol.policy import Mode
 from wallbreak.protocol.rules import calls, coordination, drive, ending, partners, people, rollback, stops, walls
 
 SENDERS = 1000
-"""Senders whose last number is remembered. A message is applied once as long as its sender is among them."""
+"""The last number is remembered of this many latest senders, and of as many earlier ones that have sent the most."""
 SUMMARY_EVERY = 100
 """Healthy steps between writes of the step count to the store."""
 
 
-def create(brief: Brief, now: float, greeting: str = "", tag: str = "") -> Assignment:
-    state = Assignment(brief=brief, started_at=now, now=now, active_at=now, tag=tag)
+def create(
+    brief: Brief, now: float, greeting: str = "", tag: str = "", predates: frozenset[str] = frozenset()
+) -> Assignment:
+    state = Assignment(brief=brief, started_at=now, now=now, active_at=now, tag=tag, predates=predates)
     state.greeting = "" if brief.policy.mode is Mode.OBSERVE else greeting
     state.unsaved.summary = True
     coordination.introduce(state)
@@ -32,7 +35,7 @@ def receive(state: Assignment, batch: m.Batch, now: float) -> m.Receipt:
     for envelope in batch.envelopes:
         key = f"{batch.sender}#{envelope.number}"
         if envelope.number > state.senders.get(batch.sender, 0):
-            remember(state.senders, batch.sender, envelope.number, SENDERS)
+            _remember_sender(state.senders, batch.sender, envelope.number)
             state.active_at, state.caller = state.now, envelope.traceparent or state.caller
             late = envelope.expires is not None and state.now > envelope.expires
             verdict = _apply(state, batch.agent, envelope.message, late=late)
@@ -44,6 +47,14 @@ def receive(state: Assignment, batch: m.Batch, now: float) -> m.Receipt:
     advance(state, now)
     state.unsaved.summary |= before != (state.status, state.steps // SUMMARY_EVERY)
     return m.Receipt(gate=state.gate(batch.agent), now=state.now, verdicts=verdicts)
+
+
+def _remember_sender(senders: dict[str, int], sender: str, number: int) -> None:
+    """A stream of commands, each a sender of its own, must not push out an edge that still has a spool to deliver."""
+    senders.pop(sender, None)
+    senders[sender] = number
+    if len(senders) > 2 * SENDERS:
+        del senders[min(islice(senders, SENDERS + 1), key=senders.__getitem__)]
 
 
 def apply(state: Assignment, message: m.Message, now: float) -> None:

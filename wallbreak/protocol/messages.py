@@ -10,7 +10,7 @@ from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.digest import Digest
 from wallbreak.protocol.findings import Finding
 from wallbreak.protocol.gate import Gate, Verdict
-from wallbreak.protocol.model import Value
+from wallbreak.protocol.model import Value, lenient
 from wallbreak.protocol.policy import Spread
 from wallbreak.protocol.questions import Answer
 from wallbreak.protocol.records import Verb
@@ -80,7 +80,7 @@ class Heard(Value):
 
 class Plan(Value):
     type: Literal["plan"] = "plan"
-    stuck: Stuck
+    stuck: Annotated[Stuck, lenient(Stuck)]
     prior: str = ""
     """The file in which the quote was found."""
     objection: str = ""

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, WrapSerializer
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WrapSerializer
 
 V = TypeVar("V")
 
@@ -12,6 +12,11 @@ Ordered = Annotated[
     WrapSerializer(lambda value, dump: list(dump(value).items()), return_type=list[Any], when_used="json"),
 ]
 """A dictionary whose order matters. It travels as pairs, because Temporal's converter sorts an object's keys."""
+
+
+def lenient(model: type[BaseModel]) -> BeforeValidator:
+    """For where a model that refuses a user's typo travels: another release may give it other fields."""
+    return BeforeValidator(lambda given: model.model_validate(given, extra="ignore") if type(given) is dict else given)
 
 
 class Value(BaseModel):
@@ -28,3 +33,10 @@ class State(BaseModel):
     """The mutable state of one workflow, handed over whole at continue-as-new."""
 
     model_config = ConfigDict(defer_build=True)
+
+
+class Ruled(State):
+    """The state that a workflow's rules work on."""
+
+    predates: frozenset[str] = Field(default=frozenset(), exclude=True)
+    """The `PATCHES` that this run began without. It is never handed on, so the next run has them all."""

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pydantic import Field
 
 from wallbreak.protocol.assignment import remember
-from wallbreak.protocol.model import State, Value
+from wallbreak.protocol.model import Ruled, Value
 from wallbreak.protocol.questions import Question, Topic
 
 DEFAULT = "default"
@@ -44,7 +44,7 @@ class Delivered(Value):
     """All had been answered, so nothing was sent."""
 
 
-class Outbox(State):
+class Outbox(Ruled):
     """What waits to go to one place."""
 
     place: Place

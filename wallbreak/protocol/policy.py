@@ -1,11 +1,12 @@
 """How an assignment is supervised. A policy is fixed when its assignment starts."""
 
 from enum import StrEnum
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from wallbreak.protocol.detection import Detection
+from wallbreak.protocol.model import lenient
 
 GATE_TRUST = 1.0
 """Seconds for which an edge trusts its copy of the gate. Never scaled: edges and ACKs must agree on it."""
@@ -67,3 +68,7 @@ class Policy(Detection):
     @property
     def detection(self) -> Detection:
         return self
+
+
+CarriedPolicy = Annotated[Policy, lenient(Policy)]
+"""A policy in a history or in the store."""

@@ -6,14 +6,12 @@ Handlers apply messages to the state and return at once. The main loop carries o
 import asyncio
 from typing import Any
 
-from pydantic import ValidationError
 from temporalio import workflow
 from temporalio.exceptions import ActivityError, ApplicationError
 
 from wallbreak.protocol import machine
 from wallbreak.protocol.assignment import Assignment, Start
-from wallbreak.protocol.brief import Brief
-from wallbreak.protocol.effects import StartBreak
+from wallbreak.protocol.effects import StartBreak, Tell
 from wallbreak.protocol.gate import Gate, Look, Peek
 from wallbreak.protocol.messages import Batch, Command, Receipt
 from wallbreak.protocol.records import Records, Saved
@@ -21,15 +19,23 @@ from wallbreak.protocol.rules import rollback
 from wallbreak.workflows import effects, errand, family, label, wire
 
 _LOOK_BACK = 8
+_REVIVED_FOR = 20
+"""Seconds for which a workflow that a message has brought back stays open, which is longer than an edge's call lasts.
+
+Another edge may have read the same closed run. Its start must find this one open, or it would bring back the old state.
+"""
 
 
-@workflow.defn(name=wire.ASSIGNMENT, sandboxed=False, failure_exception_types=[ValidationError])
+@workflow.defn(name=wire.ASSIGNMENT, sandboxed=False)
 class AssignmentWorkflow:
     @workflow.init
     def __init__(self, given: Any) -> None:
-        start = Start.model_validate(given)
+        # A bad brief fails the workflow. A state that this release cannot read fails only the task, and so is kept.
+        carried = isinstance(given, dict) and given.get("state")
+        start = Start.model_validate(given) if carried else wire.unpack(Start, given)
         self._brief = start.brief
-        self._state = start.state
+        self._predates = family.predated()
+        self._state = start.state and self._taken_up(start.state)
         self._saving: asyncio.Task[None] | None = None
         self._undoing: asyncio.Task[None] | None = None
         self._whole_saved = False
@@ -46,14 +52,14 @@ class AssignmentWorkflow:
             raise
 
     async def _live(self) -> Any:
-        state = self._state = self._state or await _begin(self._brief)
+        state = self._state = self._state or await self._begin()
         while True:
             machine.advance(state, workflow.time())
             while state.effects:
                 await effects.perform(state, state.effects[0])
                 del state.effects[0]
             if not self._busy and workflow.all_handlers_finished():
-                if machine.at_rest(state) and self._whole_saved:
+                if self._may_close(state):
                     return wire.pack(state)
                 if self._outgrown(state):
                     state.shed()
@@ -62,6 +68,23 @@ class AssignmentWorkflow:
                     workflow.continue_as_new(start, search_attributes=label.left_behind())
             self._start_chores(state)
             await self._wait(state)
+
+    async def _begin(self) -> Assignment:
+        """Picks up an earlier life that Temporal has forgotten, or starts a new one with lessons for its goal."""
+        try:
+            past = await wire.LOOK_BACK(self._brief, timeout=_LOOK_BACK, within=_LOOK_BACK, retry_policy=wire.ONCE)
+        except ActivityError:
+            tag = f"-{workflow.uuid4().hex[:4]}"
+            return machine.create(self._brief, workflow.time(), tag=tag, predates=self._predates)
+        if past.state:
+            return self._taken_up(past.state)
+        return machine.create(self._brief, workflow.time(), past.greeting, predates=self._predates)
+
+    def _taken_up(self, state: Assignment) -> Assignment:
+        state.predates = self._predates
+        if not workflow.info().continued_run_id:
+            state.open_until = workflow.time() + state.timer(_REVIVED_FOR)
+        return state
 
     def _start_chores(self, state: Assignment) -> None:
         if self._must_save(state):
@@ -83,17 +106,25 @@ class AssignmentWorkflow:
 
     async def _wait(self, state: Assignment) -> None:
         """Sleeps until there is work. Healthy steps only push the deadline back, so they cost no timer."""
-        deadline = machine.wake_at(state)
+        deadline = self._wake_at(state)
 
         def has_work() -> bool:
-            due = machine.wake_at(state)
+            due = self._wake_at(state)
             if state.effects or self._must_save(state) or (due is not None and (deadline is None or due < deadline)):
                 return True
-            if self._outgrown(state) or (machine.at_rest(state) and self._whole_saved):
+            if self._outgrown(state) or self._may_close(state):
                 return not self._busy and workflow.all_handlers_finished()
             return rollback.due(state) is not None
 
         await family.until(has_work, deadline)
+
+    def _wake_at(self, state: Assignment) -> float | None:
+        due = machine.wake_at(state)
+        stays = self._whole_saved and workflow.time() < state.open_until
+        return min(state.open_until, due or state.open_until) if stays else due
+
+    def _may_close(self, state: Assignment) -> bool:
+        return self._whole_saved and machine.at_rest(state) and workflow.time() >= state.open_until
 
     @property
     def _busy(self) -> bool:
@@ -118,8 +149,8 @@ class AssignmentWorkflow:
         state = await self._ready()
         self._whole_saved = False
         receipt = machine.receive(state, batch, workflow.time())
-        if _announcing(state):  # Whoever is given a BREAK's id must be able to ACK it at once.
-            await workflow.wait_condition(lambda: not _announcing(state))
+        if _telling_others(state):
+            await workflow.wait_condition(lambda: not _telling_others(state))
         return receipt
 
     @workflow.update(name=wire.SEND)
@@ -156,14 +187,6 @@ class AssignmentWorkflow:
         return self._state and self._state.model_dump(mode="json", exclude=bulk)
 
 
-def _announcing(state: Assignment) -> bool:
-    return any(isinstance(effect, StartBreak) for effect in state.effects)
-
-
-async def _begin(brief: Brief) -> Assignment:
-    """Picks up an earlier life that Temporal has forgotten, or starts a new one with lessons for its goal."""
-    try:
-        past = await wire.LOOK_BACK(brief, timeout=_LOOK_BACK, within=_LOOK_BACK, retry_policy=wire.ONCE)
-    except ActivityError:
-        return machine.create(brief, workflow.time(), tag=f"-{workflow.uuid4().hex[:4]}")
-    return past.state or machine.create(brief, workflow.time(), past.greeting)
+def _telling_others(state: Assignment) -> bool:
+    """A receipt waits for this: a BREAK can be ACKed as soon as its id is known, and reaches a new dependent."""
+    return any(isinstance(effect, StartBreak | Tell) for effect in state.effects)

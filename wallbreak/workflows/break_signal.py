@@ -23,6 +23,7 @@ class BreakWorkflow:
     @workflow.init
     def __init__(self, given: Any) -> None:
         self._break = Break.model_validate(given)
+        self._break.predates = family.predated()
         consensus.start(self._break, workflow.time())
         self._deliveries: dict[str, asyncio.Task[None]] = {}
         self._root: spans.Emitted | None = None

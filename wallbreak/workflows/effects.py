@@ -38,7 +38,9 @@ async def perform(state: Assignment, effect: Effect) -> None:
         case BreakNews():
             await family.signal(wire.break_workflow_id(effect.break_id), effect)
         case Tell():
-            await errand.send(errand.Errand(tell=effect))
+            # A signal is in the other's history at once. An errand is needed to start it, or to bring it back.
+            if not await family.signal(wire.workflow_id(effect.to), effect.batch):
+                await errand.send(errand.Errand(tell=effect))
         case _:
             assert_never(effect)
 

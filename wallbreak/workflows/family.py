@@ -9,8 +9,14 @@ from pydantic import BaseModel
 from temporalio import workflow
 from temporalio.exceptions import FailureError, WorkflowAlreadyStartedError
 
+from wallbreak.protocol import patches
 from wallbreak.protocol.messages import Batch, Envelope, Message
 from wallbreak.workflows import wire
+
+
+def predated() -> frozenset[str]:
+    """The changes to rules that this run began without. Call it once, in `__init__`: handlers run before `run`."""
+    return frozenset(id for id in patches.PATCHES if not workflow.patched(id))
 
 
 async def start(name: str, argument: BaseModel, id: str, **options: Any) -> bool:

@@ -22,6 +22,7 @@ class NotifyWorkflow:
     @workflow.init
     def __init__(self, given: Any) -> None:
         self._outbox = Outbox.model_validate(given)
+        self._outbox.predates = family.predated()
         self._heard_at = workflow.time()
 
     @workflow.run

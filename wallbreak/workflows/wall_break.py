@@ -12,7 +12,7 @@ from temporalio.exceptions import ActivityError
 from wallbreak.protocol import spans
 from wallbreak.protocol.messages import Lessons, Overdue
 from wallbreak.protocol.model import Value
-from wallbreak.protocol.policy import Policy
+from wallbreak.protocol.policy import CarriedPolicy
 from wallbreak.protocol.records import Closing, RecallQuery
 from wallbreak.protocol.wall import Outcome, Stage, Wall
 from wallbreak.workflows import errand, family, wire
@@ -23,7 +23,7 @@ _RECALL = 4
 
 class WallJob(Value):
     wall: Wall
-    policy: Policy
+    policy: CarriedPolicy
     owner: str
 
 

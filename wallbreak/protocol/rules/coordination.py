@@ -3,6 +3,7 @@
 from wallbreak.protocol.assignment import Assignment, Part, remember
 from wallbreak.protocol.breaks import BreakSignal, Severity
 from wallbreak.protocol.brief import MAX_PARTNERS
+from wallbreak.protocol.effects import BreakNews
 from wallbreak.protocol.gate import ALLOWED, Cause, Verdict, refuse
 from wallbreak.protocol.messages import (
     Announce,
@@ -35,6 +36,8 @@ def introduce(state: Assignment) -> None:
 def depended(state: Assignment, message: Depended) -> Verdict:
     if message.by not in state.dependents:
         state.dependents = [*state.dependents, message.by][-4 * MAX_PARTNERS :]
+        for break_id in partners.held_by(state):  # The news was on its way when the BREAK came.
+            state.effects.append(BreakNews(break_id=break_id, member=state.id, news="join", links=state.links))
     return ALLOWED
 
 
