@@ -25,6 +25,7 @@ WEIGHTS = {
 _SECONDS = {0.3: 8, 1: 8, 2.5: 5, 6: 2, 12: 1}
 """How long a fault lasts, by weight. The longer ones outlast a workflow task, a heartbeat and an ACK's deadline."""
 _BURST = (2, 6)
+_MOVES = 4
 _PROGRESS = ("wall", "effect", "undone", "attempt", "guided", "ended")
 """Entries that nobody can write while Temporal is out of reach."""
 
@@ -41,7 +42,7 @@ def plan(random, count):
     """Every kind comes once, and briefly, before any comes twice."""
     first = [(kind, random.choice([0.3, 1, 2.5])) for kind in random.sample(list(WEIGHTS), len(WEIGHTS))]
     rest = [(_weighted(random, WEIGHTS), _weighted(random, _SECONDS)) for _ in range(count)]
-    return [Fault(*kind, random.uniform(0, 1.5), length, random.randrange(2)) for kind, length in first + rest][:count]
+    return [Fault(*kind, random.uniform(0, 0.8), length, random.randrange(2)) for kind, length in first + rest][:count]
 
 
 def _weighted(random, weights):
@@ -51,45 +52,46 @@ def _weighted(random, weights):
 class Faults:
     def __init__(self, cluster, ledger, patience):
         self._cluster, self._ledger, self._patience = cluster, ledger, patience
-        self._struck = set()
+        self._struck = {}
+        """The role of each victim whose fault is not over."""
 
     async def inflict(self, random, count):
         """One whose victim is not there, or is already under a fault, waits for a later burst."""
         waiting, struck_at = plan(random, count), time.monotonic()
-        while waiting:
-            await self._progress()
-            burst = [fault for fault in waiting if self._victims(fault.role)][: random.randint(*_BURST)]
-            for fault, struck in zip(burst, await asyncio.gather(*map(self._strike, burst)), strict=True):
-                if struck:
-                    waiting.remove(fault)
-                    struck_at = time.monotonic()
-            if time.monotonic() > struck_at + self._patience:
-                raise TimeoutError(f"no {waiting[0].role} came to be struck")
+        async with asyncio.TaskGroup() as lasting:
+            while waiting:
+                await self._progress()
+                for fault in [it for it in waiting if self._victims(it.role)][: random.randint(*_BURST)]:
+                    await asyncio.sleep(fault.delay)
+                    if victims := self._victims(fault.role):
+                        self._struck[victim := victims[fault.choice % len(victims)]] = fault.role
+                        waiting.remove(fault)
+                        lasting.create_task(self._strike(fault, victim, waiting))
+                        struck_at = time.monotonic()
+                await asyncio.sleep(0)
+                if time.monotonic() > struck_at + self._patience:
+                    raise TimeoutError(f"no {waiting[0].role} came to be struck")
 
     async def _progress(self):
-        wanted, deadline = len(self._ledger.read(*_PROGRESS)) + 3, time.monotonic() + self._patience
+        wanted, deadline = len(self._ledger.read(*_PROGRESS)) + _MOVES, time.monotonic() + self._patience
         while len(self._ledger.read(*_PROGRESS)) < wanted:
             if time.monotonic() > deadline:
                 raise TimeoutError("the work did not move on after a burst of faults")
-            self._cluster.replace("server")  # One that found its port still taken has exited.
-            self._cluster.replace("worker")  # So has one that found no server.
+            # A server that found its port still taken has exited, and so has a worker that found no server.
+            for role in {"server", "worker"} - set(self._struck.values()):
+                self._cluster.replace(role)
             await asyncio.sleep(0.2)
 
     def _victims(self, role):
         return [it for it in (["store"] if role == "store" else self._cluster.pids(role)) if it not in self._struck]
 
-    async def _strike(self, fault):
-        await asyncio.sleep(fault.delay)
-        if not (victims := self._victims(fault.role)):
-            return False
-        self._struck.add(victim := victims[fault.choice % len(victims)])
+    async def _strike(self, fault, victim, waiting):
         try:
             await {"kill": self._kill, "freeze": self._freeze, "remove": self._remove}[fault.action](fault, victim)
-        except ProcessLookupError:
-            return False
+        except ProcessLookupError:  # It has just ended by itself.
+            waiting.insert(0, fault)
         finally:
-            self._struck.discard(victim)
-        return True
+            del self._struck[victim]
 
     async def _kill(self, fault, pid):
         os.kill(pid, signal.SIGKILL)
