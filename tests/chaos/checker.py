@@ -45,7 +45,7 @@ class Found:
     files: dict[str, str] = field(default_factory=dict)
     """The text of each file that the ledger names, if it exists."""
     workflows: list[str] = field(default_factory=list)
-    """One line for each that is still open, did not complete, or failed a task."""
+    """One line for each that is still open, did not complete, failed a task, or does not replay."""
     spooled: list[str] = field(default_factory=list)
     processes: list[str] = field(default_factory=list)
 

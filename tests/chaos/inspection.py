@@ -9,8 +9,10 @@ from contextlib import closing
 from pathlib import Path
 
 from temporalio.api.enums.v1 import WorkflowTaskFailedCause as Cause
+from temporalio.worker import Replayer
 
 from tests.chaos.checker import Asked, Found
+from wallbreak.activities.workers import WORKFLOWS
 
 _OUR_FAULT = (
     Cause.WORKFLOW_TASK_FAILED_CAUSE_WORKFLOW_WORKER_UNHANDLED_FAILURE,
@@ -46,17 +48,34 @@ async def _busy(client):
 
 async def read_histories(client):
     """A line for each run that broke down, and the number of runs by how they ended."""
-    broken, endings = [], Counter()
+    broken, endings, histories = [], Counter(), []
     async for run in client.list_workflows():
         endings[ending := run.status.name.lower()] += 1
         # A round is cancelled when its launcher is replaced.
         if ending in ("failed", "terminated", "timed_out") or (ending == "canceled" and ":round" not in run.id):
             broken.append(f"{run.id} has {ending}")
-        async for event in client.get_workflow_handle(run.id, run_id=run.run_id).fetch_history_events():
+        histories.append(await client.get_workflow_handle(run.id, run_id=run.run_id).fetch_history())
+        for event in histories[-1].events:
             failed = event.workflow_task_failed_event_attributes
             if failed.cause in _OUR_FAULT and _STOOD_STILL not in failed.failure.message:
                 broken.append(f"{run.id} failed a task: {failed.failure.message[:200]}")
-    return broken, endings
+    return broken + await _replay(histories), endings
+
+
+async def _replay(histories):
+    """A history that does not replay leaves its workflow stuck only once a worker has lost it from its cache."""
+
+    async def each():
+        for history in histories:
+            yield history
+
+    # Debug mode has no time limit for a task.
+    async with Replayer(workflows=WORKFLOWS, debug_mode=True).workflow_replay_iterator(each()) as results:
+        return [
+            f"{result.history.workflow_id} does not replay: {str(result.replay_failure)[:200]}"
+            async for result in results
+            if result.replay_failure
+        ]
 
 
 def find(cluster, ledger, workflows, processes):

@@ -5,16 +5,16 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 from temporalio.exceptions import ApplicationError
 
 from wallbreak.activities.serving import Activity, heartbeating, serve
 from wallbreak.detect.redact import clip
-from wallbreak.errors import UsageError, WallbreakError
+from wallbreak.errors import WallbreakError
 from wallbreak.host.disk import Conflict
 from wallbreak.host.files import FileBackups, FileState
+from wallbreak.host.importing import imported
 from wallbreak.host.worktree import WorkTree
 from wallbreak.protocol.messages import Inverted
 from wallbreak.protocol.undo import FILE, TREE, Fate, UndoEntry
@@ -39,13 +39,7 @@ Inverses = Mapping[str, Inverse | Callable[..., Any]]
 
 def named(locations: Mapping[str, str]) -> Inverses:
     """Imports those that the settings name."""
-    found = {}
-    for name, location in locations.items():
-        try:
-            found[name] = resolve_name(location)
-        except (ImportError, AttributeError, ValueError) as error:
-            raise UsageError(f"Bad setting: the inverse {name} = {location!r} cannot be imported: {error}.") from None
-    return found
+    return {name: imported(f"the inverse {name}", location) for name, location in locations.items()}
 
 
 def local(home: Path) -> Inverses:

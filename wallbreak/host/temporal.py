@@ -13,8 +13,14 @@ from wallbreak.host.disk import private_folder
 
 LOOPBACK = "127.0.0.1"
 
-# By default an activity takes 100 ms to be handed out, and no timer fires in under 1 s.
-_DYNAMIC_CONFIG = ("history.transferProcessorMaxPollRPS=500", 'history.timerProcessorMaxTimeShift="10ms"')
+_DYNAMIC_CONFIG = (
+    # By default an activity takes 100 ms to be handed out, and no timer fires in under 1 s.
+    "history.transferProcessorMaxPollRPS=500",
+    'history.timerProcessorMaxTimeShift="10ms"',
+    # One machine gains nothing from four partitions of each task queue.
+    "matching.numTaskqueueReadPartitions=1",
+    "matching.numTaskqueueWritePartitions=1",
+)
 
 # Below the ports that Linux and macOS give to outgoing connections, which could take one while its server is down.
 _PORTS = range(20_000, 32_000)

@@ -65,10 +65,6 @@ class Policy(Detection):
     time_scale: float = Field(default=1, gt=0, le=1)
     """For tests: shortens the timers of escalation, idleness, BREAK and rollback by this factor."""
 
-    @property
-    def detection(self) -> Detection:
-        return self
-
 
 CarriedPolicy = Annotated[Policy, lenient(Policy)]
 """A policy in a history or in the store."""

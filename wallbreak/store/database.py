@@ -142,7 +142,7 @@ class Database:
         if version is not None and version not in migrations.VERSIONS:
             raise WallbreakError(
                 f"The store {self.name} was written by a newer Wallbreak (schema {version}; this one knows "
-                f"{migrations.VERSIONS[-1]}), and was left untouched. Upgrade: pip install -U wallbreak"
+                f"{migrations.VERSIONS[-1]}), and was left untouched. Upgrade Wallbreak on this machine."
             )
 
     def _migrate(self, engine: Engine) -> None:

@@ -114,7 +114,7 @@ def _parsed(lines: Iterable[str]) -> Iterator[tuple[str, BaseModel]]:
     if name != "wallbreak_export":
         raise UsageError("This is not a file from `wallbreak store export`. Nothing was imported.")
     if version not in migrations.VERSIONS:
-        raise UsageError("The export is from a newer Wallbreak. Upgrade: pip install -U wallbreak")
+        raise UsageError("The export is from a newer Wallbreak. Upgrade it on this machine.")
     for count, (number, name, value) in enumerate(entries):
         if name == "end":
             if value == count and next(entries, None) is None:
