@@ -5,7 +5,7 @@ import types
 
 import pytest
 
-from tests.support.agents import EDIT, escalate
+from tests.support.agents import EDIT, RED, TEST, escalate
 from wallbreak import Refused
 from wallbreak.edge import rate
 
@@ -24,6 +24,16 @@ async def test_an_answer_that_went_to_a_caller_who_had_gone_comes_with_the_next_
         assert not job.gate.mail
         assert "Use integer cents." in (await job.check(*EDIT)).message
         assert (await job.check(*EDIT)).message == ""
+
+
+async def test_an_agent_that_always_has_one_more_step_queued_comes_back_from_an_outage(live):
+    async with live.assignment("Fix the rounding") as job:
+        job._link._go_down("a test says so")
+        async with asyncio.timeout(60):
+            while await job.report(*TEST, RED, exit_code=1):  # noqa: ASYNC110
+                await asyncio.sleep(0.005)
+        assert job.gate.wall
+    assert not list(live.settings.home.glob("spool/*/*"))
 
 
 async def test_past_the_rate_a_note_is_refused_until_the_minute_is_over_and_steps_go_on(live, monkeypatch):

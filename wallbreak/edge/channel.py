@@ -25,6 +25,7 @@ M = TypeVar("M", bound=BaseModel)
 
 PATIENCE = 15.0
 """Seconds for one call. An Update with no worker would otherwise hang for ever."""
+_OPEN = (temporal.WorkflowExecutionStatus.RUNNING, temporal.WorkflowExecutionStatus.CONTINUED_AS_NEW)
 
 
 @asynccontextmanager
@@ -85,16 +86,17 @@ class Channel:
         id = f"{batch.sender}/{batch.envelopes[0].number}-{batch.envelopes[-1].number}"
         client = await self._connection.client()
         async with reaching(self._what), self._connection.healing():
-            try:
-                receipt = await self._handle(client).execute_update(wire.SEND, wire.pack(batch), id=id)
-            except RPCError as error:
-                if not is_absent(error):
-                    raise
-                start = await self._start(client)
-                receipt = await client.execute_update_with_start_workflow(
-                    wire.SEND, wire.pack(batch), id=id, start_workflow_operation=start
-                )
-        return _read(Receipt, receipt)
+            while True:
+                try:
+                    return _read(Receipt, await self._handle(client).execute_update(wire.SEND, wire.pack(batch), id=id))
+                except RPCError as error:
+                    if not is_absent(error):
+                        raise
+                if start := await self._start(client):
+                    receipt = await client.execute_update_with_start_workflow(
+                        wire.SEND, wire.pack(batch), id=id, start_workflow_operation=start
+                    )
+                    return _read(Receipt, receipt)
 
     async def look(self, peek: Peek) -> Look:
         return _read(Look, await self._query(wire.LOOK, wire.pack(peek)))
@@ -114,8 +116,17 @@ class Channel:
     def _handle(self, client: temporal.Client) -> temporal.WorkflowHandle[Any, Any]:
         return client.get_workflow_handle(wire.workflow_id(self.id))
 
-    async def _start(self, client: temporal.Client) -> temporal.WithStartWorkflowOperation[Any, Any]:
-        state = await self._last_state(client)
+    async def _start(self, client: temporal.Client) -> temporal.WithStartWorkflowOperation[Any, Any] | None:
+        """None if someone else has just started it. With no state to start from, the new run looks in the store."""
+        try:
+            run = await self._handle(client).describe()
+        except RPCError as error:
+            if not is_absent(error):
+                raise
+            run = None
+        if run and run.status in _OPEN:
+            return None
+        state = run and await self._last_state(client, run)
         brief = state.brief if state else await asyncio.to_thread(self._brief)
         if brief is None:
             raise UnknownId(f"There is no {self._what}. `wallbreak status` lists the assignments.")
@@ -128,17 +139,10 @@ class Channel:
             task_timeout=wire.TASK_TIMEOUT,
         )
 
-    async def _last_state(self, client: temporal.Client) -> Assignment | None:
-        """What the closed run returned. Without that, the new run looks in the store."""
-        try:
-            run = await self._handle(client).describe()
-        except RPCError as error:
-            if is_absent(error):
-                return None
-            raise
+    async def _last_state(self, client: temporal.Client, run: temporal.WorkflowExecution) -> Assignment:
         if run.status is temporal.WorkflowExecutionStatus.COMPLETED:
             return _read(Assignment, await client.get_workflow_handle(run.id, run_id=run.run_id).result())
-        # It is running again, or it was terminated or cancelled, and a query still shows where it had got to.
+        # It was terminated or cancelled, and a query still shows where it had got to.
         state = await self.state()
         if state.rollback:
             state.rollback.running = ""  # That inverse died with the run.

@@ -189,10 +189,11 @@ class Link:
             return
         self._lookers = [looker for looker in self._lookers if looker not in lookers]
         _resolve(lookers, ALLOWED)
-        if self.down and not self._pending:
-            self.down = False
+        if not (self._pending and self._spool.holds(self._pending[0])):
             self._spool.clear()
-            log(assignment=self._header.assignment).info("Temporal is back, and every step has been delivered")
+        if self.down:  # Even with more queued since: a busy agent always has one more.
+            self.down = False
+            log(assignment=self._header.assignment).info("Temporal is back, and the spooled steps have been delivered")
 
     def _hand_over(self, envelope: Envelope, verdict: Verdict, *, had_mail: bool) -> None:
         waiter = self._waiters.pop(envelope.number, None)
