@@ -14,7 +14,7 @@ from temporalio.client import Client
 from wallbreak import settings as configuration
 from wallbreak.detect import own_calls
 from wallbreak.detect.redact import clip
-from wallbreak.edge import briefs, judge, lessons, raw, supervised
+from wallbreak.edge import briefs, judge, raw, recorded, supervised
 from wallbreak.edge.connection import Connection
 from wallbreak.edge.effects import Effect, FileEffect, fate
 from wallbreak.edge.judge import Judge
@@ -303,7 +303,7 @@ class AsyncAssignment(Partner):
         """Lessons that bear on an error or a question, as quoted data for the agent."""
         brief = self.brief
         query = RecallQuery(text=clip(text, judge.ENTRY), project=brief.project, lane=brief.lane, surface=brief.surface)
-        found = await asyncio.to_thread(lessons.recall, self._connection.settings, query)
+        found = await asyncio.to_thread(recorded.lessons, self._connection.settings, query)
         return to_agent.lessons(found) or to_agent.NO_LESSONS
 
     async def wait(self, timeout: float | None = None) -> Status:

@@ -16,7 +16,7 @@ from wallbreak import settings as configuration
 from wallbreak.detect.redact import clip
 from wallbreak.detect.table import declines
 from wallbreak.detect.watch import Watch
-from wallbreak.edge import briefs
+from wallbreak.edge import briefs, recorded
 from wallbreak.edge.breaks import Breaks
 from wallbreak.edge.channel import PATIENCE, Channel
 from wallbreak.edge.connection import Connection
@@ -27,7 +27,6 @@ from wallbreak.protocol import consensus
 from wallbreak.protocol import messages as m
 from wallbreak.protocol.assignment import Assignment
 from wallbreak.protocol.breaks import Break, BreakSignal, Proposal, Severity
-from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.details import Details
 from wallbreak.protocol.detection import Detection
 from wallbreak.protocol.digest import Digest
@@ -185,13 +184,7 @@ class Operator:
         return _granted(await self._breaks.ack(break_id, name, proposal)).message
 
     def channel(self, id: str) -> Channel:
-        def recorded() -> Brief | None:
-            with suppress(Unavailable):
-                summary = self.store.assignment(id)
-                return summary.brief if summary else None
-            return None
-
-        return Channel(self.connection, id, recorded)
+        return Channel(self.connection, id, lambda: recorded.brief(self.store, id))
 
     async def state(self, id: str) -> Assignment:
         """The workflow's own state, or its last if Temporal has forgotten it."""
