@@ -8,6 +8,7 @@ import pytest
 from tests.support.agents import EDIT, GREEN, RED, TABLE, TEST, break_through, do, escalate, hit_wall
 from tests.support.waiting import eventually, shown
 from wallbreak import Decision, Handoff, Refused, Status
+from wallbreak.activities import workers
 from wallbreak.testing import short_timers
 from wallbreak.workflows import wire
 
@@ -242,6 +243,27 @@ async def test_only_enforce_closes_the_gate(live, mode, told):
         assert await job.finish("All tests pass now.")
     details = await live.operator.show(job.id)
     assert (details.state, len(details.walls)) == ("handed_off", 1)
+
+
+async def test_an_observed_wall_gets_its_workflow_once_the_agent_asks_for_a_person(live):
+    async with live.assignment(GOAL, policy={"mode": "observe"}) as job:
+        await escalate(job)
+        await eventually(live.operator.inbox)
+        await live.operator.answer(job.id, "Use integer cents.")
+        await do(job, EDIT)
+        await do(job, TEST, GREEN)
+    await concluded(live, job.id)
+    assert len(live.operator.store.lessons()) == 1
+
+
+async def test_a_write_that_waits_its_turn_goes_when_the_worker_stops(live):
+    async with live.assignment(GOAL, policy={"mode": "observe", "time_scale": 1}) as job:
+        await eventually(lambda: live.operator.store.assignment(job.id))
+        await job.note("the last words")
+    await workers.flush(live.operator.connection)
+    history = await live.client.get_workflow_handle(wire.workflow_id(job.id)).fetch_history()
+    await eventually(lambda: live.operator.store.journal(job.id))
+    assert wire.FLUSH in [event.workflow_execution_signaled_event_attributes.signal_name for event in history.events]
 
 
 async def test_only_its_done_checks_make_it_done(live, tmp_path):

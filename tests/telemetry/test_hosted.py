@@ -8,10 +8,11 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from temporalio.contrib.opentelemetry import create_tracer_provider
 from temporalio.worker import Replayer
 
-from tests.support.agents import break_through, hit_wall
+from tests.support.agents import GREEN, break_through, do, hit_wall
 from tests.support.waiting import eventually, until
 from tests.telemetry.collector import attributes
 from wallbreak import Assignment, Undo, testing
+from wallbreak.activities import workers
 from wallbreak.activities.workers import WORKFLOWS
 from wallbreak.telemetry import tracing
 from wallbreak.workflows import wire
@@ -49,6 +50,24 @@ async def test_with_no_exporter_a_wall_sends_only_its_two_ends(live):
     events = (await wall.fetch_history()).events
     scheduled = [event.activity_task_scheduled_event_attributes.activity_type.name for event in events]
     assert scheduled.count(wire.TRACE.name) == 2
+
+
+async def test_observed_walls_have_no_workflow_and_still_leave_their_traces_and_lessons(live, provide, collector):
+    provide()
+    async with live.assignment(GOAL, policy={"mode": "observe"}) as job:
+        for name in ("billing", "export"):
+            test = ("bash", {"command": f"pytest tests/test_{name}.py"})
+            await hit_wall(job, test, f"KeyError: '{name}'")
+            await do(job, ("Edit", {"file_path": f"{name}.py", "old_string": "a", "new_string": "b"}))
+            await do(job, test, GREEN)
+            await job.state()
+    await workers.flush(live.operator.connection)
+    await eventually(lambda: len(collector.spans("wall_break_resolved")) == len(live.operator.store.lessons()) == 2)
+    roots = collector.spans("wall_break_triggered")
+    assert [root.parent_span_id for root in roots] == [b"", b""]
+    assert [end.parent_span_id for end in collector.spans("wall_break_resolved")] == [root.span_id for root in roots]
+    events = (await live.client.get_workflow_handle(wire.workflow_id(job.id)).fetch_history()).events
+    assert not any(event.HasField("start_child_workflow_execution_initiated_event_attributes") for event in events)
 
 
 async def test_temporals_own_provider_gets_one_trace_and_a_replay_adds_nothing(live, provide, collector):

@@ -9,6 +9,7 @@ from temporalio.service import RPCError
 from wallbreak.activities.notify import Notifier
 from wallbreak.activities.review import Reviewer
 from wallbreak.activities.serving import Activity, serve
+from wallbreak.edge import recorded
 from wallbreak.edge.channel import Channel
 from wallbreak.edge.connection import Connection
 from wallbreak.errors import Unavailable, UnknownId
@@ -56,7 +57,7 @@ class Shared:
 
     async def save(self, records: wire.Writing) -> wire.Written:
         # Side by side, so that people are told while the store is down.
-        steps = (asyncio.to_thread(self._store.save, records), self._notifier.post(records), self._labelled(records))
+        steps = (asyncio.to_thread(self._save, records), self._notifier.post(records), self._labelled(records))
         *outcomes, labelled = await asyncio.gather(*steps, return_exceptions=True)
         for outcome in outcomes:
             if isinstance(outcome, BaseException):
@@ -66,6 +67,12 @@ class Shared:
             about = {"wall" if question.topic in (Topic.ESCALATION, Topic.RULING) else "about": question.about}
             log().info(event, assignment=question.assignment, question=question.id, to=question.to, **about)
         return wire.Written(labelled=labelled is True)
+
+    def _save(self, records: wire.Writing) -> None:
+        self._store.save(records)
+        for wall in records.unconcluded:
+            brief = records.summaries[0].brief
+            self._store.conclude(Closing.of(wall, brief.policy, brief.owner()))
 
     async def _labelled(self, records: wire.Writing) -> bool:
         """Asked afresh each time, and by a search, which unlike the operator's API any worker may use."""
@@ -86,14 +93,9 @@ class Shared:
         return wire.Nothing()
 
     async def tell(self, tell: Tell) -> wire.Told:
-        def recorded() -> Brief | None:
-            with suppress(Unavailable):
-                summary = None if tell.brief else self._store.assignment(tell.to)
-                return summary.brief if summary else tell.brief
-            return None
-
+        channel = Channel(self._connection, tell.to, lambda: tell.brief or recorded.brief(self._store, tell.to))
         try:
-            receipt = await Channel(self._connection, tell.to, recorded).send(tell.batch)
+            receipt = await channel.send(tell.batch)
         except UnknownId as error:
             if tell.insist:
                 benign = ApplicationErrorCategory.BENIGN

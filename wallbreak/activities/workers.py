@@ -48,6 +48,8 @@ WORKFLOWS = (
 _DRAIN_EVERY = 2.0
 _FLUSH_SECONDS = 5
 _THREADS = 16
+_WORKFLOW_TASKS = 16
+"""Each runs on a thread. With more, under load they starve each other of the interpreter until their tasks time out."""
 
 
 def worker(
@@ -98,7 +100,8 @@ async def serving(connection: Connection, registered: inverses.Inverses) -> Asyn
         threading.Thread(target=_warm, args=[store], name="wallbreak-warm", daemon=True).start()
         client, queue = await connection.client(), connection.settings.task_queue
         shared = Shared(connection, store, Notifier(connection, store, senders))
-        main = worker(client, queue, [*shared.all(), *Hosts(connection).all()], workflows=WORKFLOWS)
+        activities = [*shared.all(), *Hosts(connection).all()]
+        main = worker(client, queue, activities, workflows=WORKFLOWS, max_concurrent_workflow_tasks=_WORKFLOW_TASKS)
         spans = worker(
             client, wire.telemetry_queue(queue), [tracing_on(exporters)], grace=2, max_concurrent_activities=_THREADS
         )
@@ -127,7 +130,14 @@ async def flush(connection: Connection) -> None:
     with suppress(WallbreakError):
         async with reaching("work in hand", _FLUSH_SECONDS):
             await spool.drain(connection)
-            async for run in client.list_workflows(running, limit=200):
+            runs = [run async for run in client.list_workflows(running, limit=200)]
+            flushes = [
+                client.get_workflow_handle(run.id).signal(wire.FLUSH)
+                for run in runs
+                if run.workflow_type == wire.ASSIGNMENT
+            ]
+            await asyncio.gather(*flushes, return_exceptions=True)  # One may have closed since.
+            for run in runs:
                 while await _writing(client.get_workflow_handle(run.id)):  # noqa: ASYNC110 (It is another process.)
                     await asyncio.sleep(0.05)
 
@@ -153,6 +163,7 @@ def _warm(store: Store) -> None:
 
 
 async def _drain(connection: Connection) -> None:
+    spool.retry_refused(connection)
     while True:
         with suppress(Unavailable, OSError):
             await spool.drain(connection)

@@ -5,7 +5,6 @@ import hashlib
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from pkgutil import resolve_name
 from typing import Any
 
 from temporalio.client import Client
@@ -14,6 +13,7 @@ from temporalio.envconfig import ClientConfig
 
 from wallbreak.errors import Unavailable, UsageError
 from wallbreak.host.embedded import EmbeddedServer
+from wallbreak.host.importing import imported
 from wallbreak.host.resident import Resident
 from wallbreak.settings import Settings
 
@@ -102,10 +102,7 @@ class Connection:
 def _converting(name: str) -> dict[str, Any]:
     if not name:
         return {}
-    try:
-        converter = resolve_name(name)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise UsageError(f"Bad setting: data_converter = {name!r} cannot be imported: {error}.") from None
+    converter = imported("data_converter", name)
     if not isinstance(converter, DataConverter):
         raise UsageError(f"Bad setting: data_converter = {name!r} is not a temporalio.converter.DataConverter.")
     return {"data_converter": converter}

@@ -21,6 +21,8 @@ from wallbreak.protocol.window import Window
 T = TypeVar("T")
 
 MAX_AGENTS = 32
+ENTRIES_A_WRITE = 100
+WALLS_A_WRITE = 10
 MAX_CARRIED = 1_500_000
 """Bytes of state that a run hands on. Temporal refuses a payload of 2 MiB."""
 
@@ -253,12 +255,12 @@ class Assignment(Ruled):
         self.revision = max(self.revision + 1, int(self.now * 1000))
         records = Records(
             summaries=(self.summary(),),
-            walls=tuple(unsaved.walls.pop(id) for id in list(unsaved.walls)[:10]),
+            walls=tuple(unsaved.walls.pop(id) for id in list(unsaved.walls)[:WALLS_A_WRITE]),
             questions=tuple(unsaved.questions.pop(id) for id in list(unsaved.questions)[:20]),
-            entries=tuple(unsaved.entries[:100]),
+            entries=tuple(unsaved.entries[:ENTRIES_A_WRITE]),
             incidents=tuple(unsaved.incidents[:20]),
         )
-        del unsaved.entries[:100], unsaved.incidents[:20]
+        del unsaved.entries[:ENTRIES_A_WRITE], unsaved.incidents[:20]
         unsaved.summary, unsaved.writing = False, records
         return records
 

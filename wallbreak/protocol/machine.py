@@ -4,14 +4,18 @@ from itertools import islice
 from typing import assert_never
 
 from wallbreak.protocol import messages as m
-from wallbreak.protocol.assignment import Assignment, remember
+from wallbreak.protocol.assignment import ENTRIES_A_WRITE, WALLS_A_WRITE, Assignment, remember
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.gate import ALLOWED, Verdict
 from wallbreak.protocol.policy import Mode
+from wallbreak.protocol.records import Status
 from wallbreak.protocol.rules import calls, coordination, drive, ending, partners, people, rollback, stops, walls
 
 SENDERS = 1000
 """The last number is remembered of this many latest senders, and of as many earlier ones that have sent the most."""
+SAVE_GAP = 1
+OBSERVED_SAVE_GAP = 15
+"""Seconds. In `observe` mode nobody has to act on a wall, so the record can lag further."""
 SUMMARY_EVERY = 100
 """Healthy steps between writes of the step count to the store."""
 
@@ -80,6 +84,19 @@ def wake_at(state: Assignment) -> float | None:
     """When `advance` next has something to do, if no message comes first."""
     times = (ending.idle_at(state), rollback.wake_at(state), drive.wake_at(state), partners.ack_at(state))
     return min((time for time in times if time is not None), default=None)
+
+
+def save_gap(state: Assignment) -> float:
+    """The least time between writes to the store, each of which costs as much as several steps."""
+    return state.timer(OBSERVED_SAVE_GAP if state.policy.mode is Mode.OBSERVE else SAVE_GAP)
+
+
+def pressing(state: Assignment) -> bool:
+    """Whether a write must not wait for that: a person is needed or is looking, or much has piled up."""
+    unsaved = state.unsaved
+    working = state.status in (Status.RUNNING, Status.AT_WALL)
+    piled_up = len(unsaved.entries) >= ENTRIES_A_WRITE or len(unsaved.walls) >= WALLS_A_WRITE
+    return bool(not working or unsaved.questions or unsaved.incidents or piled_up)
 
 
 def at_rest(state: Assignment) -> bool:

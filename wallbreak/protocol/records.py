@@ -1,11 +1,12 @@
 """What goes to the store. A write may come twice or out of order: the highest revision of each id wins."""
 
 from enum import StrEnum
-from typing import Any
+from typing import Any, Self
 
 from wallbreak.protocol.breaks import Break
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.model import Value
+from wallbreak.protocol.policy import Policy
 from wallbreak.protocol.questions import Question
 from wallbreak.protocol.wall import Wall
 
@@ -98,6 +99,11 @@ class Records(Value):
     incidents: tuple[Incident, ...] = ()
     breaks: tuple[Break, ...] = ()
 
+    @property
+    def unconcluded(self) -> list[Wall]:
+        """Closed walls that have no workflow to leave their lesson, postmortem and trace."""
+        return [wall for wall in self.walls if wall.observed and wall.outcome]
+
 
 class Closing(Value):
     """A closed wall, with what its policy says about postmortems."""
@@ -106,6 +112,12 @@ class Closing(Value):
     tracked: bool
     recurrence: int
     owner: str
+
+    @classmethod
+    def of(cls, wall: Wall, policy: Policy, owner: str) -> Self:
+        classes = {wall.trigger, wall.failure.error_class if wall.failure else ""}
+        tracked = not classes.isdisjoint(filter(None, policy.tracked))
+        return cls(wall=wall, tracked=tracked, recurrence=policy.recurrence, owner=owner)
 
 
 class RecallQuery(Value):

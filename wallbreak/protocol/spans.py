@@ -40,7 +40,7 @@ class Span(Value):
 
 
 class Spans(Value):
-    """Some spans of one trace."""
+    """Some spans of one trace, or the whole traces of several walls."""
 
     spans: tuple[Span, ...]
     parent: str = ""
@@ -81,6 +81,11 @@ def resolved(wall: Wall) -> Span:
     """Covers the wall's whole life, however it ended."""
     span = _of_wall(wall, RESOLVED, wall.opened_at, wall.closed_at or wall.opened_at, resolution=wall.resolution)
     return _with(span, stepped_in=wall.stepped_in)
+
+
+def whole(wall: Wall) -> list[Span]:
+    """The trace of a wall that has closed."""
+    return [triggered(wall), *moved(None, wall), resolved(wall)]
 
 
 def announced(it: Break) -> Span:

@@ -165,6 +165,8 @@ class Wall(Value):
     evidence: str
     declared: bool = False
     """The agent raised it, and no detector did."""
+    observed: bool = False
+    """It is only recorded. Nobody is taken through it, so it has no workflow."""
     failure: Digest | None = None
     """The failure behind the wall, if there is one."""
     calls: tuple[str, ...] = ()

@@ -62,6 +62,7 @@ def emit(batch: Spans) -> Emitted:
     token = _held.set(held)
     try:
         for span in batch.spans:
+            parent = "" if span.name == spans.TRIGGERED else parent
             with trace.use_span(started := _start(span, parent)):
                 parent = parent or traceparent()
                 if not batch.again:

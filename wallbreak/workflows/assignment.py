@@ -9,7 +9,7 @@ from typing import Any
 from temporalio import workflow
 from temporalio.exceptions import ActivityError, ApplicationError
 
-from wallbreak.protocol import machine
+from wallbreak.protocol import machine, spans
 from wallbreak.protocol.assignment import Assignment, Start
 from wallbreak.protocol.effects import StartBreak, Tell
 from wallbreak.protocol.gate import Gate, Look, Peek
@@ -39,6 +39,8 @@ class AssignmentWorkflow:
         self._saving: asyncio.Task[None] | None = None
         self._undoing: asyncio.Task[None] | None = None
         self._whole_saved = False
+        self._saved_at = 0.0
+        self._flushing = False
 
     @workflow.run
     async def run(self, given: Any) -> Any:
@@ -94,15 +96,28 @@ class AssignmentWorkflow:
             self._undoing.add_done_callback(lambda _: setattr(self, "_undoing", None))
 
     async def _save(self, state: Assignment) -> None:
+        await self._turn_to_save(state)
         records = state.take_records()
         if machine.at_rest(state):
             self._whole_saved = True
             state.shed()
             whole = state.model_dump(mode="json", exclude={"unsaved"})
             records = records.but(saved=(Saved(id=state.id, revision=state.revision, state=whole),))
+        traces = spans.Spans(spans=tuple(span for wall in records.unconcluded for span in spans.whole(wall)))
+        tracing = asyncio.create_task(errand.trace_briefly(traces)) if traces.spans else None
         if (await errand.save(records, labelling=label.current() != state.status)).labelled:
             label.put(state.status)
+        if tracing:
+            await tracing
         self._saving, state.unsaved.writing = None, Records()
+
+    async def _turn_to_save(self, state: Assignment) -> None:
+        def pressing() -> bool:
+            return self._flushing or machine.pressing(state) or self._outgrown(state)
+
+        if workflow.time() < (due := self._saved_at + machine.save_gap(state)) and not pressing():
+            await family.until(pressing, due)
+        self._saved_at, self._flushing = workflow.time(), False
 
     async def _wait(self, state: Assignment) -> None:
         """Sleeps until there is work. Healthy steps only push the deadline back, so they cost no timer."""
@@ -169,6 +184,11 @@ class AssignmentWorkflow:
             workflow.logger.warning("Dropped a signal that is no message: %s", error)
         else:
             await self._receive(batch)
+
+    @workflow.signal(name=wire.FLUSH)
+    def flush(self) -> None:
+        """From a worker that is about to stop: a write that is waiting for its turn goes now."""
+        self._flushing = True
 
     @workflow.query(name=wire.LOOK)
     def look(self, given: Any) -> Any:

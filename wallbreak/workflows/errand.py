@@ -56,6 +56,20 @@ async def save(records: Records, *, labelling: bool = False) -> wire.Written:
         return wire.Written()
 
 
+async def trace_briefly(spans: Spans) -> None:
+    """For a caller that cannot wait for a collector."""
+    queue = wire.telemetry_queue(workflow.info().task_queue)
+    try:
+        emitted = await wire.TRACE(
+            spans, task_queue=queue, timeout=_FIRST_TRY, within=_FIRST_TRY, retry_policy=wire.ONCE
+        )
+    except ActivityError:
+        await send(Errand(spans=spans))
+    else:
+        if emitted.unsent:
+            await send(Errand(spans=spans.but(again=True)))
+
+
 async def trace(spans: Spans) -> Emitted:
     """Emits spans, and leaves their export to an errand if the collector does not take them."""
     queue = wire.telemetry_queue(workflow.info().task_queue)

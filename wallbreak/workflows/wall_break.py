@@ -103,10 +103,7 @@ class WallBreakWorkflow:
 
     async def _conclude(self) -> None:
         """Leaves the lesson and, if one is due, the postmortem."""
-        wall, policy = self._wall, self._job.policy
-        classes = {wall.trigger, wall.failure.error_class if wall.failure else ""}
-        tracked = not classes.isdisjoint(filter(None, policy.tracked))
-        await wire.CONCLUDE(Closing(wall=wall, tracked=tracked, recurrence=policy.recurrence, owner=self._job.owner))
+        await wire.CONCLUDE(Closing.of(self._wall, self._job.policy, self._job.owner))
 
     async def _trace(self) -> None:
         """Runs beside the protocol, which never waits for it. Each stage is sent as it ends."""

@@ -36,6 +36,7 @@ NOTIFY = "wallbreak.notify"
 
 SEND = "wallbreak.send"
 NEWS = "wallbreak.news"
+FLUSH = "wallbreak.flush"
 LOOK = "wallbreak.look"
 STATE = "wallbreak.state"
 ACK = "wallbreak.ack"

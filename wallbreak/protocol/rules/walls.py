@@ -26,10 +26,10 @@ def put(state: Assignment, wall: Wall, *, first: bool = False) -> Wall:
     """Makes a changed wall the current one, and tells its workflow when it reaches a new stage."""
     agent = state.agent(wall.agent)
     moved = agent.wall is None or agent.wall.timeline != wall.timeline
-    wall = wall.but(revision=wall.revision + 1)
+    wall = wall.but(revision=wall.revision + 1, observed=wall.observed and not (wall.answers or wall.waits))
     agent.wall = None if wall.stage is Stage.CLOSED else wall
     state.unsaved.walls[wall.id] = wall
-    if moved:
+    if moved and not wall.observed:
         state.effects.append(WallNews(wall=wall, first=first))
     return wall
 
@@ -61,6 +61,7 @@ def raise_wall(
         trigger=finding.trigger,
         evidence=finding.evidence,
         declared=declared,
+        observed=state.policy.mode is Mode.OBSERVE,
         failure=failures[-1] if failures else None,
         calls=tuple(dict.fromkeys(digest.call for digest in looped)),
         refused=refused,
