@@ -151,10 +151,10 @@ def _settings(home: Path) -> Settings:
 
 async def _serve(address: str, home: Path) -> None:
     client = await Client.connect(address)
-    async with workers.serving(Connection(_settings(home), client), {}):
-        async with Worker(client, task_queue="floor", workflows=[Floor]):
-            print("ready", flush=True)
-            await asyncio.Event().wait()
+    floor = Worker(client, task_queue="floor", workflows=[Floor])
+    async with workers.serving(Connection(_settings(home), client), {}), floor:
+        print("ready", flush=True)
+        await asyncio.Event().wait()
 
 
 if __name__ == "__main__":

@@ -30,14 +30,15 @@ async def outage(agent: Agent, kill: Callable[[], None], chance: random.Random) 
 
 
 async def with_a_spare(chance: random.Random) -> list[float]:
-    """The assignment is on the first worker, since that was the only one when it last moved."""
-    async with stage() as it, it.assignment() as job:
-        agent, waits = Agent(job), []
+    waits = []
+    async with stage() as it:
         for _ in range(KILLS):
-            await it.add_worker()
-            waits.append(await outage(agent, it.workers[0].kill, chance))
-            it.workers.pop(0).wait()
-        return waits
+            async with it.assignment() as job:  # It starts while there is one worker, and so sticks to that.
+                await it.quiet()
+                await it.add_worker()
+                waits.append(await outage(Agent(job), it.workers[0].kill, chance))
+                it.workers.pop(0).wait()
+    return waits
 
 
 async def embedded(chance: random.Random) -> list[float]:
