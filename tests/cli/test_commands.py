@@ -26,3 +26,16 @@ def test_a_false_alarm_prints_the_setting_that_would_have_prevented_it(machine):
     policy = Policy(**tomllib.loads(printed.partition("\n\n")[2]))
     with Assignment("Deploy.", id="second", policy=policy, settings=machine.settings()) as job:
         assert loop(job) == "running"
+
+
+def test_the_words_of_an_unquoted_goal_are_never_run(machine):
+    done = machine.run("run", "Please", "touch", "it", "--", "true")
+    assert (done.returncode, "in quotes" in done.stderr) == (2, True)
+    assert not (machine.project / "it").exists()
+
+
+def test_a_mistyped_check_is_pointed_out_and_an_answer_says_how_to_go_on(machine):
+    ask = """echo '```wallbreak'; echo '{"need_person": true, "question": "what pytset is"}'; echo '```'"""
+    done = machine.run("run", "Fix it", "--id", "job", "--no-wait", "--done", "pytset", "--", "sh", "-c", ask)
+    assert (done.returncode, done.stdout.count("If it is mistyped")) == (3, 1)
+    assert "wallbreak run" in machine.run("answer", "job", "Install it.").stdout

@@ -46,6 +46,9 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "audit": ("wallbreak.cli.audit:audit", "Find the walls in transcripts of past runs, with no server."),
 }
 
+WORDS = "wallbreak.words"
+"""Under this key a context's `meta` has the command's arguments as typed. Parsing loses where the "--" stood."""
+
 # What a shell reports for a process that the signal ended.
 _INTERRUPTED = 130
 _PIPE_CLOSED = 141
@@ -63,6 +66,7 @@ class _LazyGroup(TyperGroup):
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
         name, placeholder, rest = super().resolve_command(ctx, args)
+        ctx.meta[WORDS] = tuple(rest)
         return name, _load(name) if name else placeholder, rest
 
 

@@ -10,7 +10,7 @@ from wallbreak.cli import session
 from wallbreak.cli.output import JsonOption, console, line, plain, print_json
 from wallbreak.detect.prevention import Prevention, suggest
 from wallbreak.edge.operator import Operator
-from wallbreak.errors import UsageError
+from wallbreak.errors import UsageError, WallbreakError
 from wallbreak.protocol.questions import CHOICES, Decision, Question
 from wallbreak.protocol.wording import to_person
 
@@ -64,12 +64,25 @@ def answer(
     if decision is Decision.FALSE_ALARM:
         _release(id, text, by, as_json)
         return
-    question = session.operate(lambda operator: operator.answer(id, text, decision), by)
+
+    async def work(operator: Operator) -> tuple[Question, bool]:
+        question = await operator.answer(id, text, decision)
+        return question, await _unlaunched(operator, question.assignment)
+
+    question, unlaunched = session.operate(work, by)
     decision = question.answer.decision if question.answer else decision
     if as_json:
         print_json({"id": question.id, "decision": decision})
     else:
-        console().print(line(f"Answered {question.id}: {decision}."))
+        then = to_person.no_launcher(question.assignment) if unlaunched else ""
+        console().print(line(f"Answered {question.id}: {decision}. {then}"), soft_wrap=True)
+
+
+async def _unlaunched(operator: Operator, id: str) -> bool:
+    try:
+        return (await operator.show(id)).unlaunched
+    except WallbreakError:
+        return False  # The answer has been given, and a notice need not belong to any assignment.
 
 
 def _release(id: str, text: str, by: str | None, as_json: bool) -> None:

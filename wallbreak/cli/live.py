@@ -23,6 +23,8 @@ _LABELS = {
     Stage.RULING: ("ruling", "magenta"),
     Stage.ESCALATED: ("asked", "magenta"),
 }
+_NOT_FOUND = 127
+"""A shell's exit code."""
 
 
 class _Screen(Console):
@@ -93,6 +95,10 @@ class LiveView:
         for question in details.questions:
             if question.closed_at is None:
                 yield question.asked_at + 1e-3, question.id, question_panel(question)
+        for check in state.drive.checks:
+            if check.exit_code == _NOT_FOUND:  # Only a warning, since the agent may be meant to make the program.
+                said = f"`{check.name}` did not find a program. If it is mistyped, interrupt this and start afresh."
+                yield state.drive.started_at, ("missing", check.name), _event("warning", "bold yellow", said)
         if state.drive.attempting:
             attempt = state.drive.attempts
             yield state.drive.started_at + 1e-3, attempt, _event("attempt", "blue", f"Attempt {attempt} starts.")

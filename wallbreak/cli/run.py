@@ -9,11 +9,12 @@ import typer
 
 from wallbreak import settings
 from wallbreak.activities.launcher import Launcher
-from wallbreak.cli import session
+from wallbreak.cli import WORDS, session
 from wallbreak.cli.live import LiveView
 from wallbreak.cli.output import JsonOption, print_json, print_warning
 from wallbreak.edge import briefs
 from wallbreak.edge.operator import Operator
+from wallbreak.errors import UsageError
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.details import Details
 from wallbreak.protocol.records import Status
@@ -23,6 +24,7 @@ _NEEDS_A_PERSON = 3
 
 
 def run(
+    context: typer.Context,
     goal: Annotated[str, typer.Argument(metavar="GOAL", help="What the agent is to do.")],
     agent: Annotated[
         list[str] | None,
@@ -45,6 +47,10 @@ def run(
 
     Exits 0 when done, 1 when failed or ejected, 2 on bad usage, and 3 when handed off or, with --no-wait, waiting.
     """
+    words = context.meta[WORDS]
+    if "--" in words and len(agent or ()) >= len(words) - words.index("--"):
+        # The second word of the goal would be run as a program.
+        raise UsageError('Only the goal goes before "--". Put it in quotes, and each --done check too.')
     brief = briefs.brief(
         settings.load(), goal, id=id, done=done or (), priors=prior or (), lane=lane, driven=True,
         partners=partner or (), depends_on=depends_on or (), surface=Path(agent[0]).name if agent else "",
