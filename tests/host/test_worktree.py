@@ -185,8 +185,7 @@ def test_only_a_kept_snapshot_outlives_gc(repository):
         repository.changed(kept, lost)
     repository.restore(kept, repository.snapshot())
     assert (repository.folder / "file").read_text() == "kept"
-    repository.release("../heads/main ~")
-    assert git(repository.folder, "for-each-ref") == ""
+    assert git(repository.folder, "for-each-ref", "--format=%(refname:rstrip=1)").split() == ["refs/wallbreak"]
 
 
 def test_caches_and_home_are_left_out_even_if_tracked(repository):

@@ -8,12 +8,15 @@ from temporalio.worker import Replayer
 
 from tests.support.waiting import eventually
 from wallbreak.activities import workers
+from wallbreak.edge.breaks import Breaks
 from wallbreak.edge.channel import PATIENCE
 from wallbreak.protocol import machine
 from wallbreak.protocol.assignment import Start
+from wallbreak.protocol.breaks import BreakSignal
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.gate import Peek
 from wallbreak.protocol.messages import Batch, Envelope, Write
+from wallbreak.protocol.questions import Answer
 from wallbreak.workflows import wire
 
 GOAL = "Ship the release"
@@ -65,3 +68,24 @@ async def test_a_query_that_is_overtaken_by_a_signal_leaves_a_history_that_repla
     for handle in handles:
         await Replayer(workflows=workers.WORKFLOWS).replay_workflow(await handle.fetch_history())
         await handle.terminate()
+
+
+async def test_whoever_joins_a_break_that_is_over_but_has_not_closed_is_released(live, uid):
+    signal = BreakSignal(break_id=uid("b"), severity="transient", reason="the registry is down", recoverable=True)
+    # No worker polls this partner's task queue, so its release keeps the BREAK's workflow open.
+    slow = Brief(id=uid("slow"), goal=GOAL)
+    start = wire.pack(Start(brief=slow, state=machine.create(slow, time.time())))
+    await live.client.start_workflow(wire.ASSIGNMENT, start, id=wire.workflow_id(slow.id), task_queue=uid("idle"))
+    async with live.assignment(GOAL, partners=[slow.id]) as first, live.assignment(GOAL) as late:
+        await live.operator.announce(first.id, signal)
+        breaks = Breaks(live.operator.connection)
+
+        async def reached():
+            return slow.id in (await breaks.find(signal.break_id)).members
+
+        await eventually(reached)
+        assert await breaks.decide(signal.break_id, Answer(decision="resume", by="ada"))
+        await live.operator.announce(late.id, signal)
+        assert await late.state() == "paused"
+        async with workers.worker(live.client, uid("idle"), [], workflows=workers.WORKFLOWS):
+            assert await late.wait(120) == "running"

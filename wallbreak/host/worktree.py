@@ -93,11 +93,6 @@ class WorkTree:
                 gits.theirs.run("update-ref", _ref(keep), tree)
             return tree
 
-    def release(self, keep: str) -> None:
-        """Remove the ref that `snapshot(keep)` made."""
-        with self._open() as gits:
-            gits.theirs.run("update-ref", "-d", _ref(keep))
-
     def changed(self, before: str, after: str) -> list[str]:
         with self._open() as gits:
             return [difference.path for difference in self._differences(gits.ours, before, after)]
@@ -238,8 +233,7 @@ def _write_tree(git: Git, files: set[str]) -> str:
 
 def _ref(keep: str) -> str:
     """Any text makes a valid ref, and no ref is a folder of another."""
-    name = keep.removeprefix("refs/wallbreak/")
-    name = re.sub(r"[^A-Za-z0-9_-]", lambda match: f"%{ord(match[0]):02X}", name)
+    name = re.sub(r"[^A-Za-z0-9_-]", lambda match: f"%{ord(match[0]):02X}", keep)
     return f"refs/wallbreak/{name if 0 < len(name) <= 200 else hashlib.sha256(name.encode()).hexdigest()}"
 
 

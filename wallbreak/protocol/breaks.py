@@ -91,6 +91,8 @@ class Break(Ruled):
     escalated: bool = False
     state: Phase = Phase.ANNOUNCED
     members: dict[str, Member] = Field(default_factory=dict)
+    full: bool = False
+    """It affects more than it can hold, so some were never halted."""
     announced_at: float
     resume_at: float | None = None
     question: Question | None = None

@@ -72,6 +72,8 @@ def decide(it: Break, answer: Answer, now: float) -> Verdict:
 def advance(it: Break, now: float, *, only_deadlines: bool = False) -> None:
     if it.state is Phase.ACKED and it.silent:
         _move(it, Phase.ANNOUNCED)
+    if it.state in (Phase.ANNOUNCED, Phase.ACKED) and it.full:
+        _ask(it, Phase.FAILED, now)
     if it.state is Phase.ANNOUNCED and any(now >= it.members[name].deadline for name in it.silent):
         if it.policy.on_missing_ack == "rollback":
             _move(it, Phase.ROLLING_BACK)
@@ -133,9 +135,13 @@ def _learn(it: Break, name: str, links: Links, now: float) -> None:
 
 
 def _add(it: Break, name: str, hops: int, now: float) -> None:
-    if name not in it.members and len(it.members) < MAX_MEMBERS and not it.over:
+    if name in it.members or it.over:
+        return
+    if len(it.members) < MAX_MEMBERS:
         # Each has its own deadline, so that a long cascade is not a missed ACK.
         it.members[name] = Member(hops=hops, deadline=now + _timeout(it))
+    else:
+        it.full = True
 
 
 def _timeout(it: Break) -> float:

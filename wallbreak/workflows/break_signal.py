@@ -27,12 +27,14 @@ class BreakWorkflow:
         consensus.start(self._break, workflow.time())
         self._deliveries: dict[str, asyncio.Task[None]] = {}
         self._root: spans.Emitted | None = None
+        self._turned_away: list[str] = []
+        """They have halted for this BREAK, and asked to join it when it was over or full."""
 
     @workflow.run
     async def run(self, given: Any) -> Any:
         it = self._break
         recording = asyncio.create_task(self._record())
-        self._tracing = asyncio.create_task(self._trace_start())
+        self._tracing = asyncio.create_task(self._trace_start())  # Held, or it could be collected.
         while not (it.over or it.state is Phase.ROLLING_BACK):
             self._deliver_to_new_members()
             await self._wait()
@@ -45,6 +47,8 @@ class BreakWorkflow:
         release = Release(signal=it.signal, rolled_back=it.state is Phase.ROLLED_BACK)
         await asyncio.gather(recording, self._trace_end(), *(self._tell(name, release) for name in it.members))
         await workflow.wait_condition(workflow.all_handlers_finished)
+        while self._turned_away:
+            await self._tell(self._turned_away.pop(), Release(signal=it.signal, rolled_back=False))
         return wire.pack(it)
 
     async def _wait(self) -> None:
@@ -116,7 +120,9 @@ class BreakWorkflow:
     @workflow.signal(name=wire.NEWS)
     def news(self, given: Any) -> None:
         with suppress(ValidationError):
-            consensus.hear(self._break, BreakNews.model_validate(given), workflow.time())
+            news = BreakNews.model_validate(given)
+            if not consensus.hear(self._break, news, workflow.time()) and news.news == "join":
+                self._turned_away.append(news.member)
 
     @workflow.update(name=wire.ACK)
     def ack(self, given: Any) -> Any:

@@ -16,6 +16,8 @@ GAINS = 3
 """New things that must work before another route counts as progress."""
 KEPT = 12
 """Rows, retries and joined findings that a wall keeps: the newest."""
+MAX_OPEN = 32
+"""Open walls, past which a sub-agent gets a notice instead. The state has to fit in a payload."""
 
 
 def enforced(state: Assignment) -> bool:
@@ -85,7 +87,7 @@ def take(state: Assignment, name: str, findings: tuple[Finding, ...], refused: D
         wall = state.agent(name).wall
         if finding.level is Level.NOTICE and wall and not wall.at_stop:
             continue  # The wall says more, and says it louder.
-        if finding.level is Level.NOTICE:
+        if finding.level is Level.NOTICE or _crowded(state, name):
             state.journal("notice", f"{finding.trigger}: {finding.evidence}", by=name)
             advice.append(to_agent.notice(finding))
         elif wall is None or (wall.at_stop and wall.stage is Stage.RETRY and before and before.id == wall.id):
@@ -93,6 +95,10 @@ def take(state: Assignment, name: str, findings: tuple[Finding, ...], refused: D
         elif finding.evidence not in (wall.evidence, *(other.evidence for other in wall.joined)):
             put(state, wall.but(joined=(*wall.joined, finding)[-KEPT:]))
     return advice
+
+
+def _crowded(state: Assignment, name: str) -> bool:
+    return bool(name) and not state.agent(name).wall and len(state.walls) >= MAX_OPEN
 
 
 def take_changes(state: Assignment, name: str, findings: tuple[Finding, ...]) -> list[str]:
@@ -113,6 +119,8 @@ def plan(state: Assignment, name: str, message: Plan) -> Verdict:
         return refuse(to_agent.waiting(wall))
     if wall is None and message.objection:
         return refuse(to_agent.rejected(message.objection))
+    if _crowded(state, name):
+        return refuse(to_agent.too_many_walls(MAX_OPEN))
     if wall is None:
         problem = stuck.problem or stuck.why_failed or stuck.question or for_record.DECLARED
         recent = state.agent(name).window.recent[-5:]

@@ -185,6 +185,10 @@ def too_many_parts(limit: int) -> str:
     return f"Wallbreak: {limit} delegated parts are already out. Wait for one to end."
 
 
+def too_many_walls(limit: int) -> str:
+    return f"Wallbreak: {limit} walls are already open. Stop, and tell the agent that started you what is in your way."
+
+
 def offered(delegator: str) -> str:
     return f"{delegator} has offered this work. Accept or refuse it before any call."
 

@@ -140,8 +140,10 @@ def not_a_member(name: str, it: Break) -> str:
 
 def break_question(it: Break) -> str:
     against = [name for name, member in it.members.items() if member.proposal is Proposal.ABORT]
+    missing = f"no ACK came in time from {', '.join(it.silent)}"
+    beyond = f"it affects more than {len(it.members):,} members, and the rest were not halted"
     state = {
-        Phase.FAILED: f"It has FAILED: no ACK came in time from {', '.join(it.silent)}.",
+        Phase.FAILED: f"It has FAILED: {beyond if it.full else missing}.",
         Phase.DISPUTED: f"Not all agree to resume: {', '.join(against) or it.announcer} would abort.",
         Phase.EJECTED: "Everyone whom it affects is being ejected.",
     }[it.state]
