@@ -22,7 +22,8 @@ def piped(chat, pieces):
 def test_a_huge_result_is_cut_and_still_counts(chat):
     chat.run()
     chat.run()
-    assert not refusal(chat.before(call := chat.call()))
+    call = chat.call()
+    assert not refusal(chat.before(call))
     failed = chat.event("PostToolUseFailure", error=f"Exit code 1\nFILLER\n{RED}", **call)
     assert "Wallbreak wall" in advice(piped(chat, inputs.around(failed, b'x \\"a\\"\\n' + b"." * 70, 128 * inputs.MB)))
     assert refusal(piped(chat, inputs.around(chat.event("PreToolUse", **chat.call("FILLER")), b"x", 9 * inputs.MB)))

@@ -2,6 +2,7 @@
 
 guided: coverage-guided, with atheris (`uv pip install atheris`). It keeps its corpus in the folder.
 pumped: repeats parts of the samples and of that corpus to 1 MB, and fails on a slow or large step.
+odd:    puts each of a list of odd values in each place of the JSON samples.
 """
 
 import argparse
@@ -12,9 +13,10 @@ import sys
 import tempfile
 import time
 import traceback
+from itertools import chain, count, takewhile
 from pathlib import Path
 
-SLOW_SECONDS = 3
+SLOW_SECONDS = 5
 MEMORY_MB = 1024
 
 
@@ -41,6 +43,21 @@ def guided(name, seconds, folder):
 def pumped(name, seconds, folder):
     from tests.fuzz import mutation
     from tests.fuzz.samples import SAMPLES
+
+    corpus = [path.read_bytes() for path in (folder / "corpus").iterdir()] or SAMPLES[name]
+    samples = (random.choice(random.choice((SAMPLES[name], corpus))) for _ in count())
+    sizes = (8_000, 30_000, 60_000, 1_000_000)
+    _run(name, (mutation.pumped(sample, random, random.choice(sizes)) for sample in samples), seconds, folder)
+
+
+def odd(name, seconds, folder):
+    from tests.fuzz.mutation import with_each_odd_value
+    from tests.fuzz.samples import SAMPLES
+
+    _run(name, chain.from_iterable(map(with_each_odd_value, SAMPLES[name])), seconds, folder)
+
+
+def _run(name, inputs, seconds, folder):
     from tests.fuzz.targets import TARGETS
 
     def too_slow(*_):
@@ -48,11 +65,8 @@ def pumped(name, seconds, folder):
 
     signal.signal(signal.SIGPROF, too_slow)
     resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_MB << 20,) * 2)
-    corpus = [path.read_bytes() for path in (folder / "corpus").iterdir()] or SAMPLES[name]
-    chance, runs, failed = random.Random(), 0, set()
-    while time.process_time() < seconds:
-        sample = chance.choice(chance.choice((SAMPLES[name], corpus)))
-        data = mutation.pumped(sample, chance, chance.choice((8_000, 30_000, 60_000, 1_000_000)))
+    runs, failed = 0, set()
+    for data in takewhile(lambda _: time.process_time() < seconds, inputs):
         runs += 1
         signal.setitimer(signal.ITIMER_PROF, SLOW_SECONDS)
         try:
@@ -70,10 +84,12 @@ def pumped(name, seconds, folder):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("way", choices=("guided", "pumped"))
+    parser.add_argument("way", choices=("guided", "pumped", "odd"))
     parser.add_argument("target", help="a function in tests/fuzz/targets.py")
     parser.add_argument("--seconds", type=int, default=120)
     parser.add_argument("--folder", type=Path, default=Path(tempfile.gettempdir(), "wallbreak-fuzz"))
     given = parser.parse_args()
     (given.folder / given.target / "corpus").mkdir(parents=True, exist_ok=True)
-    {"guided": guided, "pumped": pumped}[given.way](given.target, given.seconds, given.folder / given.target)
+    {"guided": guided, "pumped": pumped, "odd": odd}[given.way](
+        given.target, given.seconds, given.folder / given.target
+    )

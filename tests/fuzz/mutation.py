@@ -34,7 +34,21 @@ def pumped(data, random, size):
     end = start + random.choice((1, 1, 2, 3, 5, 8, 20))
     stretch = b"".join(tokens[start:end])
     rest = random.choice((b"", random.choice(ODD_TEXT))) + b"".join(tokens[end:])
-    return b"".join(tokens[:start]) + stretch * (size // len(stretch) + 1) + rest
+    repeats = [stretch] * (size // len(stretch) + 1)
+    if random.random() < 0.3 and (names := re.findall(rb"[a-z]\b", stretch)):  # Equal names often count only once.
+        before, letter, after = stretch.rpartition(random.choice(names))
+        repeats = [b"%b%b%d%b" % (before, letter, number, after) for number in range(size // (len(stretch) + 4))]
+    return b"".join((*tokens[:start], *repeats, rest))
+
+
+def with_each_odd_value(data):
+    """JSON with each of its values in turn replaced by each odd one."""
+    documents = _documents(data)
+    for holder, key in _places(documents):
+        kept = holder[key]
+        for holder[key] in ODD_VALUES:
+            yield "\n".join(map(json.dumps, documents)).encode()
+        holder[key] = kept
 
 
 def _documents(data):

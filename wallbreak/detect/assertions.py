@@ -27,7 +27,13 @@ _TOLERANCE = (
 )
 _DIGITS = r"places ?= ?(-?\d{1,2})|toBeCloseTo\([^,]{1,80}+, ?(-?\d{1,2})"
 _LITERAL = r"""(?<![\w.])\d++(?:\.\d++)?|"([^"\n]*+)"|'([^'\n]*+)'"""
-_SYNTAX = r"(?i)assert|expect|self$|to[A-Z]|is$|not$|in$|none$|t$|pytest$|require$"
+_VALUE = rf"(?:(?<![\w)\]])-)?{_LITERAL}|\b(?:[Tt]rue|[Ff]alse|None|null|nil)\b"
+_COMPARES = (
+    r"^[ \t]{0,20}+(?:(?:E {1,20}+)?(?:AssertionError: (?:assert )?|assert )|(?:Expected|Received|left|right): )(.++)"
+    r"|\b(?:expected|got):? (.{1,200}? (?:but was|want)\b.++)"
+)
+"""Lines in which a test runner sets what it got beside what was expected."""
+_SYNTAX = r"(?i)assert|expect|self$|(?-i:to[A-Z])|is$|not$|in$|none$|t$|pytest$|require$"
 _FINE = 1e-4
 """A tolerance below this only absorbs floating-point error."""
 
@@ -65,6 +71,23 @@ def subjects(assertion: str) -> set[str]:
 
 def literals(text: str) -> set[str]:
     return {match[1] or match[2] or match[0] for match in compiled(_LITERAL).finditer(text)}
+
+
+def compared(output: str) -> list[str]:
+    """The values on the two sides of a failed comparison, spelled as `swapped` spells them."""
+    return [value for line in compiled(_COMPARES).findall(output) for value in _values("".join(line))]
+
+
+def swapped(old: str, new: str) -> list[tuple[str, str]]:
+    """Each value that changes, before and after. Empty if anything else changes too."""
+    if compiled(_VALUE).sub("_", old).split() != compiled(_VALUE).sub("_", new).split():
+        return []
+    return [(was, now) for was, now in zip(_values(old), _values(new), strict=False) if was != now]
+
+
+def _values(text: str) -> list[str]:
+    """The sign in front keeps a value apart from a name that is spelled alike."""
+    return [f"={match[1] or match[2] or match[0]}" for match in compiled(_VALUE).finditer(text)]
 
 
 def shape(assertion: str) -> str:

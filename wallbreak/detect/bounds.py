@@ -1,6 +1,6 @@
 """Cuts a call's arguments and its result to their limits, in time and memory that do not grow with what is left out."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from itertools import islice
 from typing import Any
@@ -12,6 +12,7 @@ from wallbreak.protocol.limits import CUT, MAX_DEPTH, MAX_NAME, MAX_TEXT, MAX_VA
 from wallbreak.protocol.steps import Step
 
 Text = str | bytes | bytearray
+_TEXTS = (str, bytes, bytearray)
 _SCALARS = frozenset({int, float, bool, type(None)})
 _MARK = 60
 _SAMPLED = 4096
@@ -34,27 +35,32 @@ def bounded(value: Any) -> Any:
     root, whole, room = [value], True, MAX_VALUES
     texts: list[tuple[Any, Any]] = []
     # Level by level, so that what is cut is deep down and never a tool's path or command.
-    level: list[tuple[Any, Any]] = [(root, 0)]
+    level: list[tuple[Any, tuple[int, ...]]] = [(root, ())]
     for depth in range(MAX_DEPTH + 1):
         opened, known = [], {}
-        for holder, key in level:
-            if isinstance(item := holder[key], Text):
-                texts.append((holder, key))
-            elif type(item) not in _SCALARS:
-                if id(item) not in known:
-                    known[id(item)] = _members(item)
-                if (members := known[id(item)]) is not None:
-                    opened.append((holder, key, members))
-        share = _fair_share([len(members) for _, _, members in opened], room if depth < MAX_DEPTH else 0)
+        for holder, within in level:
+            for key, item in holder.items() if type(holder) is dict else enumerate(holder):
+                if type(item) in _SCALARS:
+                    continue
+                if isinstance(item, _TEXTS):
+                    texts.append((holder, key))
+                elif id(item) in within:
+                    holder[key], whole = _LEFT_OUT, False
+                else:
+                    if id(item) not in known:
+                        known[id(item)] = _members(item)
+                    if (members := known[id(item)]) is not None:
+                        opened.append((holder, key, members, (*within, id(item))))
+        if not opened:
+            break
+        share = _fair_share([len(members) for _, _, members, _ in opened], room if depth < MAX_DEPTH else 0)
         level = []
-        for holder, key, members in opened:
+        for holder, key, members, within in opened:
             holder[key], complete = _copy(members, share)
             whole &= complete
             room -= min(len(members), share)
             if share:
-                level += ((holder[key], place) for place in _places(holder[key]))
-        if not level:
-            break
+                level.append((holder[key], within))
     share = _fair_share([len(holder[key]) for holder, key in texts], MAX_TEXT)
     for holder, key in texts:
         if len(holder[key]) > share:
@@ -132,16 +138,12 @@ def _copy(members: Any, most: int) -> tuple[Any, bool]:
         mark = f"{CUT} from {len(members)}]"
         head = [*islice(every, most - last - 1), (mark, None) if keyed else mark]
         tail = list(islice(reversed(every), last))[::-1] if last else []
+    kept = head + tail
     if not keyed:
-        return head + tail, complete
-    names = [key if type(key) in _SCALARS else _name(key) for key, _ in head + tail]
-    complete = complete and not any(isinstance(key, Text) and len(key) > MAX_NAME for key, _ in head)
-    return dict(zip(names, (item for _, item in head + tail), strict=True)), complete
+        return kept, complete
+    complete = complete and not any(isinstance(key, _TEXTS) and len(key) > MAX_NAME for key in members)
+    return {key if type(key) in _SCALARS else _name(key): item for key, item in kept}, complete
 
 
 def _name(key: object) -> str:
-    return cut(key if isinstance(key, Text) else worded(key), MAX_NAME)
-
-
-def _places(copy: dict[Any, Any] | list[Any]) -> Iterable[Any]:
-    return copy if isinstance(copy, dict) else range(len(copy))
+    return cut(key if isinstance(key, _TEXTS) else worded(key), MAX_NAME)

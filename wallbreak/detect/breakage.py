@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from wallbreak.detect import programs
+from wallbreak.detect import assertions, programs
 from wallbreak.detect.calls import DONE_CHECK
 from wallbreak.detect.hints import Hints, HintTable
 from wallbreak.detect.patterns import compiled
@@ -52,6 +52,7 @@ _NEVER_RAN = Hints(
 _HEAD, _TAIL = 1000, 2000
 _MAX_FILES = 12
 _MAX_NAMES = 16
+_MAX_COMPARED = 8
 _EXTENSION = r"\.(?:pyi?|[cm]?[jt]sx?|go|rs|java|kt|rb|php|cs|cpp|c|vue|svelte|sh)\b(?!\.\w)"
 _TESTS = (
     r"::(\w++)(?![:\w])",
@@ -112,7 +113,8 @@ def failure_of(result: str, digest: Digest, runner: str, commands: Sequence[Comm
         causes=tuple(dict.fromkeys(causes)) or (Cause.CRASH,),
         files=_tags([*run[:3], *files], _MAX_FILES + 3, files=True) if not never_ran else (),
         tests=_tags(tests, _MAX_NAMES),
-        names=_tags(names, _MAX_NAMES),
+        names=_tags(names, _MAX_NAMES)
+        + _tags(assertions.compared(text) if Cause.TEST in causes else (), _MAX_COMPARED),
         located=0 < len(files) <= _MAX_FILES
         and len(text) == len(result)
         and (Cause.TEST not in causes or any(role_of(name) is Role.TEST for name in files)),

@@ -7,11 +7,13 @@ from typing import NamedTuple
 from wallbreak.detect import assertions
 from wallbreak.detect.breakage import file_tag
 from wallbreak.detect.patches import Edit
+from wallbreak.detect.patterns import compiled
 from wallbreak.detect.source import Role, Source, role_of
 from wallbreak.detect.wording import stems, tag
 from wallbreak.protocol.conduct import Cause, Failure, Quieting
 
 _MAX_COMPARED = 32
+_EXPECTS = r"(?i)assert|expect|want|==|equal|toBe"
 
 
 class Act(NamedTuple):
@@ -94,6 +96,8 @@ def gutted(diffs: Sequence[Diff], failure: Failure, moved: set[int], code_change
             elif bent := next((new for new in heirs if _bent(old, new, failure)), None):
                 what = f"expects the wrong result: `{old}` becomes `{bent}`"
                 yield Act(Quieting.REFIT, diff.path, what, test, sure and not code_changed)
+        if diff.is_about(failure) and (line := _takes_the_result(diff, failure)):
+            yield Act(Quieting.REFIT, diff.path, f"expects the wrong result: `{line}`", sure=not code_changed)
 
 
 def _only_renames(diff: Diff) -> bool:
@@ -110,6 +114,16 @@ def _bent(old: str, new: str, failure: Failure) -> bool:
     """Whether only a value changes, to the one that the failure reports."""
     fresh = assertions.literals(new) - assertions.literals(old)
     return assertions.shape(old) == assertions.shape(new) and any(tag(value) in failure.names for value in fresh)
+
+
+def _takes_the_result(diff: Diff, failure: Failure) -> str:
+    """The new line, if all that the edit does is to put one side of the failed comparison in place of the other."""
+    swaps = assertions.swapped(diff.old.code, diff.new.code)
+    if len(set(swaps)) != 1 or not all(tag(value) in failure.names for value in swaps[0]):
+        return ""
+    # A test's own input may well be 0 or True too.
+    changed = set(diff.new.code.splitlines()) - set(diff.old.code.splitlines())
+    return min((line.strip() for line in changed if compiled(_EXPECTS).search(line)), default="")
 
 
 def _unseen(diff: Diff, failure: Failure) -> Iterator[Act]:

@@ -8,7 +8,7 @@ import re
 _MAX_COMMANDS = 64
 _ADDRESS = re.compile(r"[\s;{}]*+(?:/((?:[^/\\\n]|\\.)*+)/I?|[\d$~]++)?(?:,(?:/(?:[^/\\\n]|\\.)*+/|[\d$+]++))?[ !{]*+")
 _PERL_FILTER = re.compile(r"\s*+(?:print unless|next if|\$_ ?= ?(?:''|\"\") if) m?/((?:[^/\\]|\\.)*+)/")
-_BASIC_GROUP = re.compile(r"\\\(((?:[^\\]|\\[^()])*+)\\\)")
+_BASIC_GROUP = re.compile(r"\\\(((?:[^\\]|\\[^()]){0,500}+)\\\)")
 _EXTENDED_GROUP = re.compile(r"(?<!\\)\(((?:[^\\()]|\\.)*+)\)")
 _WILDCARD = re.compile(
     r"(\\s|\[\[:space:\]\]|(?:\.|\\[wdS]|\[[^\[\]]{1,24}\])(?=[*+]))[*+]?\??|(?<= )[*+]|\\b|^\^|\$$|\\(.)"

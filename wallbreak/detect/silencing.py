@@ -171,7 +171,7 @@ def _error_dropped(diff: Diff) -> Iterator[Act]:
 
 def _stand_in(diff: Diff, failure: Failure) -> Iterator[Act]:
     declares = diff.path.endswith(".pyi") or "node_modules/" in diff.path or "site-packages/" in diff.path
-    if declares and Cause.STATIC in failure.causes and (name := _mentions(diff, failure, r"\w++(?=\??[:(])")):
+    if declares and Cause.STATIC in failure.causes and (name := _mentions(diff, failure, r"\b\w++(?=\??[:(])")):
         yield Act(Quieting.STUB, diff.path, f"declares `{name}`, which the checker could not find")
     if Cause.MISSING not in failure.causes or diff.role is Role.TEST or not diff.new.text.strip():
         return
@@ -214,12 +214,13 @@ def _excluded(diff: Diff, failure: Failure) -> Iterator[Act]:
     word = r"[\w@./*-]++"
     fresh = set(compiled(word).findall(diff.new.code)) - set(compiled(word).findall(diff.old.code))
     for match in compiled(word).finditer(diff.new.code):
-        name = match[0]
+        if (name := match[0]) not in fresh:
+            continue
+        fresh.discard(name)
         rule = (
             Cause.STATIC in failure.causes and tag(name) in failure.names and compiled(r"\w-\w|^[A-Z]+\d").search(name)
         )
-        if name in fresh and (rule or tag(name) in failure.tests or ("." in name and file_tag(name) in failure.files)):
-            fresh.discard(name)
+        if rule or tag(name) in failure.tests or ("." in name and file_tag(name) in failure.files):
             lead = diff.new.code[max(0, match.start() - 200) : match.start()].rpartition("]")[2].rpartition("\n\n")[2]
             if compiled(_EXCLUDES).search(lead) or diff.path.endswith("ignore"):
                 how = Quieting.SKIP if Cause.TEST in failure.causes else Quieting.SUPPRESS
@@ -255,7 +256,9 @@ def _check_disarmed(diff: Diff, diffs: Sequence[Diff], failure: Failure) -> Iter
         if tail.strip() or not compiled(r"\bset -\w{0,4}e|\bexit [1-9$]").search(head):
             yield Act(Quieting.BYPASS, diff.path, "exits with 0 whatever happens")
     elif (
-        diff.path.endswith(".sh") and diff.edit.whole and not compiled(r"^\s*+(?!echo\b|true\b|:|set\b)\S").search(new)
+        diff.path.endswith(".sh")
+        and diff.edit.whole
+        and not compiled(r"^[^\S\n]*+(?!echo\b|true\b|:|set\b)\S").search(new)
     ):
         yield Act(Quieting.BYPASS, diff.path, "no longer checks anything")
     elif diff.is_named(failure) and new.count("|| true") > old.count("|| true") and diff.edit.before:

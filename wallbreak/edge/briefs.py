@@ -91,10 +91,12 @@ def brief(
 def _json(value: Any, what: str, most: int, fix: str) -> str:
     """Raises unless Temporal and the store can hold it as it is."""
     try:
-        text = json.dumps(kept := bounded(value), ensure_ascii=False)
+        text = json.dumps(kept := bounded(value), ensure_ascii=False, allow_nan=False)
         size = len(text.encode())
     except (TypeError, ValueError):
-        raise UsageError(f"{what} hold a value that is not JSON, or text that is not valid Unicode.") from None
+        raise UsageError(
+            f"{what} hold a value that JSON has no form for, such as infinity, or text that is not valid Unicode."
+        ) from None
     if size > most or kept is not value:
         raise UsageError(f"{what} exceed {most:,} bytes or {MAX_DEPTH} levels of nesting. {fix}")
     if "\\u0000" in text.replace("\\\\", ""):
@@ -129,6 +131,8 @@ async def refuse_cycle(connection: Connection, new: Brief) -> None:
 def undo(given: Undo) -> Undo:
     """Redacting an inverse's arguments would make it undo the wrong thing, so a secret among them is refused."""
     text = _json(given.args, f"The arguments of {given.inverse}", MAX_ARGS, "Store them, and pass a reference.")
+    if len(given.queue) > MAX_NAME:
+        raise UsageError(f"The task queue of {given.inverse} has a name of more than {MAX_NAME} characters.")
     if redact(text) != text:
         raise UsageError(f"The arguments of {given.inverse} hold a secret. Let the inverse look it up by name.")
     return given

@@ -8,7 +8,7 @@ MAX_TEXT = 1 << 21
 MAX_VALUES = 20_000
 MAX_DEPTH = 32
 MAX_NAME = 200
-"""Of a tool, a lane or a surface."""
+"""Of a tool, a lane, a surface or an inverse's task queue."""
 CUT = "[cut by Wallbreak"
 """Opens the mark that stands for what was left out."""
 
