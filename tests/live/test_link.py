@@ -1,13 +1,17 @@
 """The client's line to its assignment, on a real server."""
 
 import asyncio
+import gc
 import types
 
 import pytest
+from temporalio.client import Client
 
 from tests.support.agents import EDIT, RED, TEST, escalate
-from wallbreak import Refused
+from tests.support.waiting import eventually
+from wallbreak import AsyncAssignment, Refused, Settings
 from wallbreak.edge import rate
+from wallbreak.errors import UnknownId
 
 
 async def test_an_answer_that_went_to_a_caller_who_had_gone_comes_with_the_next_check(live):
@@ -34,6 +38,28 @@ async def test_an_agent_that_always_has_one_more_step_queued_comes_back_from_an_
                 await asyncio.sleep(0.005)
         assert job.gate.wall
     assert not list(live.settings.home.glob("spool/*/*"))
+
+
+async def test_a_start_that_is_given_up_leaves_no_noise_in_the_users_program(address, tmp_path, uid):
+    noise = []
+    asyncio.get_running_loop().set_exception_handler(lambda loop, context: noise.append(context))
+    settings = Settings(home=tmp_path, task_queue=uid("unserved"), timeout=0.1)
+    client = await Client.connect(address)
+    async with AsyncAssignment("Fix the rounding", id=uid(), settings=settings, client=client):
+        await eventually(lambda: started(client, settings.task_queue))
+    await asyncio.sleep(0.05)
+    gc.collect()
+    assert noise == []
+
+
+async def started(client, queue):
+    return (await client.count_workflows(f"TaskQueue = '{queue}'")).count
+
+
+@pytest.mark.parametrize("id", ["\udcff", "x" * 5000], ids=["not text", "too long"])
+async def test_an_id_that_temporal_cannot_hold_is_unknown(live, id):
+    with pytest.raises(UnknownId, match="There is no assignment"):
+        await live.operator.show(id)
 
 
 async def test_past_the_rate_a_note_is_refused_until_the_minute_is_over_and_steps_go_on(live, monkeypatch):

@@ -2,8 +2,8 @@
 
 import asyncio
 import uuid
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -25,6 +25,8 @@ M = TypeVar("M", bound=BaseModel)
 
 PATIENCE = 15.0
 """Seconds for one call. An Update with no worker would otherwise hang for ever."""
+_MAX_ID = 900
+"""Temporal takes workflow ids of up to 1,000 bytes."""
 _OPEN = (temporal.WorkflowExecutionStatus.RUNNING, temporal.WorkflowExecutionStatus.CONTINUED_AS_NEW)
 
 
@@ -67,9 +69,22 @@ def _read(model: type[M], answer: Any) -> M:
         ) from None
 
 
+@contextmanager
+def _outcome_taken(start: temporal.WithStartWorkflowOperation[Any, Any]) -> Iterator[None]:
+    """The SDK puts a failure on the operation too, and asyncio would print it in the user's program as never read."""
+    reading = asyncio.ensure_future(start.workflow_handle())
+    reading.add_done_callback(lambda task: task.cancelled() or task.exception())
+    try:
+        yield
+    finally:
+        asyncio.get_running_loop().call_soon(reading.cancel)
+
+
 class Channel:
     def __init__(self, connection: Connection, id: str, brief: Callable[[], Brief | None] = lambda: None) -> None:
         """`brief` is asked, in a thread, only if Temporal does not know the id."""
+        if not id.isprintable() or len(id) > _MAX_ID:
+            raise UnknownId(f"There is no assignment {id[:40]!a}. `wallbreak status` lists the assignments.")
         self.id = id
         self._connection = connection
         self._brief = brief
@@ -93,9 +108,10 @@ class Channel:
                     if not is_absent(error):
                         raise
                 if start := await self._start(client):
-                    receipt = await client.execute_update_with_start_workflow(
-                        wire.SEND, wire.pack(batch), id=id, start_workflow_operation=start
-                    )
+                    with _outcome_taken(start):
+                        receipt = await client.execute_update_with_start_workflow(
+                            wire.SEND, wire.pack(batch), id=id, start_workflow_operation=start
+                        )
                     return _read(Receipt, receipt)
 
     async def look(self, peek: Peek) -> Look:

@@ -84,6 +84,7 @@ class Operator:
 
     async def show(self, id: str) -> Details:
         """The store's record, brought up to date by the workflow. Either alone will do if the other is down."""
+        self.channel(id)  # An id that it refuses must not reach the store.
         try:
             state = await self.state(id)
         except (Unavailable, UnknownId):
@@ -188,8 +189,9 @@ class Operator:
 
     async def state(self, id: str) -> Assignment:
         """The workflow's own state, or its last if Temporal has forgotten it."""
+        channel = self.channel(id)
         try:
-            return await self.channel(id).state()
+            return await channel.state()
         except UnknownId:
             if saved := await self._stored(lambda: self.store.saved(id)):
                 return Assignment.model_validate(saved.state)
