@@ -36,6 +36,8 @@ async def replay(job: AsyncAssignment, steps: Iterator[Step], until: float) -> N
         said = {"turn": step.turn, "text": step.text}
         await job.check(step.tool, step.args, **said)
         await job.report(step.tool, step.args, step.result, is_error=step.is_error, exit_code=step.exit_code, **said)
+        if job._link.down:
+            raise RuntimeError("Temporal did not answer in time, and a spooled step would flatter the figure.")
     await job.state()
 
 
