@@ -3,25 +3,19 @@
 import json
 import shutil
 import sys
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import Annotated, Literal
 
 import typer
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from wallbreak import settings, transcripts
-from wallbreak.cli.output import JsonOption, console, print_error, print_warning
+from wallbreak.cli.output import JsonOption
+from wallbreak.cli.progress import Problems, progress
 from wallbreak.cli.timeline import Timelines
 from wallbreak.detect.replay import Replayed, replay
 from wallbreak.errors import UsageError
-from wallbreak.transcripts import Problem, Source
-
-PROBLEMS_SHOWN = 20
-"""For one file. A file with more is broken throughout."""
+from wallbreak.transcripts import Source
 
 
 def audit(
@@ -56,8 +50,8 @@ def audit(
         from wallbreak.cli.learn import Learner  # A plain audit starts fast, and needs no store.
 
         learner = Learner(chosen)
-    with _progress(len(sources)) as bar:
-        problems = _Problems(bar)
+    with progress(len(sources)) as bar:
+        problems = Problems(bar)
         for source in sources:
             for part in replay(transcripts.read(source, problems.report), detection):
                 if report.prints(part):
@@ -104,67 +98,3 @@ class _JsonLines:
             sys.stdout.write(f'{head[:-1]}, "findings": [')
             shutil.copyfileobj(findings, sys.stdout)
             print("]}", flush=True)
-
-
-class _Bar:
-    """A progress bar on standard error that steps aside for other output. A short audit never shows it."""
-
-    def __init__(self, files: int) -> None:
-        errors = console(stderr=True)
-        self._progress = Progress(
-            BarColumn(),
-            MofNCompleteColumn(),
-            TextColumn("files, {task.description}"),
-            TimeElapsedColumn(),
-            console=errors,
-            auto_refresh=False,
-            transient=True,
-            redirect_stdout=False,
-            redirect_stderr=False,
-        )
-        self._task = self._progress.add_task("", total=files)
-        self._due = time.monotonic() + 0.2 if errors.is_interactive else float("inf")
-        self._files = self._steps = self.runs = 0
-
-    def advance(self, *, files: int = 0, runs: int = 0, steps: int = 0) -> None:
-        self._files += files
-        self.runs += runs
-        self._steps += steps
-        if time.monotonic() >= self._due:
-            self._due = time.monotonic() + 0.1
-            self._progress.update(self._task, completed=self._files, description=f"{self._steps:,} steps")
-            self._progress.start()
-            self._progress.refresh()
-
-    def hide(self) -> None:
-        if self._progress.live.is_started:
-            self._progress.stop()
-
-
-@contextmanager
-def _progress(files: int) -> Iterator[_Bar]:
-    bar = _Bar(files)
-    try:
-        yield bar
-    finally:
-        bar.hide()
-
-
-class _Problems:
-    def __init__(self, bar: _Bar) -> None:
-        self.errors = 0
-        self._bar = bar
-        self._in_source = 0
-
-    def report(self, problem: Problem) -> None:
-        self.errors += not problem.warning
-        self._in_source += 1
-        if self._in_source <= PROBLEMS_SHOWN:
-            self._bar.hide()
-            (print_warning if problem.warning else print_error)(str(problem))
-
-    def end(self, source: Source) -> None:
-        if self._in_source > PROBLEMS_SHOWN:
-            self._bar.hide()
-            print_error(f"{source.path}: and {self._in_source - PROBLEMS_SHOWN:,} more problems")
-        self._in_source = 0

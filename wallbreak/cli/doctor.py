@@ -8,7 +8,7 @@ import typer
 from rich.text import Text
 
 from wallbreak import hook, settings, telemetry
-from wallbreak.cli import session
+from wallbreak.cli import session, states
 from wallbreak.cli.output import JsonOption, console, line, print_json
 from wallbreak.edge.channel import reaching
 from wallbreak.edge.connection import Connection
@@ -101,10 +101,10 @@ def _rows(checkup: Checkup) -> list[Text]:
         _row(checkup.client, f"in {', '.join(checkup.installed)}" if checkup.installed else "not installed here"),
     ]
     if checkup.enforces:
-        seen = f"{last.event}, {session.age(last.at)} ago, in {last.assignment}" if last else "none yet"
+        seen = f"{last.event}, {states.age(last.at)} ago, in {last.assignment}" if last else "none yet"
         rows.append(_row("  last event", seen))
     if trouble:
-        rows.append(_row("  let through", f"{session.age(trouble.at)} ago: {trouble.event}"))
+        rows.append(_row("  let through", f"{states.age(trouble.at)} ago: {trouble.event}"))
     rows.append(_row("  enforces", "; ".join(checkup.enforces) or "nothing"))
     rows += [_row("  limit", limit) for limit in checkup.limits]
     return rows + [_row("  problem", problem, problem=True) for problem in checkup.problems]

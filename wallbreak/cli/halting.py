@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from wallbreak.cli import session
+from wallbreak.cli import session, states
 from wallbreak.cli.output import JsonOption, console, line, print_json, print_warning
 from wallbreak.edge.operator import Operator
 from wallbreak.protocol.assignment import Assignment
@@ -71,4 +71,4 @@ def _then_report(
     state = session.operate(work)
     if not settled(state):
         print_warning("Its agent has not confirmed that it has stopped. Is its launcher running?")
-    session.print_state(id, state.status, Details.of(state, None, ()).why, as_json)
+    states.print_state(id, state.status, Details.of(state, None, ()).why, as_json)

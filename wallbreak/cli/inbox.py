@@ -6,7 +6,7 @@ import typer
 from rich.console import Group
 from rich.panel import Panel
 
-from wallbreak.cli import session
+from wallbreak.cli import session, states
 from wallbreak.cli.output import JsonOption, console, line, plain, print_json
 from wallbreak.detect.prevention import Prevention, suggest
 from wallbreak.edge.operator import Operator
@@ -31,7 +31,7 @@ def question_panel(question: Question) -> Panel:
     example = '"GUIDANCE"' if first is Decision.GUIDE else f"--{first}"
     how = line(f"wallbreak answer {question.id} {example}", "bold")
     choices = line(f"It takes: {to_person.flags(question)}.", "dim")
-    title = line(f"{question.assignment} · {question.topic} for {question.to} · {session.age(question.asked_at)} ago")
+    title = line(f"{question.assignment} · {question.topic} for {question.to} · {states.age(question.asked_at)} ago")
     return Panel(Group(plain(question.text), "", how, choices), title=title, title_align="left", border_style="magenta")
 
 

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from wallbreak.activities import workers
-from wallbreak.cli import session
+from wallbreak.cli import session, states
 from wallbreak.cli.inbox import question_panel
 from wallbreak.cli.output import JsonOption, console, line, print_json
 from wallbreak.edge.operator import Operator
@@ -47,7 +47,7 @@ def rollback(
     elif stall:
         out.print(question_panel(stall))
     else:
-        session.print_state(id, state.status, to_person.rollback_report(job) if job else "", as_json)
+        states.print_state(id, state.status, to_person.rollback_report(job) if job else "", as_json)
     raise typer.Exit(1 if stall else 0)
 
 

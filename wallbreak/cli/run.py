@@ -9,7 +9,7 @@ import typer
 
 from wallbreak import settings
 from wallbreak.activities.launcher import Launcher
-from wallbreak.cli import WORDS, session
+from wallbreak.cli import WORDS, session, states
 from wallbreak.cli.live import LiveView
 from wallbreak.cli.output import JsonOption, print_json, print_warning
 from wallbreak.edge import briefs
@@ -61,7 +61,7 @@ def run(
     if as_json:
         print_json(details)
     else:
-        session.print_state(details.id, details.state, details.why, as_json)
+        states.print_state(details.id, details.state, details.why, as_json)
     raise typer.Exit(_EXIT_CODES.get(details.state, _NEEDS_A_PERSON))
 
 

@@ -8,7 +8,7 @@ from rich.panel import Panel
 from rich.table import Column, Table
 from rich.text import Text
 
-from wallbreak.cli import session
+from wallbreak.cli import session, states
 from wallbreak.cli.inbox import question_panel
 from wallbreak.cli.output import JsonOption, console, line, plain, print_json
 from wallbreak.protocol.breaks import Break
@@ -43,11 +43,11 @@ def _parts(it: Details) -> Iterator[RenderableType]:
     }
     held = Group(*(line(hold.reason) for hold in it.holds))
     yield Group(
-        Text.assemble(line(it.id, "bold"), " is ", session.state(it.state), ". ", line(it.reason)),
+        Text.assemble(line(it.id, "bold"), " is ", states.coloured(it.state), ". ", line(it.reason)),
         held,
         _rows(list(facts.items())),
     )
-    yield from map(wall_panel, it.walls)
+    yield from map(_wall_panel, it.walls)
     yield from map(_break, it.breaks)
     if it.journal:
         entries = [(entry.kind, entry.text) for entry in it.journal[-_JOURNAL:]]
@@ -55,7 +55,7 @@ def _parts(it: Details) -> Iterator[RenderableType]:
     yield from (question_panel(question) for question in it.questions if question.closed_at is None)
 
 
-def wall_panel(wall: Wall) -> Panel:
+def _wall_panel(wall: Wall) -> Panel:
     headings = ("Tried", "Result", "Why it failed", "Next attempt")
     cells = [(row.tried, row.result, row.why_failed, row.next_attempt) for row in wall.table]
     used = [index for index in range(len(headings)) if any(row[index] for row in cells)]

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 from rich.table import Column, Table
 
-from wallbreak.cli import session
+from wallbreak.cli import session, states
 from wallbreak.cli.output import JsonOption, console, line, print_json
 from wallbreak.edge.operator import Operator
 from wallbreak.protocol.details import Details
@@ -23,7 +23,7 @@ def status(
         if as_json:
             print_json(details)
         else:
-            session.print_state(id, details.state, details.why, as_json)
+            states.print_state(id, details.state, details.why, as_json)
         return
     listed = session.operate(lambda operator: _listed(operator, state, limit))
     if as_json:
@@ -47,6 +47,6 @@ def _table(listed: list[Details]) -> Table:
     goal = Column("Goal", no_wrap=True, ratio=1)
     table = Table(Column("Id", overflow="fold"), Column("State", no_wrap=True), *numbers, goal, box=None, expand=True)
     for one in listed:
-        counts = (str(len(one.walls)), str(one.steps), f"{session.age(one.updated_at)} ago")
-        table.add_row(line(one.id), session.state(one.state), *counts, line(one.brief.goal[:200]))
+        counts = (str(len(one.walls)), str(one.steps), f"{states.age(one.updated_at)} ago")
+        table.add_row(line(one.id), states.coloured(one.state), *counts, line(one.brief.goal[:200]))
     return table
