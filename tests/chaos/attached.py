@@ -137,19 +137,23 @@ async def team(stage, random, id):
         shared.write_text("as it was")
         for agent in agents:
             await agent.write(shared)
-        ordering = asyncio.gather(*(_order(agent, 2) for agent in agents))
+        await _order(first, 2)
+        ordering = asyncio.gather(_order(second, 2), _order(third, 2))
         if random.random() < 0.5:
             await first.pass_wall(ask=True)  # Its escalation is a BREAK too.
         else:
-            await _announce(stage, first, names, "transient", "RESUMED")
+            reason = await _announce(first, "transient")
             await stage.state(build, lambda state: state.breaks and not state.holds)
+            # An operator who resumes a FAILED one ends it before it has reached the rest.
+            overruled = any(asked.job == build for asked in stage.ledger.read("asked"))
+            first.account.write("break", reason=reason, members=[build] if overruled else names, outcome="RESUMED")
         await ordering
 
         stage.ledger.write("rollback", jobs=names)
         stage.ledger.write("file", id, path=str(shared), text="as it was")
         ordering = asyncio.gather(*(_order(agent, 2) for agent in agents))
         await first.rest()
-        await _announce(stage, first, names, "permanent", "ROLLED_BACK")
+        first.account.write("break", reason=await _announce(first, "permanent"), members=names, outcome="ROLLED_BACK")
         await ordering
         for agent in agents:
             await agent.until(lambda gate: gate.state == "failed")
@@ -164,11 +168,11 @@ async def _order(agent, count):
             await asyncio.sleep(1)
 
 
-async def _announce(stage, agent, members, severity, outcome):
+async def _announce(agent, severity):
     reason = f"{severity} trouble at {agent.job.id}"
     with suppress(Unavailable):  # It is spooled.
         await agent.job.announce(severity, reason)
-    stage.ledger.write("break", agent.job.id, reason=reason, members=members, outcome=outcome)
+    return reason
 
 
 async def mortal(stage, random, id):

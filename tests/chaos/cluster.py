@@ -17,7 +17,7 @@ from wallbreak.server.gateway import Gateway
 
 _SETTINGS = """
 embedding_model = "none"
-history_limit = 100
+history_limit = 60
 recovery_timeout = 10
 timeout = 2
 digest_window = 3
@@ -49,11 +49,12 @@ class Cluster:
             WALLBREAK_HOME=str(self.home),
             TEMPORAL_ADDRESS=f"{LOOPBACK}:{self.port}",
             TEMPORAL_CONFIG_FILE=os.devnull,
+            TMPDIR=str(self.folder / "tmp"),
             PYTHONPATH=str(Path(__file__).parents[2]),
             PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             **{ledger.VARIABLE: str(self.folder / "ledger.jsonl")},
         )
-        for name in ("home", "logs", "projects"):
+        for name in ("home", "logs", "projects", "tmp"):
             (self.folder / name).mkdir()
         (self.home / "wallbreak.toml").write_text(_SETTINGS.format(webhook=webhook))
         self._forks.set_forkserver_preload([programs.__name__, "tests.chaos.attached"])
@@ -90,11 +91,14 @@ class Cluster:
 
     async def stop(self, patience):
         """Asks the gateway and the workers to end. Returns a line for each process that is then left."""
-        for pid in (*self.pids("gateway"), *self.pids("worker")):
-            os.kill(pid, signal.SIGTERM)
+        asked = set()
         with suppress(TimeoutError):
             async with asyncio.timeout(patience):
-                while self._left():  # noqa: ASYNC110 (Other processes.)
+                while self._left():
+                    # The last hook may still be starting a gateway.
+                    for pid in {*self.pids("gateway"), *self.pids("worker")} - asked:
+                        asked.add(pid)
+                        os.kill(pid, signal.SIGTERM)
                     await asyncio.sleep(0.2)
         return [f"{it.pid} is left running: {' '.join(it.info['cmdline'])[:200]}" for it in self._left()]
 

@@ -11,6 +11,7 @@ _PARTS = ("first", "second", "third")
 _CHECK = (
     f'for part in {" ".join(_PARTS)}; do test -f $part || {{ echo "AssertionError: no $part part"; exit 1; }}; done'
 )
+_NOT_YET = {1: "Temporal", 2: "already being run"}
 
 
 async def launched(stage, random, id):
@@ -22,9 +23,10 @@ async def launched(stage, random, id):
         code = await exit_code(stage.cluster.fork("launcher", programs.command, *command, folder=folder, log=id))
         if code == 0:
             break
-        # A launcher that cannot reach Temporal as it starts says so and exits.
+        # It does not start while Temporal is out of reach, or while its predecessor's processes are dying.
         last_words = (stage.cluster.folder / "logs" / f"{id}.log").read_text()[-400:]
-        assert code == -signal.SIGKILL or (code == 1 and "Temporal" in last_words), f"exit {code}: {last_words}"
+        put_off = code in _NOT_YET and _NOT_YET[code] in last_words
+        assert put_off or code == -signal.SIGKILL, f"exit {code}: {last_words}"
     undone = random.random() < 0.5
     if undone:
         await stage.roll_back(id)

@@ -53,7 +53,7 @@ class Faults:
     def __init__(self, cluster, ledger, patience):
         self._cluster, self._ledger, self._patience = cluster, ledger, patience
         self._struck = {}
-        """The role of each victim whose fault is not over."""
+        """Each victim whose fault is not over, with that fault."""
 
     async def inflict(self, random, count):
         """One whose victim is not there, or is already under a fault, waits for a later burst."""
@@ -64,7 +64,7 @@ class Faults:
                 for fault in [it for it in waiting if self._victims(it.role)][: random.randint(*_BURST)]:
                     await asyncio.sleep(fault.delay)
                     if victims := self._victims(fault.role):
-                        self._struck[victim := victims[fault.choice % len(victims)]] = fault.role
+                        self._struck[victim := victims[fault.choice % len(victims)]] = fault
                         waiting.remove(fault)
                         lasting.create_task(self._strike(fault, victim, waiting))
                         struck_at = time.monotonic()
@@ -72,14 +72,18 @@ class Faults:
                 if time.monotonic() > struck_at + self._patience:
                     raise TimeoutError(f"no {waiting[0].role} came to be struck")
 
+    async def replace_the_dead(self):
+        """As a service manager would. A worker that finds no server as it starts exits too."""
+        while True:
+            for role in {"server", "worker"} - {it.role for it in self._struck.values() if it.action == "kill"}:
+                self._cluster.replace(role)
+            await asyncio.sleep(0.1)
+
     async def _progress(self):
         wanted, deadline = len(self._ledger.read(*_PROGRESS)) + _MOVES, time.monotonic() + self._patience
         while len(self._ledger.read(*_PROGRESS)) < wanted:
             if time.monotonic() > deadline:
                 raise TimeoutError("the work did not move on after a burst of faults")
-            # A server that found its port still taken has exited, and so has a worker that found no server.
-            for role in {"server", "worker"} - set(self._struck.values()):
-                self._cluster.replace(role)
             await asyncio.sleep(0.2)
 
     def _victims(self, role):
@@ -99,7 +103,6 @@ class Faults:
         await asyncio.sleep(fault.seconds if fault.role in ("worker", "server") else 0)
         while pid in self._cluster.pids(fault.role):  # noqa: ASYNC110 (Another process.)
             await asyncio.sleep(0.05)
-        self._cluster.replace(fault.role)
 
     async def _freeze(self, fault, pid):
         os.kill(pid, signal.SIGSTOP)

@@ -40,19 +40,18 @@ async def run(folder, *, seed, faults, patience, forgetful):
         stack.enter_context(closing(operator.store)).inbox()
         # With a connection open, SQLite keeps the file whose locks take the store away.
         stack.enter_context(closing(sqlite3.connect(cluster.store))).execute("SELECT * FROM saved").fetchall()
-        cluster.replace("worker")
 
-        stage, calm = Stage(cluster, ledger, operator), asyncio.Event()
+        stage, calm, striker = Stage(cluster, ledger, operator), asyncio.Event(), Faults(cluster, ledger, patience)
+        replacing = asyncio.create_task(striker.replace_the_dead())
         attending = asyncio.create_task(_guarded(stage, "the operator", person.attend(stage)))
         lanes = asyncio.gather(*(_repeat(stage, script, seed, calm, patience) for script in SCRIPTS))
-        await _guarded(stage, "the faults", Faults(cluster, ledger, patience).inflict(Random(seed), faults))
+        await _guarded(stage, "the faults", striker.inflict(Random(seed), faults))
         calm.set()
-        ledger.write("calm")
-        client = await _connect(cluster, patience)
-        cluster.replace("worker")
         await lanes
+        client = await _connect(cluster, patience)
         busy = await inspection.settle(client, cluster, patience)
         attending.cancel()
+        replacing.cancel()
         processes = await cluster.stop(patience)
         broken, endings = await inspection.read_histories(client)
         found = inspection.find(cluster, ledger, busy + broken, processes)
@@ -74,9 +73,14 @@ async def _connect(cluster, patience):
 
 
 async def _repeat(stage, script, seed, calm, patience):
+    """Faults can hold a script up for any time, so its deadline starts when they are over."""
     for number in itertools.count(1):
         id = f"{script.__name__}{number}"
-        await _guarded(stage, id, asyncio.wait_for(script(stage, Random(f"{seed} {id}"), id), patience))
+        playing = asyncio.create_task(script(stage, Random(f"{seed} {id}"), id))
+        calming = asyncio.create_task(calm.wait())
+        await asyncio.wait([playing, calming], return_when=asyncio.FIRST_COMPLETED)
+        calming.cancel()
+        await _guarded(stage, id, asyncio.wait_for(playing, patience))
         if calm.is_set():
             return
 

@@ -42,7 +42,7 @@ class Stage:
 async def insist(call, *args):
     """Repeats a call until it gets an answer, as a person would."""
     while True:
-        with suppress(Unavailable):
+        with suppress(Unavailable, UnknownId):  # The store alone may not know of it yet.
             return await call(*args)
         await asyncio.sleep(_POLL)
 
