@@ -6,10 +6,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+FIRST = ("steps", "fleet", "endurance", "idle", "recovery")
+"""The headline figures, which should not wait for the long benchmarks."""
+
 
 def main() -> int:
     folder = Path(__file__).parent
     known = sorted(module.name for module in pkgutil.iter_modules([str(folder)]) if not module.name.startswith("_"))
+    known.sort(key=lambda name: FIRST.index(name) if name in FIRST else len(FIRST))
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of: {', '.join(known)}")
     names = parser.parse_args().names or known
