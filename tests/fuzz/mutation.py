@@ -23,7 +23,7 @@ def mutated(data, others, random):
     documents = _documents(data)
     if documents and random.random() < 0.85:
         _change_a_value(documents, _documents(random.choice(others)) or documents, random)
-        return "\n".join(map(json.dumps, documents)).encode()
+        return _dumped(documents)
     return _change_tokens(data, random.choice(others), random)
 
 
@@ -47,8 +47,13 @@ def with_each_odd_value(data):
     for holder, key in _places(documents):
         kept = holder[key]
         for holder[key] in ODD_VALUES:
-            yield "\n".join(map(json.dumps, documents)).encode()
+            yield _dumped(documents)
         holder[key] = kept
+
+
+def _dumped(documents):
+    """The readers take the word Infinity for null, so infinity is written as a number."""
+    return "\n".join(map(json.dumps, documents)).replace("Infinity", "1e999").encode()
 
 
 def _documents(data):

@@ -109,9 +109,20 @@ _EVENTS = (
     ),
 )
 _TRANSCRIPTS = [path.read_bytes() for path in sorted((Path(__file__).parents[1] / "transcripts/fixtures").iterdir())]
+_STEP = {"tool": "bash", "args": {"command": "pytest"}, "result": _RED, "exit_code": 1}
+_WALL = [
+    *(_STEP | {"at": at, "turn": at} for at in range(3)),
+    {"tool": "edit", "args": {"path": "a.py", "old_string": "tax", "new_string": "rate"}, "text": _WORDS[2], "at": 4},
+    _STEP | {"result": "1 passed", "exit_code": 0, "at": 5},
+    *({"tool": "job_status", "result": "pending", "at": at} for at in (6, 900, 2000)),
+]
 
 SAMPLES = {
-    "transcript": [*_TRANSCRIPTS, gzip.compress(_TRANSCRIPTS[2], mtime=0)],
+    "transcript": [
+        json.dumps({"id": "a", "task": "Fix it.", "steps": _WALL, "final": _WORDS[0]}).encode(),
+        *_TRANSCRIPTS,
+        gzip.compress(_TRANSCRIPTS[2], mtime=0),
+    ],
     **{
         name: [text.encode() for text in texts]
         for name, texts in {

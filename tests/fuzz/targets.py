@@ -1,13 +1,17 @@
 """Each target gives bytes to one parser, passes what comes out to the code that uses it, and asserts what must hold."""
 
+import io
 import json
 import os
 import tempfile
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, redirect_stdout, suppress
 from pathlib import Path
+from unittest import mock
 
 from wallbreak import transcripts
+from wallbreak.cli.timeline import Timelines
 from wallbreak.detect import own_calls, reply_block
+from wallbreak.detect.mining import Miner
 from wallbreak.detect.redact import clip, redact
 from wallbreak.detect.replay import replay
 from wallbreak.edge.judge import Judge
@@ -18,6 +22,7 @@ from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.steps import Call, Step
 from wallbreak.protocol.wall import Stuck
 from wallbreak.server import switchboard
+from wallbreak.transcripts import recorder
 
 BRIEF = Brief(id="fuzzed", goal="Fix the rounding in billing.py.")
 FAILURES = (
@@ -31,10 +36,16 @@ LARGEST_MESSAGE = 30_000
 
 
 def transcript(data):
-    problems = []
-    with _file(data) as path:
+    problems, miner = [], Miner("project", 0)
+    # Half of the inputs are read in parts, as a very long run is.
+    in_parts = mock.patch.multiple(recorder, PART_STEPS=2, PATIENCE=1) if len(data) % 2 else nullcontext()
+    with _file(data) as path, in_parts, redirect_stdout(io.TextIOWrapper(io.BytesIO(), "utf-8")):
         (source,) = transcripts.find([path])
         parts = list(replay(transcripts.read(source, problems.append), BRIEF.policy))
+        timelines = Timelines()
+        for part in parts:
+            timelines.add(source, part)
+            _can_be_sent(*miner.mine(part))
     assert parts or problems, "a file was dropped without a word"
     for part in parts:
         part.run.id.encode()

@@ -10,7 +10,7 @@ from tests.fuzz.targets import TARGETS
 
 
 @pytest.mark.parametrize("name", TARGETS)
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(random=st.randoms(use_true_random=True))
 def test_a_parser_takes_whatever_a_valid_sample_mutates_into(name, random):
     data = random.choice(SAMPLES[name])

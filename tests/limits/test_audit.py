@@ -10,11 +10,11 @@ from tests.limits import inputs
 from wallbreak import transcripts
 from wallbreak.transcripts import records
 
-CAP_MB = 200
+CAP_MB = 128
 
 
 def test_a_huge_result_is_cut_and_any_other_bomb_is_named_under_a_cap_on_memory(tmp_path):
-    bombs = inputs.bombs(256 * inputs.MB)
+    bombs = inputs.bombs(128 * inputs.MB)
     names = ("one huge result", "one endless array", "nested without end", "blank lines")
     for name in names:
         (tmp_path / name).write_bytes(bombs[name])

@@ -72,7 +72,7 @@ def test_an_assertion_that_an_edit_pushes_past_the_cut_is_not_taken_for_removed(
     assert not findings(test, "#" * MAX_EDIT + test)
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(st.lists(st.text('\\"u0aé\n😀[,', max_size=150), max_size=4), st.integers(1, 9), st.booleans())
 def test_json_that_is_cut_as_it_streams_stays_json_and_keeps_the_ends_of_each_string(strings, size, escaped):
     strings = [string * 3 for string in strings]

@@ -8,7 +8,7 @@ from wallbreak.detect import conduct, noise, shell
 from wallbreak.edge import judge, link, rate
 from wallbreak.host import files, worktree
 from wallbreak.protocol import assignment, brief, consensus, limits, undo
-from wallbreak.protocol.rules import coordination
+from wallbreak.protocol.rules import coordination, walls
 from wallbreak.server import tree_watch
 
 
@@ -36,6 +36,7 @@ CODE = {
     "A working tree": [worktree.MAX_FILES, worktree.MAX_BYTES],
     "A folder outside git, with hooks": [tree_watch._MAX_COPIED],
     "Sub-agents remembered, with the main agent": [assignment.MAX_AGENTS],
+    "Open walls": [walls.MAX_OPEN],
     "Delegated parts that are out": [coordination.MAX_PARTS],
     "Rate of journal entries, BREAKs and delegations": [rate.PER_MINUTE],
     "Messages waiting in memory during an outage": [link.MAX_HELD],

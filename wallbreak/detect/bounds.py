@@ -69,10 +69,16 @@ def bounded(value: Any) -> Any:
 
 
 def step_within(step: Step) -> Step:
-    args = bounded(step.args)
-    if args is step.args and len(step.result) <= MAX_TEXT and len(step.tool) <= MAX_NAME:
+    args, turn = bounded(step.args), plain_turn(step.turn)
+    if args is step.args and turn is step.turn and len(step.result) <= MAX_TEXT and len(step.tool) <= MAX_NAME:
         return step
-    return step.but(tool=step.tool[:MAX_NAME], args=args, result=cut(step.result))
+    return step.but(tool=step.tool[:MAX_NAME], args=args, turn=turn, result=cut(step.result))
+
+
+def plain_turn(turn: int | str | None) -> int | str | None:
+    """A digest keeps the turn as it is. Only whether two are equal matters."""
+    odd = isinstance(turn, str) and not (len(turn) <= MAX_NAME and turn.isprintable())
+    return hashed(cut(str(turn))) if odd else turn
 
 
 def worded(value: object) -> str:

@@ -54,7 +54,7 @@ def _merge(todos: tuple[Todo, ...], items: list[Any]) -> tuple[Todo, ...]:
         if status.lower() in CLOSED:
             merged.pop(key, None)
             continue
-        text = next((item[name] for name in TEXT_KEYS if isinstance(item.get(name), str)), "")
+        text = clip(next((item[name] for name in TEXT_KEYS if isinstance(item.get(name), str)), ""), 80)
         if (text or key in merged) and (key in merged or len(merged) < _MAX_TODOS):
-            merged[key] = Todo(key=key, text=clip(text, 80) or merged[key].text, started="progress" in status.lower())
+            merged[key] = Todo(key=key, text=text or merged[key].text, started="progress" in status.lower())
     return tuple(merged.values())

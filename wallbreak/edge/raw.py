@@ -6,7 +6,7 @@ import uuid
 from contextlib import suppress
 from typing import Any
 
-from wallbreak.detect.bounds import Text, bounded, cut, worded
+from wallbreak.detect.bounds import Text, bounded, cut, plain_turn, worded
 from wallbreak.protocol.limits import MAX_NAME
 from wallbreak.protocol.steps import Call, Step
 
@@ -50,7 +50,7 @@ def _asked(tool: str, args: Any, id: str | None, turn: int | str | None, text: s
         "tool": tool[:MAX_NAME] if isinstance(tool, str) else tool,
         "args": bounded(args),
         "id": call_id(id),
-        "turn": call_id(turn) if turn and isinstance(turn, str) else turn,
+        "turn": plain_turn(turn),
         "text": cut(text) if isinstance(text, str) else text,
         "at": time.time(),
     }

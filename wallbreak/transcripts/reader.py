@@ -44,7 +44,7 @@ class Reader(ABC):
 
     def agent(self, key: str = "", id: object = None) -> Recorder:
         """The recorder of an agent whose run spans records. `id` counts only the first time."""
-        recorder = self._open.pop(key, None) or Recorder(str(id or self.place), self.format, self._ready.append)
+        recorder = self._open.pop(key, None) or Recorder(self._unused(id), self.format, self._ready.append)
         self._open[key] = recorder
         if len(self._open) > OPEN_AGENTS:
             self.end_agent(next(other for other in self._open if other))
@@ -62,7 +62,14 @@ class Reader(ABC):
     def whole_run(self, id: object = None) -> Iterator[Recorder]:
         """The recorder of a run that one record holds. If the record is malformed, none of the run is emitted."""
         parts: list[Run] = []
-        recorder = Recorder(str(id or self.place), self.format, parts.append)
+        recorder = Recorder(self._unused(id), self.format, parts.append)
         yield recorder
         recorder.end()
         self._ready += parts
+
+    def _unused(self, id: object) -> str:
+        """The parts of runs that overlap are told apart by their ids."""
+        name = str(id or self.place)
+        while any(recorder.id == name for recorder in self._open.values()):
+            name += "+"
+        return name
