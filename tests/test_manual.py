@@ -20,6 +20,18 @@ def test_every_setting_is_listed():
     assert [name for name in Settings.model_fields if f"`{name}`" not in page] == []
 
 
+def test_the_readme_gives_the_figures_of_the_full_table():
+    (row,) = re.findall(r"^\| all \|.*", (DOCS / "figures.md").read_text(), re.MULTILINE)
+    headline = re.findall(r"\| ([\d.]+)% \| ([\d.]+)% \|", (ROOT / "README.md").read_text())
+    assert headline == re.findall(r"([\d.]+) / ([\d.]+) / ", row)
+    assert len(headline) == 3
+
+
+def test_the_readme_leads_to_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [page.name for page in DOCS.glob("*.md") if f"(docs/{page.name}" not in readme] == []
+
+
 def test_links_between_pages_lead_somewhere():
     broken = []
     for page in (ROOT / "README.md", *DOCS.glob("*.md")):
