@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 from pydantic import BaseModel
@@ -49,9 +48,15 @@ async def signal(id: str, news: BaseModel) -> bool:
 
 async def until(condition: Callable[[], bool], deadline: float | None) -> None:
     """Waits for the condition, but not past the deadline."""
-    timeout = None if deadline is None else max(deadline - workflow.time(), 0.001) + 0.001
-    with suppress(TimeoutError):
-        await workflow.wait_condition(condition, timeout=timeout)
+    if deadline is None:
+        return await workflow.wait_condition(condition)
+    # `wait_condition(timeout=...)` wakes in another order from Python 3.12 on, which would break older histories.
+    passed = asyncio.Event()
+    timer = asyncio.get_running_loop().call_later(max(deadline - workflow.time(), 0.001) + 0.001, passed.set)
+    try:
+        await workflow.wait_condition(lambda: passed.is_set() or condition())
+    finally:
+        timer.cancel()
 
 
 class Parent:
