@@ -76,8 +76,11 @@ async def test_a_false_alarm_from_the_inbox_offers_its_setting_then_and_later(li
         done = await console.api.post(f"/api{path}/answer", json={"by": "on-call", "decision": "false_alarm"})
         setting = "[triggers.repeated_error]\nthreshold = 6"
         assert done.json()["prevention"]["toml"] == setting
-        await eventually(lambda: any(wall.outcome for wall in console.store.walls(job.id)))
-        assert setting in (await console.api.get(path)).text
+
+        async def offered_later():
+            return setting in (await console.api.get(path)).text
+
+        await eventually(offered_later)
 
 
 async def test_a_wall_that_the_agent_declared_gets_no_setting(live, console):
