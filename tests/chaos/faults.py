@@ -26,6 +26,7 @@ _SECONDS = {0.3: 8, 1: 8, 2.5: 5, 6: 2, 12: 1}
 """How long a fault lasts, by weight. The longer ones outlast a workflow task, a heartbeat and an ACK's deadline."""
 _BURST = (2, 6)
 _MOVES = 4
+_AGAIN = "-again"
 _PROGRESS = ("wall", "effect", "undone", "attempt", "guided", "ended")
 """Entries that nobody can write while Temporal is out of reach."""
 
@@ -77,6 +78,20 @@ class Faults:
         while True:
             for role in {"server", "worker"} - {it.role for it in self._struck.values() if it.action == "kill"}:
                 self._cluster.replace(role)
+            await asyncio.sleep(0.1)
+
+    async def redeliver(self):
+        """Puts each delivered spool file back once, as a crash just before its deletion would. Few kills land there."""
+        kept = {}
+        while True:
+            for path in self._cluster.home.glob("spool/*/*.jsonl"):
+                if not path.stem.endswith(_AGAIN):
+                    with suppress(FileNotFoundError):
+                        kept[path] = path.read_bytes()
+            for path in [path for path in kept if not path.exists()]:
+                (draft := self._cluster.folder / "spool-copy").write_bytes(kept.pop(path))
+                draft.replace(path.with_stem(path.stem + _AGAIN))
+                self._ledger.write("redelivered")
             await asyncio.sleep(0.1)
 
     async def _progress(self):

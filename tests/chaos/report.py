@@ -17,6 +17,7 @@ def text(ledger, found, endings, violations):
         "Faults": f"{kinds['fault']} in {entries[-1].at - entries[0].at:.0f} s: {_listed(faults)}",
         "Assignments": f"{kinds['began']}: {_listed(Counter(record.state for record in records))}",
         "Sent": f"{kinds['step']} steps and {kinds['note']} notes, {acknowledged} of them acknowledged",
+        "Sent again": f"{kinds['redelivered']} spool files",
         "Attempts": kinds["attempt"],
         "Walls": _listed(Counter(outcome for record in records for outcome in record.walls.values())),
         "Questions": f"{_listed(questions)}; the webhook got {kinds['delivered']} messages",

@@ -43,11 +43,13 @@ async def run(folder, *, seed, faults, patience, forgetful):
 
         stage, calm, striker = Stage(cluster, ledger, operator), asyncio.Event(), Faults(cluster, ledger, patience)
         replacing = asyncio.create_task(striker.replace_the_dead())
+        redelivering = asyncio.create_task(_guarded(stage, "redelivery", striker.redeliver()))
         attending = asyncio.create_task(_guarded(stage, "the operator", person.attend(stage)))
         lanes = asyncio.gather(*(_repeat(stage, script, seed, calm, patience) for script in SCRIPTS))
         await _guarded(stage, "the faults", striker.inflict(Random(seed), faults))
         calm.set()
         await lanes
+        redelivering.cancel()
         client = await _connect(cluster, patience)
         busy = await inspection.settle(client, cluster, patience)
         attending.cancel()
