@@ -12,7 +12,7 @@ from typing import Any
 
 from temporalio.client import Client, WorkflowHandle
 from temporalio.common import WorkerDeploymentVersion
-from temporalio.worker import Worker, WorkerDeploymentConfig
+from temporalio.worker import PollerBehaviorSimpleMaximum, Worker, WorkerDeploymentConfig
 
 from wallbreak.activities import inverses
 from wallbreak.activities.eviction import Evicting
@@ -48,8 +48,13 @@ WORKFLOWS = (
 _DRAIN_EVERY = 2.0
 _FLUSH_SECONDS = 5
 _THREADS = 16
-_WORKFLOW_TASKS = 16
-"""Each runs on a thread. With more, under load they starve each other of the interpreter until their tasks time out."""
+_UNDER_LOAD: dict[str, Any] = {
+    # Each runs on a thread. With more, they starve each other of the interpreter until their tasks time out.
+    "max_concurrent_workflow_tasks": 16,
+    # By default one poller takes all the tasks that have waited too long for their own worker, and falls behind.
+    "workflow_task_poller_behavior": PollerBehaviorSimpleMaximum(10),
+    "nonsticky_to_sticky_poll_ratio": 0.5,
+}
 
 
 def worker(
@@ -62,8 +67,8 @@ def worker(
         task_queue=task_queue,
         activities=activities,
         unsandboxed_workflow_runner=runner,
-        # With the default of 10 s, every call to an assignment would hang that long after its worker had died.
-        sticky_queue_schedule_to_start_timeout=timedelta(seconds=1),
+        # Calls hang this long after their worker has died. With less, a worker that is only busy loses its tasks.
+        sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
         max_heartbeat_throttle_interval=timedelta(seconds=1),
         graceful_shutdown_timeout=timedelta(seconds=grace),
         **options,
@@ -101,7 +106,7 @@ async def serving(connection: Connection, registered: inverses.Inverses) -> Asyn
         client, queue = await connection.client(), connection.settings.task_queue
         shared = Shared(connection, store, Notifier(connection, store, senders))
         activities = [*shared.all(), *Hosts(connection).all()]
-        main = worker(client, queue, activities, workflows=WORKFLOWS, max_concurrent_workflow_tasks=_WORKFLOW_TASKS)
+        main = worker(client, queue, activities, workflows=WORKFLOWS, **_UNDER_LOAD)
         spans = worker(
             client, wire.telemetry_queue(queue), [tracing_on(exporters)], grace=2, max_concurrent_activities=_THREADS
         )
