@@ -1,9 +1,11 @@
 import re
 import sys
+from itertools import pairwise
 from typing import Any
 
 import pytest
 from temporalio import workflow
+from temporalio.api.enums.v1 import EventType
 
 from tests.upgrades import replay
 from tests.upgrades.release import RELEASES, Release
@@ -22,6 +24,22 @@ async def test_every_history_replays_to_what_was_recorded(release):
     assert {run.type for run in runs} >= set(re.findall(r"^workflow ([\w.]+)$", release.text("surface.txt"), re.M))
     problems = await replay.problems(runs)
     assert not problems, "\n".join([f"Runs of {release} would break. docs/upgrades.md has the safe way.", *problems])
+
+
+def test_a_workflow_that_takes_updates_leaves_a_command_in_each_task_that_moves_it():
+    """See `workflows/pulse.py`. Nothing waits for a child's end, or for an activity that was cancelled."""
+    moving = ("EXECUTION_SIGNALED", "TIMER_FIRED", "ACTIVITY_TASK_COMPLETED", "CHILD_WORKFLOW_EXECUTION_STARTED")
+    checked = 0
+    for run in RELEASES[-1].runs():
+        if run.type in (wire.ASSIGNMENT, wire.BREAK):
+            moved = False
+            for event, following in pairwise(run.history.events):
+                moved |= EventType.Name(event.event_type).endswith(moving)
+                if event.HasField("workflow_task_completed_event_attributes"):
+                    idle = following.HasField("workflow_task_scheduled_event_attributes")
+                    assert not (moved and idle), f"{run.history.workflow_id}, event {event.event_id}"
+                    checked, moved = checked + moved, False
+    assert checked > 100
 
 
 @workflow.defn(name=wire.ASSIGNMENT, sandboxed=False)

@@ -16,7 +16,7 @@ from wallbreak.protocol.gate import Gate, Look, Peek
 from wallbreak.protocol.messages import Batch, Command, Receipt
 from wallbreak.protocol.records import Records, Saved
 from wallbreak.protocol.rules import rollback
-from wallbreak.workflows import effects, errand, family, label, wire
+from wallbreak.workflows import effects, errand, family, label, pulse, wire
 
 _LOOK_BACK = 8
 _REVIVED_FOR = 20
@@ -27,7 +27,7 @@ Another edge may have read the same closed run. Its start must find this one ope
 
 
 @workflow.defn(name=wire.ASSIGNMENT, sandboxed=False)
-class AssignmentWorkflow:
+class AssignmentWorkflow(pulse.Pulsed):
     @workflow.init
     def __init__(self, given: Any) -> None:
         # A bad brief fails the workflow. A state that this release cannot read fails only the task, and so is kept.
@@ -48,6 +48,7 @@ class AssignmentWorkflow:
         try:
             return await asyncio.shield(life)
         except asyncio.CancelledError:
+            pulse.beat()
             state = await self._ready()
             machine.apply(state, Command(action="abort", by="Temporal", reason="cancelled"), workflow.time())
             await life
@@ -178,6 +179,7 @@ class AssignmentWorkflow:
 
     @workflow.signal(name=wire.NEWS)
     async def news(self, given: Any) -> None:
+        pulse.beat()
         try:
             batch = wire.unpack(Batch, given)
         except ApplicationError as error:
@@ -189,6 +191,7 @@ class AssignmentWorkflow:
     def flush(self) -> None:
         """From a worker that is about to stop: a write that is waiting for its turn goes now."""
         self._flushing = True
+        pulse.beat()
 
     @workflow.query(name=wire.LOOK)
     def look(self, given: Any) -> Any:

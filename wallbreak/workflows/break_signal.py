@@ -15,11 +15,11 @@ from wallbreak.protocol.messages import Batch, Envelope, Halt, Message, Release,
 from wallbreak.protocol.questions import Answer
 from wallbreak.protocol.records import Records
 from wallbreak.protocol.wording import to_person
-from wallbreak.workflows import errand, family, wire
+from wallbreak.workflows import errand, family, pulse, wire
 
 
 @workflow.defn(name=wire.BREAK, sandboxed=False)
-class BreakWorkflow:
+class BreakWorkflow(pulse.Pulsed):
     @workflow.init
     def __init__(self, given: Any) -> None:
         self._break = Break.model_validate(given)
@@ -119,6 +119,7 @@ class BreakWorkflow:
 
     @workflow.signal(name=wire.NEWS)
     def news(self, given: Any) -> None:
+        pulse.beat()
         with suppress(ValidationError):
             news = BreakNews.model_validate(given)
             if not consensus.hear(self._break, news, workflow.time()) and news.news == "join":

@@ -13,7 +13,7 @@ from wallbreak.protocol.assignment import Assignment
 from wallbreak.protocol.effects import BreakNews, CancelRound, Effect, StartBreak, StartRound, Tell, WallNews
 from wallbreak.protocol.messages import Inverted, Release
 from wallbreak.protocol.undo import UndoEntry
-from wallbreak.workflows import errand, family, wire
+from wallbreak.workflows import errand, family, pulse, wire
 from wallbreak.workflows.wall_break import WallJob
 
 _INVERSE_TRIES = 5
@@ -31,7 +31,7 @@ async def perform(state: Assignment, effect: Effect) -> None:
         case StartRound():
             await family.start(wire.ROUND, effect.round, _round_id(state, effect.round.number))
         case CancelRound():
-            with suppress(FailureError):
+            with suppress(FailureError), pulse.after():
                 await workflow.get_external_workflow_handle(_round_id(state, effect.number)).cancel()
         case StartBreak():
             await _start_break(state, effect)

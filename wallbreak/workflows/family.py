@@ -10,7 +10,7 @@ from temporalio.exceptions import FailureError, WorkflowAlreadyStartedError
 
 from wallbreak.protocol import patches
 from wallbreak.protocol.messages import Batch, Envelope, Message
-from wallbreak.workflows import wire
+from wallbreak.workflows import pulse, wire
 
 
 def predated() -> frozenset[str]:
@@ -21,15 +21,16 @@ def predated() -> frozenset[str]:
 async def start(name: str, argument: BaseModel, id: str, **options: Any) -> bool:
     """Starts a child that outlives this run, and so a continue-as-new. False if its id is taken."""
     try:
-        await workflow.start_child_workflow(
-            name,
-            wire.pack(argument),
-            id=id,
-            parent_close_policy=workflow.ParentClosePolicy.ABANDON,
-            cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,
-            task_timeout=wire.TASK_TIMEOUT,
-            **options,
-        )
+        with pulse.after():
+            await workflow.start_child_workflow(
+                name,
+                wire.pack(argument),
+                id=id,
+                parent_close_policy=workflow.ParentClosePolicy.ABANDON,
+                cancellation_type=workflow.ChildWorkflowCancellationType.ABANDON,
+                task_timeout=wire.TASK_TIMEOUT,
+                **options,
+            )
     except WorkflowAlreadyStartedError:
         return False
     return True
@@ -38,7 +39,8 @@ async def start(name: str, argument: BaseModel, id: str, **options: Any) -> bool
 async def signal(id: str, news: BaseModel) -> bool:
     """By workflow id, which reaches whichever run is current. False if none is open."""
     try:
-        await workflow.get_external_workflow_handle(id).signal(wire.NEWS, wire.pack(news))
+        with pulse.after():
+            await workflow.get_external_workflow_handle(id).signal(wire.NEWS, wire.pack(news))
     except FailureError as error:
         if isinstance(task := asyncio.current_task(), asyncio.Task) and task.cancelling():
             raise asyncio.CancelledError from error
@@ -49,7 +51,8 @@ async def signal(id: str, news: BaseModel) -> bool:
 async def until(condition: Callable[[], bool], deadline: float | None) -> None:
     """Waits for the condition, but not past the deadline."""
     if deadline is None:
-        return await workflow.wait_condition(condition)
+        await workflow.wait_condition(condition)
+        return
     # `wait_condition(timeout=...)` wakes in another order from Python 3.12 on, which would break older histories.
     passed = asyncio.Event()
     timer = asyncio.get_running_loop().call_later(max(deadline - workflow.time(), 0.001) + 0.001, passed.set)
@@ -57,6 +60,8 @@ async def until(condition: Callable[[], bool], deadline: float | None) -> None:
         await workflow.wait_condition(lambda: passed.is_set() or condition())
     finally:
         timer.cancel()
+    if passed.is_set():
+        pulse.beat()
 
 
 class Parent:

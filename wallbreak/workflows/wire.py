@@ -26,6 +26,7 @@ from wallbreak.protocol.rounds import Attempt, CheckRun, Output, Review, Round
 from wallbreak.protocol.spans import Emitted, Spans
 from wallbreak.protocol.undo import UndoEntry
 from wallbreak.protocol.wall import Recalled
+from wallbreak.workflows import pulse
 
 ASSIGNMENT = "wallbreak.assignment"
 WALL_BREAK = "wallbreak.wall_break"
@@ -139,13 +140,14 @@ class Job(Generic[In, Out]):
     async def __call__(self, argument: In, *, timeout: float = 10, within: float | None = None, **options: Any) -> Out:
         """Runs it, giving each try `timeout` seconds. It is retried for `within` seconds, by default for ever."""
         options.setdefault("retry_policy", PATIENTLY)
-        result = await workflow.execute_activity(
-            self.name,
-            pack(argument),
-            start_to_close_timeout=timedelta(seconds=timeout),
-            schedule_to_close_timeout=None if within is None else timedelta(seconds=within),
-            **options,
-        )
+        with pulse.after():
+            result = await workflow.execute_activity(
+                self.name,
+                pack(argument),
+                start_to_close_timeout=timedelta(seconds=timeout),
+                schedule_to_close_timeout=None if within is None else timedelta(seconds=within),
+                **options,
+            )
         return self.gives.model_validate(result)
 
 
