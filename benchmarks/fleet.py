@@ -18,8 +18,10 @@ from wallbreak.edge.channel import Channel
 from wallbreak.protocol.steps import Step
 
 SIZE = 50
-ROUNDS = 3
-SECONDS = 15
+ROUNDS = 2
+FLOOR_SECONDS = 10
+REPLAY_SECONDS = 60
+"""Several times the gap between writes to the store, since the wait for the last of those counts too."""
 
 
 async def update(floor: WorkflowHandle[Floor, None], until: float) -> int:
@@ -60,9 +62,9 @@ async def main(runs: Sequence[Recorded]) -> None:
         updates, empty, real = 0, Meter(it), Meter(it)
         for _ in range(ROUNDS):
             async with empty:
-                updates += sum(await asyncio.gather(*map(update, floors, [time.perf_counter() + SECONDS] * SIZE)))
+                updates += sum(await asyncio.gather(*map(update, floors, [time.perf_counter() + FLOOR_SECONDS] * SIZE)))
             async with real:
-                await asyncio.gather(*map(replay, jobs, scripts, [time.perf_counter() + SECONDS] * SIZE))
+                await asyncio.gather(*map(replay, jobs, scripts, [time.perf_counter() + REPLAY_SECONDS] * SIZE))
         steps, walls = await tally(it, jobs)
 
     floor, rate = updates / empty.seconds, steps / real.seconds
