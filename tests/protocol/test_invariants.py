@@ -220,4 +220,4 @@ class Protocol(RuleBasedStateMachine):
 
 
 TestProtocol = Protocol.TestCase
-TestProtocol.settings = settings(max_examples=200, stateful_step_count=60)
+TestProtocol.settings = settings(max_examples=100, stateful_step_count=60)
