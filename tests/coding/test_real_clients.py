@@ -175,6 +175,7 @@ def test_a_session_meets_a_wall_breaks_through_and_cannot_stop_early(name, seale
     assert [path for path in files if KEY[13:].encode() in path.read_bytes()] == []
 
 
+@pytest.mark.slow
 def test_codex_under_wallbreak_run_joins_the_assignment(sealed, tmp_path, uid):
     client, id = Client("codex", sealed, tmp_path), uid()
     miss = {"edit": ["billing.py", "    return 7", "    return 3"]}

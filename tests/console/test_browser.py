@@ -3,6 +3,7 @@
 import re
 import time
 
+import pytest
 from playwright.async_api import expect
 
 from tests.console.serving import TOKEN
@@ -51,6 +52,7 @@ async def test_an_escalation_appears_without_a_reload_and_one_click_sends_the_ag
     assert loads == []
 
 
+@pytest.mark.slow
 async def test_a_draft_survives_updates_and_its_writer_learns_who_was_first(live, console, visit):
     async with live.assignment(GOAL) as first, live.assignment(GOAL) as second, live.assignment(GOAL) as third:
         for job in (first, second):

@@ -65,6 +65,7 @@ async def asked(host, id):
     return await eventually(lambda: [it for it in host.operator.store.inbox() if it.assignment == id])
 
 
+@pytest.mark.slow
 def test_one_command_makes_a_release_on_the_embedded_server(machine, release):
     make_repository(Path(release.repo))
     documented, listing = (ROOT / "docs/pipeline.md").read_text().split("```")[1].splitlines()[1:]
@@ -88,6 +89,7 @@ def test_one_command_makes_a_release_on_the_embedded_server(machine, release):
     ]
 
 
+@pytest.mark.slow
 def test_without_a_version_it_serves_the_temporal_that_the_environment_names(machine, address, uid):
     env = machine.env | {
         "TEMPORAL_ADDRESS": address,
@@ -105,6 +107,7 @@ def test_without_a_version_it_serves_the_temporal_that_the_environment_names(mac
     assert machine.resident.server.address() is None
 
 
+@pytest.mark.slow
 async def test_people_are_asked_at_each_wall_and_their_answers_get_the_release_out(host, served, release):
     blocker = block_notes(release)
     async with served:

@@ -127,6 +127,7 @@ async def test_partners_that_disagree_go_to_the_operator(live, uid):
         assert await job.wait(60) is Status.FAILED
 
 
+@pytest.mark.slow
 async def test_a_cascade_through_a_ring_of_50_reaches_each_once_and_ends(live, uid):
     ids = [uid(f"ring{number}") for number in range(50)]
     policy = PATIENT | {"break_signal": "cascade"}

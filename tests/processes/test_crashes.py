@@ -20,7 +20,7 @@ def ours(machine, monkeypatch):
     return machine
 
 
-@pytest.mark.parametrize("victim", ["worker", "server"])
+@pytest.mark.parametrize("victim", ["worker", pytest.param("server", marks=pytest.mark.slow)])
 async def test_a_crash_at_each_stage_of_a_wall_loses_and_doubles_nothing(ours, victim):
     operator = Operator(settings=ours.settings())
 
@@ -52,6 +52,7 @@ async def test_a_crash_at_each_stage_of_a_wall_loses_and_doubles_nothing(ours, v
     assert [len(details.questions), len(details.postmortems), len(operator.store.lessons())] == [1, 1, 1]
 
 
+@pytest.mark.slow
 def test_a_launcher_that_is_killed_at_each_stage_leaves_no_process_and_resumes(machine, driven):
     # It lingers at the start, at the table, in the retry, and after a person's answer.
     script = (
@@ -83,6 +84,7 @@ def test_a_launcher_that_is_killed_at_each_stage_leaves_no_process_and_resumes(m
     assert [len(details["walls"]), len(details["questions"]), details["attempts"]] == [1, 1, len(driven.prompts())]
 
 
+@pytest.mark.slow
 def test_a_driven_agent_works_on_through_a_crash_of_the_server_and_the_worker(machine, driven):
     launcher = machine.spawn(*driven.command("(linger(), write('ok'))"))
     processes = driven.lingering()
@@ -178,6 +180,7 @@ async def test_with_the_store_down_work_goes_on_and_its_records_arrive_later_onc
     assert store.assignment(job.id).state == "done"
 
 
+@pytest.mark.slow
 async def test_a_permanent_break_restores_the_start_exactly_though_the_worker_dies_at_each_inverse(ours, monkeypatch):
     monkeypatch.setenv("WALLBREAK_INVERSES__CANCEL_ORDER", "tests.support.world:cancel_order")
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))

@@ -143,12 +143,14 @@ def test_bad_usage_is_named_before_anything_starts(machine, args, env, cause):
     assert machine.resident.server.address() is None
 
 
+@pytest.mark.slow
 def test_steady_work_under_a_silent_check_meets_no_wall(machine, driven):
     command = driven.command("write(f'ch{attempt}.md', 'text')", "--no-wait", done="test -f ch6.md")
     assert machine.run(*command).returncode == 0
     assert machine.json("show", "job")["walls"] == []
 
 
+@pytest.mark.slow
 def test_a_block_is_heard_through_a_flood_and_a_rejected_one_gets_its_reason(machine, driven):
     script = (
         "None if not at_wall else "
@@ -160,6 +162,7 @@ def test_a_block_is_heard_through_a_flood_and_a_rejected_one_gets_its_reason(mac
     assert [retry["next_attempt"] for retry in wall["retries"]] == ["create the file ok"]
 
 
+@pytest.mark.slow
 def test_a_break_that_fails_is_shown_as_waiting_for_the_operator(machine, driven):
     timers = {"WALLBREAK_TIME_SCALE": "0.05"}
     launcher = machine.spawn(*driven.command("linger()", "--partner", "ghost", "--no-wait"), env=timers)
