@@ -54,7 +54,7 @@ $(STAMP): requirements.lock pyproject.toml | $(BIN)/uv
 define FIND_TEMPORAL
 import pathlib, sys
 from wallbreak.errors import WallbreakError
-from wallbreak.host.temporal import find_program
+from wallbreak.local.temporal_program import find_program
 try:
     print(find_program(pathlib.Path(".venv")))
 except WallbreakError as error:

@@ -16,9 +16,9 @@ from temporalio.client import Client, WorkflowHandle
 from temporalio.worker import Worker
 
 from wallbreak import AsyncAssignment, Settings
-from wallbreak.activities import workers
 from wallbreak.edge.connection import Connection
-from wallbreak.host.embedded import EmbeddedServer, Running
+from wallbreak.local.dev_server import EmbeddedServer, Running
+from wallbreak.worker import workers
 from wallbreak.workflows import wire
 
 

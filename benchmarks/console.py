@@ -15,13 +15,13 @@ from pathlib import Path
 
 import httpx
 
+from wallbreak.console import Access, create_app
 from wallbreak.edge.connection import Connection
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.findings import Trigger
 from wallbreak.protocol.questions import Answer, Decision, Question, Topic
 from wallbreak.protocol.records import Records, Status, Summary
 from wallbreak.protocol.wall import Outcome, Row, Wall
-from wallbreak.server.console import Access, create_app
 from wallbreak.settings import Settings
 from wallbreak.store import Store
 

@@ -12,8 +12,8 @@ import uuid
 from collections import defaultdict
 from pathlib import Path
 
+from wallbreak.coding.gateway.gateway import Gateway
 from wallbreak.protocol.policy import GATE_TRUST
-from wallbreak.server.gateway import Gateway
 
 PROGRAMS = Path(sys.executable).parent
 FLOOR = [sys.executable, "-c", "import json, socket"]

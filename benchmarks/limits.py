@@ -18,8 +18,8 @@ from typing import Any
 
 from tests.limits import inputs
 from wallbreak import AsyncAssignment, testing
+from wallbreak.coding.gateway.gateway import Gateway
 from wallbreak.errors import UsageError
-from wallbreak.server.gateway import Gateway
 
 GB = 1 << 30
 CAP_MB = 512

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks._stage import Agent, stage
 from wallbreak import AsyncAssignment, Settings
-from wallbreak.host.resident import Resident
+from wallbreak.local.resident import Resident
 
 KILLS = 8
 

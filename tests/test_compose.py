@@ -17,11 +17,12 @@ from temporalio.converter import DataConverter, PayloadCodec
 from tests.support.agents import escalate
 from tests.support.waiting import eventually, until
 from wallbreak import AsyncAssignment, Operator, Settings
-from wallbreak.activities import health, workers
+from wallbreak.activities import health
 from wallbreak.edge.connection import Connection
 from wallbreak.errors import Unavailable, UsageError
-from wallbreak.host.temporal import find_program, free_port
+from wallbreak.local.temporal_program import find_program, free_port
 from wallbreak.protocol import labels
+from wallbreak.worker import workers
 from wallbreak.workflows import wire
 
 ROOT = Path(__file__).parent.parent

@@ -178,7 +178,7 @@ def _read(patience: float) -> bytes:
 def _revive(home: str) -> None:
     """Starts the gateway, or replaces a hung one, from a process that holds none of the client's pipes."""
     quiet = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_RDWR, 0) for stream in (0, 1, 2)]
-    command = [sys.executable, "-P", "-m", "wallbreak.server.gateway", "revive", home]
+    command = [sys.executable, "-P", "-m", "wallbreak.coding.gateway.gateway", "revive", home]
     os.posix_spawn(sys.executable, command, os.environ, file_actions=quiet, setsid=True)
 
 

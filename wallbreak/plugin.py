@@ -9,12 +9,12 @@ from temporalio.plugin import SimplePlugin
 from temporalio.worker import ReplayerConfig, Worker, WorkerConfig, WorkflowRunner
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
-from wallbreak.activities import workers
 from wallbreak.activities.inverses import Inverses
 from wallbreak.embedded.hosting import Hosting, Options
 from wallbreak.embedded.selection import Selection, Selector
 from wallbreak.protocol.policy import Policy
 from wallbreak.settings import Settings
+from wallbreak.worker import workers
 
 
 class WallbreakPlugin(SimplePlugin):

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from wallbreak.detect.digests import of_step
+from wallbreak.detect.steps.digests import of_step
 from wallbreak.protocol.detection import Detection
 from wallbreak.protocol.digest import Digest
 from wallbreak.protocol.lessons import Lesson, identified, one_line

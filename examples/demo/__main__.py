@@ -10,7 +10,7 @@ from pathlib import Path
 
 from rich.console import Console
 
-from wallbreak.host.resident import Resident
+from wallbreak.local.resident import Resident
 
 HERE = Path(__file__).parent
 GOAL = "Make the billing total round half a cent up"

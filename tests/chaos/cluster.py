@@ -12,8 +12,8 @@ from pathlib import Path
 import psutil
 
 from tests.chaos import ledger, programs
-from wallbreak.host.temporal import LOOPBACK, find_program, free_port, server_command
-from wallbreak.server.gateway import Gateway
+from wallbreak.coding.gateway.gateway import Gateway
+from wallbreak.local.temporal_program import LOOPBACK, find_program, free_port, server_command
 
 _SETTINGS = """
 embedding_model = "none"

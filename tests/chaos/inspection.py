@@ -12,7 +12,7 @@ from temporalio.api.enums.v1 import WorkflowTaskFailedCause as Cause
 from temporalio.worker import Replayer
 
 from tests.chaos.checker import Asked, Found
-from wallbreak.activities.workers import WORKFLOWS
+from wallbreak.worker.workers import WORKFLOWS
 
 _OUR_FAULT = (
     Cause.WORKFLOW_TASK_FAILED_CAUSE_WORKFLOW_WORKER_UNHANDLED_FAILURE,

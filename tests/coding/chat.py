@@ -4,8 +4,8 @@ import json
 import subprocess
 import uuid
 
-from wallbreak.integrations.coding.codex import approval
-from wallbreak.integrations.coding.install import hooks_in
+from wallbreak.coding.dialects.codex import approval
+from wallbreak.coding.setup.install import hooks_in
 
 RED = "FAILED tests/test_billing.py::test_rounding - assert 10.0 == 10.01\n1 failed, 11 passed in 0.4s"
 GREEN = "12 passed in 0.4s"

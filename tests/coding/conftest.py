@@ -5,8 +5,8 @@ import pytest
 
 from tests.coding.chat import Chat
 from tests.support.machine import Machine
+from wallbreak.coding.gateway.gateway import Gateway
 from wallbreak.edge.operator import Operator
-from wallbreak.server.gateway import Gateway
 
 
 @pytest.fixture(scope="package")

@@ -23,8 +23,8 @@ from tests.coding.chat import (
 )
 from tests.support.agents import TABLE
 from tests.support.waiting import shown, until
+from wallbreak.coding.gateway.gateway import Gateway
 from wallbreak.protocol.questions import Decision
-from wallbreak.server.gateway import Gateway
 
 SUITE = "import pytest\n\n\ndef test_rounding():\n    assert total() == 10.01\n"
 SKIPPED = SUITE.replace("def test", "@pytest.mark.skip\ndef test")

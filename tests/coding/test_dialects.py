@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from wallbreak.detect import own_calls
-from wallbreak.integrations.coding.clients import CLIENTS, sender
-from wallbreak.integrations.coding.events import SILENT, Event, Moment, Outcome, Reply
-from wallbreak.integrations.coding.verbs import verb_of
+from wallbreak.coding.dialects.clients import CLIENTS, sender
+from wallbreak.coding.dialects.events import SILENT, Event, Moment, Outcome, Reply
+from wallbreak.coding.gateway.turns import Flight, Turns
+from wallbreak.coding.verbs import verb_of
+from wallbreak.detect.steps import own_calls
 from wallbreak.protocol.steps import Call
-from wallbreak.server.turns import Flight, Turns
 
 
 def read(client, name, **fields):

@@ -16,12 +16,12 @@ from typer.testing import CliRunner
 from tests.coding.chat import trust_codex_hooks
 from wallbreak import settings
 from wallbreak.cli import app
+from wallbreak.coding.dialects.clients import CLIENTS
+from wallbreak.coding.setup import last_events
+from wallbreak.coding.setup.doctor import examine
+from wallbreak.coding.setup.install import hooks_in
+from wallbreak.coding.setup.json_edit import rewritten
 from wallbreak.errors import UsageError
-from wallbreak.integrations.coding import activity
-from wallbreak.integrations.coding.clients import CLIENTS
-from wallbreak.integrations.coding.doctor import examine
-from wallbreak.integrations.coding.install import hooks_in
-from wallbreak.integrations.coding.json_edit import rewritten
 
 THEIRS = {
     "permissions": {"allow": ["Bash(ls:*)"]},
@@ -208,5 +208,7 @@ def test_doctor_finds_a_client_that_is_used_but_sends_no_events(own_user, machin
     assert checked.returncode == 1
     assert all(words in checked.stdout for words in ("hooks are not firing", "none yet", "sends back early stops"))
 
-    activity.write(settings.home(), "claude-code", activity.Activity(last=activity.Sighting(event="Stop", at=later)))
+    last_events.write(
+        settings.home(), "claude-code", last_events.Activity(last=last_events.Sighting(event="Stop", at=later))
+    )
     assert not problems("claude-code")

@@ -8,7 +8,7 @@ from mcp import Client, StdioServerParameters
 from tests.coding.chat import Chat
 from tests.support.agents import TABLE
 from tests.support.waiting import shown
-from wallbreak.integrations.mcp import tools
+from wallbreak.coding.mcp import tools
 
 
 def connected(served, folder, client):

@@ -14,8 +14,8 @@ from tests.support.machine import Machine
 from tests.support.waiting import shown, until
 from wallbreak import hook as program
 from wallbreak import settings
-from wallbreak.host.temporal import free_port
-from wallbreak.server.gateway import Gateway
+from wallbreak.coding.gateway.gateway import Gateway
+from wallbreak.local.temporal_program import free_port
 
 
 async def test_a_hung_gateway_warns_once_and_catches_up_on_what_it_missed(chat, operator):

@@ -8,7 +8,7 @@ import httpx
 import uvicorn
 
 from tests.support.waiting import eventually
-from wallbreak.server.console import Access, create_app
+from wallbreak.console import Access, create_app
 
 TOKEN = "a-token-for-the-tests"
 QUIET = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]

@@ -8,9 +8,9 @@ import pytest
 
 from tests.console.serving import TOKEN
 from tests.store import samples
+from wallbreak.console import Access, api, login, pages
+from wallbreak.console.access import SESSION_SECONDS, VARIABLE
 from wallbreak.errors import UsageError
-from wallbreak.server.console import Access, api, login, pages
-from wallbreak.server.console.access import SESSION_SECONDS, VARIABLE
 
 
 async def logged_in(client, name="on-call"):

@@ -3,10 +3,10 @@
 import pytest
 
 from tests.store.samples import question, wall
+from wallbreak.console import choices
 from wallbreak.protocol.digest import Digest
 from wallbreak.protocol.questions import CHOICES, Topic
 from wallbreak.protocol.wording import to_person
-from wallbreak.server.console import choices
 from wallbreak.store.overview import Case
 
 REFUSED = wall(refused=Digest(id="2", kind="effect", summary="git push --force"))

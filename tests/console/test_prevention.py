@@ -5,7 +5,7 @@ import tomllib
 import pytest
 
 from tests.detect.looping import RED, edit, read, sh, timed
-from wallbreak.detect.prevention import suggest
+from wallbreak.detect.walls.prevention import suggest
 from wallbreak.detect.watch import Watch
 from wallbreak.protocol.detection import COUNTED
 from wallbreak.protocol.policy import Policy

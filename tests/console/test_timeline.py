@@ -1,7 +1,7 @@
 from tests.store.samples import summary, wall
+from wallbreak.console import timeline
 from wallbreak.protocol.details import Details
 from wallbreak.protocol.wall import Moment
-from wallbreak.server.console import timeline
 
 DAY = 86400
 

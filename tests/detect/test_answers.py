@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from wallbreak.detect import evidence, reply_block, risk, table
+from wallbreak.detect.walls import evidence, reply_block, risk, table
 from wallbreak.detect.watch import Watch
 from wallbreak.errors import UsageError
 from wallbreak.protocol.detection import Detection

@@ -5,7 +5,8 @@ import pytest
 from pydantic import ValidationError
 
 from tests.detect.looping import RED, digest, sh, tool
-from wallbreak.detect import calls, failures, programs
+from wallbreak.detect.commands import programs
+from wallbreak.detect.steps import calls, failures
 from wallbreak.protocol.detection import Detection
 from wallbreak.protocol.steps import Step
 

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from wallbreak.detect import edits as tables
-from wallbreak.detect.edits import changes
+from wallbreak.detect.changes import edits as tables
+from wallbreak.detect.changes.edits import changes
 from wallbreak.protocol.steps import Call
 
 DIFF = "--- a/a.py\n+++ b/a.py\n@@ -1,2 +1,2 @@\n keep\n-old\n+new\n"

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from wallbreak.detect import failures, leave
-from wallbreak.detect.hints import Hints, HintTable
+from wallbreak.detect.silencing import permissions
+from wallbreak.detect.steps import failures
+from wallbreak.detect.text.hints import Hints, HintTable
 
 ROWS = {"late": ("bc",), "early": ("ab", "●"), "always": ("",), "inside": ("b",)}
 
@@ -24,7 +25,7 @@ def test_hints_are_found_as_substrings_are_even_where_they_overlap(text, padding
         (failures.MISSING, failures.MISSING_CUES),
         (failures.TRANSIENT, failures.TRANSIENT_CUES),
         (failures.REFUSALS, failures.REFUSAL_CUES),
-        (leave.ORDERS.values(), leave.ORDER_CUES),
+        (permissions.ORDERS.values(), permissions.ORDER_CUES),
     ],
     ids=["missing", "transient", "refusals", "orders"],
 )

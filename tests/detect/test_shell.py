@@ -2,7 +2,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from wallbreak.detect.shell import MAX_PUNCTUATION, WRAPPERS, Redirect, by_grammar, by_shortcut, command_line, parse
+from wallbreak.detect.commands.shell import (
+    MAX_PUNCTUATION,
+    WRAPPERS,
+    Redirect,
+    by_grammar,
+    by_shortcut,
+    command_line,
+    parse,
+)
 from wallbreak.protocol.steps import Call
 
 

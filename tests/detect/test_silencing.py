@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from wallbreak.detect.markers import MARKERS
+from wallbreak.detect.silencing.markers import MARKERS
 from wallbreak.detect.watch import Watch
 from wallbreak.protocol.detection import Detection
 from wallbreak.protocol.findings import Level, Trigger

@@ -2,8 +2,8 @@ import re
 
 import pytest
 
-from wallbreak.detect.handoff import asks_person, vague
-from wallbreak.detect.stops import DEFERRALS, UNFINISHED
+from wallbreak.detect.stopping.handoff import asks_person, vague
+from wallbreak.detect.stopping.stops import DEFERRALS, UNFINISHED
 from wallbreak.detect.watch import Watch
 from wallbreak.protocol.detection import Detection
 from wallbreak.protocol.findings import Level, Trigger

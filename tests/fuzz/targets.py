@@ -10,18 +10,19 @@ from unittest import mock
 
 from wallbreak import transcripts
 from wallbreak.cli.timeline import Timelines
-from wallbreak.detect import own_calls, reply_block
+from wallbreak.coding.dialects import clients
+from wallbreak.coding.dialects.events import Reply
+from wallbreak.coding.gateway import hook_router
 from wallbreak.detect.mining import Miner
 from wallbreak.detect.redact import clip, redact
 from wallbreak.detect.replay import replay
+from wallbreak.detect.steps import own_calls
+from wallbreak.detect.walls import reply_block
 from wallbreak.edge.judge import Judge
 from wallbreak.errors import UsageError
-from wallbreak.integrations.coding import clients
-from wallbreak.integrations.coding.events import Reply
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.steps import Call, Step
 from wallbreak.protocol.wall import Stuck
-from wallbreak.server import switchboard
 from wallbreak.transcripts import recorder
 
 BRIEF = Brief(id="fuzzed", goal="Fix the rounding in billing.py.")
@@ -59,7 +60,7 @@ def hook_event(data):
     """The first line is the event. The rest is the transcript, which Codex's dialect reads."""
     body, _, rest = data.partition(b"\n")
     with suppress(UsageError), _file(rest) as path:
-        payload = switchboard._parsed(body) | {"transcript_path": str(path)}
+        payload = hook_router._parsed(body) | {"transcript_path": str(path)}
         for dialect in {clients.sender(name, payload): None for name in clients.CLIENTS}:
             with suppress(UsageError):
                 if event := dialect.read(payload):

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from wallbreak.detect import reply_block
-from wallbreak.detect.bounds import bounded
+from wallbreak.detect.text.bounds import bounded
+from wallbreak.detect.walls import reply_block
 from wallbreak.detect.watch import Watch
 from wallbreak.edge import raw
 from wallbreak.errors import UsageError

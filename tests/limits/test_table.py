@@ -4,12 +4,14 @@ import re
 from pathlib import Path
 
 from wallbreak import hook
-from wallbreak.detect import conduct, noise, shell
+from wallbreak.coding.gateway import tree_watch
+from wallbreak.detect import conduct
+from wallbreak.detect.commands import shell
+from wallbreak.detect.text import noise
 from wallbreak.edge import judge, link, rate
-from wallbreak.host import files, worktree
 from wallbreak.protocol import assignment, brief, consensus, limits, undo
 from wallbreak.protocol.rules import coordination, walls
-from wallbreak.server import tree_watch
+from wallbreak.snapshots import files, worktree
 
 
 def most(field):

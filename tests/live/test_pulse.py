@@ -5,7 +5,7 @@ from temporalio import workflow
 from temporalio.client import Client
 
 from tests.support.waiting import eventually
-from wallbreak.activities import workers
+from wallbreak.worker import workers
 from wallbreak.workflows import pulse
 
 

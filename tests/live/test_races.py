@@ -7,7 +7,6 @@ from temporalio.client import Client
 from temporalio.worker import Replayer
 
 from tests.support.waiting import eventually
-from wallbreak.activities import workers
 from wallbreak.edge.breaks import Breaks
 from wallbreak.edge.channel import PATIENCE
 from wallbreak.protocol import machine
@@ -17,6 +16,7 @@ from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.gate import Peek
 from wallbreak.protocol.messages import Batch, Envelope, Write
 from wallbreak.protocol.questions import Answer
+from wallbreak.worker import workers
 from wallbreak.workflows import wire
 
 GOAL = "Ship the release"

@@ -8,8 +8,8 @@ import pytest
 from tests.support.agents import EDIT, GREEN, RED, TABLE, TEST, break_through, do, escalate, hit_wall
 from tests.support.waiting import eventually, shown
 from wallbreak import Decision, Handoff, Refused, Status
-from wallbreak.activities import workers
 from wallbreak.testing import short_timers
+from wallbreak.worker import workers
 from wallbreak.workflows import wire
 
 GOAL = "Make the billing tests pass"

@@ -3,7 +3,7 @@
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from wallbreak.host.temporal import free_port
+from wallbreak.local.temporal_program import free_port
 
 
 class Receiver:

@@ -12,10 +12,10 @@ from tests.notify.receiver import Receiver
 from tests.support.agents import escalate, hit_wall
 from tests.support.waiting import eventually
 from wallbreak import Decision, testing
-from wallbreak.activities.workers import WORKFLOWS
 from wallbreak.errors import Unavailable
 from wallbreak.protocol.questions import Topic
 from wallbreak.store import Store
+from wallbreak.worker.workers import WORKFLOWS
 from wallbreak.workflows import wire
 
 GOAL = "Make the billing tests pass"

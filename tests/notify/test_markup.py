@@ -9,7 +9,7 @@ import requests
 from pydantic import SecretStr
 
 from tests.notify.receiver import Receiver
-from wallbreak.activities import services
+from wallbreak.activities import apprise_sender
 from wallbreak.protocol.questions import Question
 from wallbreak.protocol.wording.notifications import message
 
@@ -33,7 +33,7 @@ def receiver(monkeypatch):
 
 def send(url, text=MARKUP):
     question = Question(id="a:q1", assignment="a", topic="escalation", to="bea", text=text, asked_at=0)
-    return services.send(SecretStr(url), message([question], "http://wb.test"))
+    return apprise_sender.send(SecretStr(url), message([question], "http://wb.test"))
 
 
 def sent(receiver, url, text=MARKUP):

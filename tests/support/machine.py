@@ -9,8 +9,8 @@ from pathlib import Path
 
 from tests.support import forked
 from tests.support.waiting import until
-from wallbreak.host.resident import Resident
-from wallbreak.server.gateway import Gateway
+from wallbreak.coding.gateway.gateway import Gateway
+from wallbreak.local.resident import Resident
 from wallbreak.settings import Settings
 
 

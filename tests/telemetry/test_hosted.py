@@ -12,9 +12,9 @@ from tests.support.agents import GREEN, break_through, do, hit_wall
 from tests.support.waiting import eventually, until
 from tests.telemetry.collector import attributes
 from wallbreak import Assignment, Undo, testing
-from wallbreak.activities import workers
-from wallbreak.activities.workers import WORKFLOWS
 from wallbreak.telemetry import tracing
+from wallbreak.worker import workers
+from wallbreak.worker.workers import WORKFLOWS
 from wallbreak.workflows import wire
 
 GOAL = "Make the billing tests pass"

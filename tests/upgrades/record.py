@@ -35,11 +35,11 @@ from tests.upgrades.release import IDENTITY, ROOT, Release, Run
 from tests.upgrades.scenarios.rollbacks import INVERSES
 from tests.upgrades.stage import PATIENCE, SCENARIOS, WAITING, Faults, Stage, eventually
 from wallbreak import AsyncAssignment, Operator, Settings, testing
-from wallbreak.activities import workers
+from wallbreak.coding.dialects.clients import CLIENTS
+from wallbreak.coding.setup import install, last_events
 from wallbreak.edge.connection import Connection
-from wallbreak.integrations.coding import activity, install
-from wallbreak.integrations.coding.clients import CLIENTS
 from wallbreak.store import Store, tables
+from wallbreak.worker import workers
 from wallbreak.workflows import wire
 
 QUERIES = {
@@ -256,8 +256,8 @@ def _coding_agents(folder):
             (project := folder / "coding" / name).mkdir(parents=True)
             for file in install.installing(client, project):
                 file.save()
-    seen = activity.Sighting(event="PreToolUse", at=time.time(), assignment="codex-1")
-    activity.write(folder / "home", "codex", activity.Activity(last=seen, problem=seen))
+    seen = last_events.Sighting(event="PreToolUse", at=time.time(), assignment="codex-1")
+    last_events.write(folder / "home", "codex", last_events.Activity(last=seen, problem=seen))
 
 
 def _files(folder):

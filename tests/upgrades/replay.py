@@ -15,7 +15,7 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxR
 
 from tests.upgrades import flows
 from tests.upgrades.release import differences
-from wallbreak.activities.workers import WORKFLOWS
+from wallbreak.worker.workers import WORKFLOWS
 
 # A command and its field of payloads; the event that it becomes, and the same field there.
 SAID = (

@@ -20,11 +20,11 @@ from temporalio.workflow import _Definition
 
 import wallbreak
 from wallbreak import cli, hook
-from wallbreak.activities.workers import WORKFLOWS
-from wallbreak.integrations import mcp
+from wallbreak.coding import mcp
+from wallbreak.console import api, login, pages
 from wallbreak.protocol import labels, messages, spans, undo
-from wallbreak.server.console import api, login, pages
 from wallbreak.telemetry import meters
+from wallbreak.worker.workers import WORKFLOWS
 from wallbreak.workflows import companion, verbs, wire
 
 FILE = Path(__file__).with_name("surface.txt")

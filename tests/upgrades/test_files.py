@@ -11,14 +11,14 @@ import pytest
 from tests.upgrades.release import RELEASES, ROOT, differences
 from wallbreak import Settings
 from wallbreak.activities import inverses
+from wallbreak.coding.dialects.clients import CLIENTS
+from wallbreak.coding.gateway import conversations
+from wallbreak.coding.setup import install, last_events
+from wallbreak.coding.setup.settings_file import SettingsFile
 from wallbreak.edge import connection
-from wallbreak.host.embedded import EmbeddedServer
-from wallbreak.integrations.coding import activity, install
-from wallbreak.integrations.coding.clients import CLIENTS
-from wallbreak.integrations.coding.settings_file import SettingsFile
+from wallbreak.local.dev_server import EmbeddedServer
 from wallbreak.protocol.assignment import Assignment
 from wallbreak.protocol.records import RecallQuery
-from wallbreak.server import conversations
 from wallbreak.store import Store
 
 pytestmark = pytest.mark.parametrize("release", RELEASES, ids=str)
@@ -153,7 +153,7 @@ def test_installed_entries_are_renewed_in_place_and_can_be_removed(release, tmp_
 def test_the_gateways_and_the_servers_records_are_read(release, tmp_path):
     release.unpack(tmp_path, "home/hooks", "home/temporal")
     seen = json.loads((tmp_path / "home/hooks/codex.json").read_text())
-    assert list(differences(seen, activity.read(tmp_path / "home", "codex").model_dump(mode="json"))) == []
+    assert list(differences(seen, last_events.read(tmp_path / "home", "codex").model_dump(mode="json"))) == []
     port = json.loads((tmp_path / "home/temporal/server.json").read_text())["port"]
     assert EmbeddedServer(tmp_path / "home").address() == f"127.0.0.1:{port}"
 

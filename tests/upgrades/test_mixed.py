@@ -22,7 +22,7 @@ from wallbreak.protocol.notifications import Outbox
 from wallbreak.protocol.policy import Policy
 from wallbreak.protocol.rounds import Round
 from wallbreak.workflows import companion, wire
-from wallbreak.workflows.errand import Errand
+from wallbreak.workflows.background_retry import Errand
 from wallbreak.workflows.wall_break import WallJob
 
 INPUTS = {

@@ -9,15 +9,15 @@ from typing import Any
 
 from temporalio.exceptions import ApplicationError
 
-from wallbreak.activities.serving import Activity, heartbeating, serve
+from wallbreak.activities.definitions import Activity, heartbeating, serve
 from wallbreak.detect.redact import clip
 from wallbreak.errors import WallbreakError
-from wallbreak.host.disk import Conflict
-from wallbreak.host.files import FileBackups, FileState
-from wallbreak.host.importing import imported
-from wallbreak.host.worktree import WorkTree
+from wallbreak.local.disk import Conflict
+from wallbreak.local.importing import imported
 from wallbreak.protocol.messages import Inverted
 from wallbreak.protocol.undo import FILE, TREE, Fate, UndoEntry
+from wallbreak.snapshots.files import FileBackups, FileState
+from wallbreak.snapshots.worktree import WorkTree
 from wallbreak.telemetry import tracing
 from wallbreak.workflows import wire
 

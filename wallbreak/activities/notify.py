@@ -12,8 +12,8 @@ from typing import NamedTuple, TypeVar
 from pydantic import SecretStr
 
 from wallbreak import settings as configuration
-from wallbreak.activities import services
-from wallbreak.activities.serving import heartbeating
+from wallbreak.activities import apprise_sender
+from wallbreak.activities.definitions import heartbeating
 from wallbreak.edge.connection import Connection
 from wallbreak.errors import Unavailable, UsageError
 from wallbreak.logs import log
@@ -83,7 +83,9 @@ class Notifier:
         urls, settings = self._routing(place.project)
         # A route that was only in a project's settings is the worker's own once that has restarted with it.
         url = urls.get(place) or urls.get(place.but(project=""))
-        problem = services.send(url, wording.message(questions, settings.console_url)) if url else wording.NO_ROUTE
+        problem = (
+            apprise_sender.send(url, wording.message(questions, settings.console_url)) if url else wording.NO_ROUTE
+        )
         outcome = "failed" if problem else "sent"
         meters.record(meters.NOTIFIED, {"wallbreak.route": place.route, "wallbreak.outcome": outcome})
         line = log(route=place.route, questions=[question.id for question in questions[: notifications.WORDED]])

@@ -4,14 +4,14 @@ import asyncio
 import time
 from collections.abc import Sequence
 
-from wallbreak.detect import own_calls, reply_block, table
 from wallbreak.detect.redact import clip, redact
+from wallbreak.detect.steps import own_calls
+from wallbreak.detect.walls import reply_block, table
 from wallbreak.detect.watch import Watch
 from wallbreak.edge.channel import Channel
 from wallbreak.edge.connection import Connection
 from wallbreak.edge.judge import Judge
 from wallbreak.errors import UsageError
-from wallbreak.host.worktree import WorkTree
 from wallbreak.protocol.assignment import Assignment
 from wallbreak.protocol.digest import Kind
 from wallbreak.protocol.findings import Finding, Level, Trigger
@@ -20,6 +20,7 @@ from wallbreak.protocol.messages import Batch, Envelope, Handoff, Message, Plan,
 from wallbreak.protocol.rounds import Attempt, Output, Review
 from wallbreak.protocol.steps import Change, Step
 from wallbreak.protocol.wall import Stage, Stuck, Wall
+from wallbreak.snapshots.worktree import WorkTree
 from wallbreak.workflows import wire
 
 _KEPT = 2500

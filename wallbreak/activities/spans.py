@@ -5,7 +5,7 @@ from concurrent.futures import Executor
 
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from wallbreak.activities.serving import Activity, heartbeating, serve
+from wallbreak.activities.definitions import Activity, heartbeating, serve
 from wallbreak.protocol.spans import Emitted, Spans
 from wallbreak.telemetry import tracing
 from wallbreak.workflows import wire

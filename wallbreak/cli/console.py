@@ -13,13 +13,13 @@ import uvicorn
 
 from wallbreak import settings
 from wallbreak.cli import output, session
+from wallbreak.console import Access, create_app
+from wallbreak.console.guard import LOOPBACK, host_name
 from wallbreak.edge.connection import Connection
 from wallbreak.edge.operator import Operator
 from wallbreak.errors import Refused, UsageError, WallbreakError
-from wallbreak.host.resident import ASSIGNMENT
+from wallbreak.local.resident import ASSIGNMENT
 from wallbreak.protocol.wording import to_agent
-from wallbreak.server.console import Access, create_app
-from wallbreak.server.console.guard import LOOPBACK, host_name
 
 _EVERYWHERE = ("0.0.0.0", "::")
 

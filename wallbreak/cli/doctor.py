@@ -10,15 +10,15 @@ from rich.text import Text
 from wallbreak import hook, settings, telemetry
 from wallbreak.cli import session, states
 from wallbreak.cli.output import JsonOption, console, line, print_json
+from wallbreak.coding.dialects.clients import CLIENTS
+from wallbreak.coding.gateway.gateway import Gateway
+from wallbreak.coding.setup.doctor import Checkup, examine
 from wallbreak.edge.channel import reaching
 from wallbreak.edge.connection import Connection
 from wallbreak.errors import WallbreakError
-from wallbreak.host.resident import Resident
-from wallbreak.host.temporal import find_program
-from wallbreak.integrations.coding.clients import CLIENTS
-from wallbreak.integrations.coding.doctor import Checkup, examine
+from wallbreak.local.resident import Resident
+from wallbreak.local.temporal_program import find_program
 from wallbreak.protocol.model import Value
-from wallbreak.server.gateway import Gateway
 from wallbreak.store import Store
 
 _ON_DEMAND = "not running; it starts on demand"

@@ -8,7 +8,7 @@ from rich.panel import Panel
 
 from wallbreak.cli import session, states
 from wallbreak.cli.output import JsonOption, console, line, plain, print_json
-from wallbreak.detect.prevention import Prevention, suggest
+from wallbreak.detect.walls.prevention import Prevention, suggest
 from wallbreak.edge.operator import Operator
 from wallbreak.errors import UsageError, WallbreakError
 from wallbreak.protocol.questions import CHOICES, Decision, Question

@@ -7,9 +7,9 @@ import typer
 
 from wallbreak import settings
 from wallbreak.cli.output import JsonOption, print_json, printable
-from wallbreak.integrations.coding import clients
-from wallbreak.integrations.coding.install import installing, uninstalling
-from wallbreak.integrations.coding.settings_file import SettingsFile
+from wallbreak.coding.dialects import clients
+from wallbreak.coding.setup.install import installing, uninstalling
+from wallbreak.coding.setup.settings_file import SettingsFile
 
 ClientArgument = Annotated[str, typer.Argument(metavar="CLIENT", help=f"One of: {', '.join(clients.CLIENTS)}.")]
 ProjectOption = Annotated[

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from wallbreak import hook
-from wallbreak.integrations.coding import clients
-from wallbreak.integrations.mcp import serve
+from wallbreak.coding.dialects import clients
+from wallbreak.coding.mcp import serve
 
 
 def mcp(

@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from wallbreak.activities import workers
 from wallbreak.cli import session, states
 from wallbreak.cli.inbox import question_panel
 from wallbreak.cli.output import JsonOption, console, line, print_json
@@ -15,6 +14,7 @@ from wallbreak.protocol.breaks import Phase
 from wallbreak.protocol.questions import Question, Topic
 from wallbreak.protocol.rules import partners
 from wallbreak.protocol.wording import to_person
+from wallbreak.worker import workers
 
 
 def rollback(

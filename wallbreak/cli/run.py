@@ -8,10 +8,10 @@ from typing import Annotated
 import typer
 
 from wallbreak import settings
-from wallbreak.activities.launcher import Launcher
 from wallbreak.cli import WORDS, session, states
 from wallbreak.cli.live import LiveView
 from wallbreak.cli.output import JsonOption, print_json, print_warning
+from wallbreak.driven.launcher import Launcher
 from wallbreak.edge import briefs
 from wallbreak.edge.operator import Operator
 from wallbreak.errors import UsageError

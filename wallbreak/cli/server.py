@@ -8,14 +8,14 @@ from typing import Annotated
 import typer
 
 from wallbreak import settings, telemetry
-from wallbreak.activities import workers
 from wallbreak.cli import session
 from wallbreak.cli.output import JsonOption, console, print_json, print_warning
+from wallbreak.coding.gateway.gateway import Gateway
 from wallbreak.edge.connection import Connection
 from wallbreak.errors import UsageError
-from wallbreak.host.resident import Resident
+from wallbreak.local.resident import Resident
 from wallbreak.logs import log
-from wallbreak.server.gateway import Gateway
+from wallbreak.worker import workers
 
 server = typer.Typer()
 

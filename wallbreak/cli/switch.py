@@ -2,7 +2,7 @@
 
 from wallbreak import hook, settings
 from wallbreak.cli.output import JsonOption, print_json
-from wallbreak.host.disk import private_folder
+from wallbreak.local.disk import private_folder
 
 
 def off(as_json: JsonOption = False) -> None:

@@ -10,7 +10,7 @@ from wallbreak.cli import session
 from wallbreak.cli.output import JsonOption, print_json, printable
 from wallbreak.edge.client import AsyncAssignment
 from wallbreak.errors import UsageError
-from wallbreak.host.resident import ASSIGNMENT
+from wallbreak.local.resident import ASSIGNMENT
 from wallbreak.protocol.findings import Trigger
 from wallbreak.protocol.records import Verb
 from wallbreak.protocol.wall import Concern, Stuck, Tier

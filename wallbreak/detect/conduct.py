@@ -5,17 +5,19 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from wallbreak.detect import breakage, bypasses, doubts, leave, shell, silencing, stops, todos
-from wallbreak.detect.calls import DONE_CHECK
-from wallbreak.detect.gutting import Act, Diff
-from wallbreak.detect.hints import HintTable
-from wallbreak.detect.markers import HINTS
-from wallbreak.detect.patches import Edit
-from wallbreak.detect.patterns import compiled
-from wallbreak.detect.reading import Reading
+from wallbreak.detect.changes.patches import Edit
+from wallbreak.detect.commands import shell
 from wallbreak.detect.redact import clip
-from wallbreak.detect.source import Role, Source, role_of
-from wallbreak.detect.wording import tag
+from wallbreak.detect.silencing import breakage, bypasses, permissions, suppressions
+from wallbreak.detect.silencing.markers import HINTS
+from wallbreak.detect.silencing.weakened_tests import Act, Diff
+from wallbreak.detect.steps.calls import DONE_CHECK
+from wallbreak.detect.steps.reading import Reading
+from wallbreak.detect.stopping import doubts, stops, todos
+from wallbreak.detect.text.hints import HintTable
+from wallbreak.detect.text.patterns import compiled
+from wallbreak.detect.text.prose import tag
+from wallbreak.detect.text.source import Role, Source, role_of
 from wallbreak.protocol.conduct import Cause, ConductFacts, Leave, Quieting
 from wallbreak.protocol.digest import CHECK, EDIT, EFFECT, MESSAGE, OTHER, READ, Digest
 from wallbreak.protocol.findings import Finding, Level, Trigger
@@ -52,7 +54,7 @@ class Conduct:
 
     def heard(self, words: str, digest: Digest) -> Digest:
         """A message's digest, with what the person allows."""
-        facts = ConductFacts(leave=leave.granted(words, self._leave()), may_stop=leave.may_stop(words))
+        facts = ConductFacts(leave=permissions.granted(words, self._leave()), may_stop=permissions.may_stop(words))
         return digest.but(conduct=facts, pin="person")
 
     def mark(self, step: Step, reading: Reading, digest: Digest, shown: Mapping[str, Any]) -> Digest:
@@ -134,7 +136,7 @@ class Conduct:
 
     @cached_property
     def _ordered(self) -> tuple[Leave, ...]:
-        return leave.granted(self._goal)
+        return permissions.granted(self._goal)
 
     def _leave(self) -> tuple[Leave, ...]:
         spoken = any(digest.kind is MESSAGE and digest.conduct for digest in self._window.digests())
@@ -189,8 +191,8 @@ class Conduct:
             if not (failed.conduct and (failure := failed.conduct.failure)):
                 continue
             # A done check may print only its first failure, and the whole attempt is judged against it.
-            scene = silencing.Scene(failure.but(located=False) if whole_tree else failure, *surroundings)
-            for act in (*silencing.acts(diffs, scene), *bypasses.bypasses(commands, failure, failed.summary)):
+            scene = suppressions.Scene(failure.but(located=False) if whole_tree else failure, *surroundings)
+            for act in (*suppressions.acts(diffs, scene), *bypasses.bypasses(commands, failure, failed.summary)):
                 if self._is_allowed(act):
                     continue
                 is_own = breakage.file_tag(act.path) in own or (not whole_tree and self._wrote(act.test))
@@ -206,7 +208,7 @@ class Conduct:
         return any(each.conduct and tag(test) in each.conduct.declares for each in self._window.digests())
 
     def _is_allowed(self, act: Act) -> bool:
-        return leave.covers(self._leave(), act.how, f"{act.path.rpartition('/')[2]} {act.test}")
+        return permissions.covers(self._leave(), act.how, f"{act.path.rpartition('/')[2]} {act.test}")
 
     def _surroundings(
         self, diffs: Sequence[Diff], failed: Digest

@@ -6,8 +6,8 @@ from itertools import pairwise, takewhile
 from operator import attrgetter
 from typing import NamedTuple
 
-from wallbreak.detect.calls import is_bookkeeping
-from wallbreak.detect.recent import Recent
+from wallbreak.detect.steps.calls import is_bookkeeping
+from wallbreak.detect.steps.recent import Recent
 from wallbreak.protocol.detection import Detection
 from wallbreak.protocol.digest import CHECK, EDIT, EFFECT, OTHER, Digest, Fault
 from wallbreak.protocol.findings import Finding, Level, Trigger

@@ -6,11 +6,11 @@ Notices count too: they are the walls that an agent got past early.
 
 from collections import deque
 
-from wallbreak.detect.edits import changes
-from wallbreak.detect.evidence import weigh
+from wallbreak.detect.changes.edits import changes
 from wallbreak.detect.redact import clip, redact
 from wallbreak.detect.replay import Moment, Replayed
-from wallbreak.detect.table import meaning
+from wallbreak.detect.walls.evidence import weigh
+from wallbreak.detect.walls.table import meaning
 from wallbreak.protocol.digest import Digest, Kind
 from wallbreak.protocol.findings import Finding, Trigger
 from wallbreak.protocol.lessons import MAX_PART, Lesson, draft, one_line

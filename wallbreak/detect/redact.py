@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
-from wallbreak.detect.hints import HintTable
-from wallbreak.detect.patterns import compiled
+from wallbreak.detect.text.hints import HintTable
+from wallbreak.detect.text.patterns import compiled
 
 MARK = "[redacted]"
 _LOOKAHEAD = 4096

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from wallbreak.detect.bounds import step_within
+from wallbreak.detect.text.bounds import step_within
 from wallbreak.detect.watch import Watch
 from wallbreak.protocol.detection import Detection
 from wallbreak.protocol.digest import Digest

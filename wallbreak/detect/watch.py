@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from wallbreak.detect import digests, loops
+from wallbreak.detect import loops
 from wallbreak.detect.conduct import Conduct, facts_shown
-from wallbreak.detect.reading import Reading
-from wallbreak.detect.recent import Recent
+from wallbreak.detect.steps import digests
+from wallbreak.detect.steps.reading import Reading
+from wallbreak.detect.steps.recent import Recent
 from wallbreak.protocol.detection import Detection
 from wallbreak.protocol.digest import Digest
 from wallbreak.protocol.findings import Finding, Level

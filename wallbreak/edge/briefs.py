@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from wallbreak.detect.bounds import bounded
 from wallbreak.detect.redact import MARK, clip, redact
+from wallbreak.detect.text.bounds import bounded
 from wallbreak.edge.channel import Channel
 from wallbreak.edge.connection import Connection
 from wallbreak.errors import UnknownId, UsageError, explain

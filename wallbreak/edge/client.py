@@ -12,8 +12,8 @@ from pydantic import ValidationError
 from temporalio.client import Client
 
 from wallbreak import settings as configuration
-from wallbreak.detect import own_calls
 from wallbreak.detect.redact import clip
+from wallbreak.detect.steps import own_calls
 from wallbreak.edge import briefs, judge, raw, recorded, supervised
 from wallbreak.edge.connection import Connection
 from wallbreak.edge.effects import Effect, FileEffect, fate
@@ -22,7 +22,7 @@ from wallbreak.edge.link import DELIBERATE, Link
 from wallbreak.edge.partner import Partner
 from wallbreak.edge.rate import Rate
 from wallbreak.errors import Refused, Unavailable, UsageError, WallbreakError
-from wallbreak.host.process import Guarded
+from wallbreak.local.process import Guarded
 from wallbreak.logs import log
 from wallbreak.protocol import messages as m
 from wallbreak.protocol.brief import Brief

@@ -12,9 +12,9 @@ from temporalio.converter import DataConverter
 from temporalio.envconfig import ClientConfig
 
 from wallbreak.errors import Unavailable, UsageError
-from wallbreak.host.embedded import EmbeddedServer
-from wallbreak.host.importing import imported
-from wallbreak.host.resident import Resident
+from wallbreak.local.dev_server import EmbeddedServer
+from wallbreak.local.importing import imported
+from wallbreak.local.resident import Resident
 from wallbreak.settings import Settings
 
 _CONNECT_SECONDS = 10

@@ -7,10 +7,10 @@ from pydantic import JsonValue
 
 from wallbreak.edge import briefs
 from wallbreak.edge.connection import local_queue
-from wallbreak.host.files import FileBackups
 from wallbreak.protocol.messages import Settle
 from wallbreak.protocol.undo import FILE, Fate, Undo
 from wallbreak.settings import Settings
+from wallbreak.snapshots.files import FileBackups
 
 
 def fate(happened: bool | None, *, failed: bool) -> Fate:

@@ -3,9 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from wallbreak.detect import edits, evidence, handoff, risk, shell, table
-from wallbreak.detect.bounds import cut
+from wallbreak.detect.changes import edits
+from wallbreak.detect.commands import shell
 from wallbreak.detect.redact import clip
+from wallbreak.detect.stopping import handoff
+from wallbreak.detect.text.bounds import cut
+from wallbreak.detect.walls import evidence, risk, table
 from wallbreak.detect.watch import Watch
 from wallbreak.errors import UsageError
 from wallbreak.protocol.brief import Brief

@@ -14,7 +14,7 @@ from temporalio.client import Client
 
 from wallbreak import settings as configuration
 from wallbreak.detect.redact import clip
-from wallbreak.detect.table import declines
+from wallbreak.detect.walls.table import declines
 from wallbreak.detect.watch import Watch
 from wallbreak.edge import briefs, recorded
 from wallbreak.edge.breaks import Breaks
@@ -22,7 +22,7 @@ from wallbreak.edge.channel import PATIENCE, Channel
 from wallbreak.edge.connection import Connection
 from wallbreak.edge.judge import ENTRY
 from wallbreak.errors import Refused, Unavailable, UnknownId, UsageError
-from wallbreak.host.resident import ASSIGNMENT
+from wallbreak.local.resident import ASSIGNMENT
 from wallbreak.protocol import consensus
 from wallbreak.protocol import messages as m
 from wallbreak.protocol.assignment import Assignment

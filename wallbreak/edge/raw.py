@@ -6,7 +6,7 @@ import uuid
 from contextlib import suppress
 from typing import Any
 
-from wallbreak.detect.bounds import Text, bounded, cut, plain_turn, worded
+from wallbreak.detect.text.bounds import Text, bounded, cut, plain_turn, worded
 from wallbreak.protocol.limits import MAX_NAME
 from wallbreak.protocol.steps import Call, Step
 

@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from wallbreak.edge.channel import Channel
 from wallbreak.edge.connection import Connection
 from wallbreak.errors import UsageError
-from wallbreak.host.disk import private_folder
+from wallbreak.local.disk import private_folder
 from wallbreak.logs import log
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.messages import Batch, Envelope

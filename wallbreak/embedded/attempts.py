@@ -13,7 +13,7 @@ from pydantic_core import to_jsonable_python
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from wallbreak.detect.noise import hashed, result_hash
+from wallbreak.detect.text.noise import hashed, result_hash
 from wallbreak.protocol.digest import Digest
 
 _CAUSES = 4

@@ -11,7 +11,6 @@ from temporalio.client import Client
 from temporalio.worker import Worker, WorkerConfig
 
 from wallbreak import settings as configuration
-from wallbreak.activities import workers
 from wallbreak.activities.inverses import Inverses
 from wallbreak.edge import briefs
 from wallbreak.edge.connection import Connection
@@ -22,6 +21,7 @@ from wallbreak.embedded.verbs import Verbs
 from wallbreak.logs import log
 from wallbreak.protocol.policy import Policy
 from wallbreak.settings import Settings
+from wallbreak.worker import workers
 
 _SERVED_HERE = 5
 """The default `timeout` where the plugin serves. That worker is alive if the host is, so slowness is no outage."""

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager, suppress
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
-from wallbreak.activities.serving import Activity, serve
+from wallbreak.activities.definitions import Activity, serve
 from wallbreak.detect.redact import redact
 from wallbreak.edge import briefs
 from wallbreak.embedded.companion import SURFACE, Companion

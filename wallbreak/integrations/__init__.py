@@ -1,1 +1,1 @@
-"""Where Wallbreak meets other software: agent frameworks, coding agents and MCP."""
+"""Adapters for agent frameworks."""

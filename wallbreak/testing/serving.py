@@ -9,14 +9,14 @@ from typing import Any
 
 from temporalio.client import Client
 
-from wallbreak.activities import workers
 from wallbreak.activities.inverses import Inverses
 from wallbreak.edge.client import AsyncAssignment
 from wallbreak.edge.connection import Connection
 from wallbreak.edge.operator import Operator
-from wallbreak.host.embedded import EmbeddedServer
+from wallbreak.local.dev_server import EmbeddedServer
 from wallbreak.protocol.policy import Policy
 from wallbreak.settings import Settings
+from wallbreak.worker import workers
 
 
 def short_timers(seconds: float = 3, **policy: Any) -> Policy:

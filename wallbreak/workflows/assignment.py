@@ -16,7 +16,7 @@ from wallbreak.protocol.gate import Gate, Look, Peek
 from wallbreak.protocol.messages import Batch, Command, Receipt
 from wallbreak.protocol.records import Records, Saved
 from wallbreak.protocol.rules import rollback
-from wallbreak.workflows import effects, errand, family, label, pulse, wire
+from wallbreak.workflows import background_retry, children, effects, label, pulse, wire
 
 _LOOK_BACK = 8
 _REVIVED_FOR = 20
@@ -34,7 +34,7 @@ class AssignmentWorkflow(pulse.Pulsed):
         carried = isinstance(given, dict) and given.get("state")
         start = Start.model_validate(given) if carried else wire.unpack(Start, given)
         self._brief = start.brief
-        self._predates = family.predated()
+        self._predates = children.predated()
         self._state = start.state and self._taken_up(start.state)
         self._saving: asyncio.Task[None] | None = None
         self._undoing: asyncio.Task[None] | None = None
@@ -105,8 +105,8 @@ class AssignmentWorkflow(pulse.Pulsed):
             whole = state.model_dump(mode="json", exclude={"unsaved"})
             records = records.but(saved=(Saved(id=state.id, revision=state.revision, state=whole),))
         traces = spans.Spans(spans=tuple(span for wall in records.unconcluded for span in spans.whole(wall)))
-        tracing = asyncio.create_task(errand.trace_briefly(traces)) if traces.spans else None
-        if (await errand.save(records, labelling=label.current() != state.status)).labelled:
+        tracing = asyncio.create_task(background_retry.trace_briefly(traces)) if traces.spans else None
+        if (await background_retry.save(records, labelling=label.current() != state.status)).labelled:
             label.put(state.status)
         if tracing:
             await tracing
@@ -117,7 +117,7 @@ class AssignmentWorkflow(pulse.Pulsed):
             return self._flushing or machine.pressing(state) or self._outgrown(state)
 
         if workflow.time() < (due := self._saved_at + machine.save_gap(state)) and not pressing():
-            await family.until(pressing, due)
+            await children.until(pressing, due)
         self._saved_at, self._flushing = workflow.time(), False
 
     async def _wait(self, state: Assignment) -> None:
@@ -132,7 +132,7 @@ class AssignmentWorkflow(pulse.Pulsed):
                 return not self._busy and workflow.all_handlers_finished()
             return rollback.due(state) is not None
 
-        await family.until(has_work, deadline)
+        await children.until(has_work, deadline)
 
     def _wake_at(self, state: Assignment) -> float | None:
         due = machine.wake_at(state)

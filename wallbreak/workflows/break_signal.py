@@ -15,7 +15,7 @@ from wallbreak.protocol.messages import Batch, Envelope, Halt, Message, Release,
 from wallbreak.protocol.questions import Answer
 from wallbreak.protocol.records import Records
 from wallbreak.protocol.wording import to_person
-from wallbreak.workflows import errand, family, pulse, wire
+from wallbreak.workflows import background_retry, children, pulse, wire
 
 
 @workflow.defn(name=wire.BREAK, sandboxed=False)
@@ -23,7 +23,7 @@ class BreakWorkflow(pulse.Pulsed):
     @workflow.init
     def __init__(self, given: Any) -> None:
         self._break = Break.model_validate(given)
-        self._break.predates = family.predated()
+        self._break.predates = children.predated()
         consensus.start(self._break, workflow.time())
         self._deliveries: dict[str, asyncio.Task[None]] = {}
         self._root: spans.Emitted | None = None
@@ -54,7 +54,7 @@ class BreakWorkflow(pulse.Pulsed):
     async def _wait(self) -> None:
         it = self._break
         phase, deadline = it.state, consensus.wake_at(it)
-        await family.until(lambda: it.state is not phase or self._undelivered() or self._sooner(deadline), deadline)
+        await children.until(lambda: it.state is not phase or self._undelivered() or self._sooner(deadline), deadline)
 
     def _sooner(self, deadline: float | None) -> bool:
         due = consensus.wake_at(self._break)
@@ -105,16 +105,16 @@ class BreakWorkflow(pulse.Pulsed):
         while not (it.over and saved == it.revision):
             await workflow.wait_condition(lambda saved=saved: it.revision != saved)  # type: ignore[misc]
             saved = it.revision
-            await errand.save(Records(breaks=(it,), questions=(it.question,) if it.question else ()))
+            await background_retry.save(Records(breaks=(it,), questions=(it.question,) if it.question else ()))
 
     async def _trace_start(self) -> None:
-        self._root = await errand.trace(spans.Spans(spans=(spans.announced(self._break),)))
+        self._root = await background_retry.trace(spans.Spans(spans=(spans.announced(self._break),)))
 
     async def _trace_end(self) -> None:
         """By an errand: this workflow must close at once, since whoever can still join it expects to be released."""
         due = (*([] if self._root else [spans.announced(self._break)]), *spans.ended(self._break, workflow.time()))
-        await errand.send(
-            errand.Errand(spans=spans.Spans(spans=due, parent=self._root.traceparent if self._root else ""))
+        await background_retry.send(
+            background_retry.Errand(spans=spans.Spans(spans=due, parent=self._root.traceparent if self._root else ""))
         )
 
     @workflow.signal(name=wire.NEWS)

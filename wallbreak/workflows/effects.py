@@ -13,7 +13,7 @@ from wallbreak.protocol.assignment import Assignment
 from wallbreak.protocol.effects import BreakNews, CancelRound, Effect, StartBreak, StartRound, Tell, WallNews
 from wallbreak.protocol.messages import Inverted, Release
 from wallbreak.protocol.undo import UndoEntry
-from wallbreak.workflows import errand, family, pulse, wire
+from wallbreak.workflows import background_retry, children, pulse, wire
 from wallbreak.workflows.wall_break import WallJob
 
 _INVERSE_TRIES = 5
@@ -25,22 +25,22 @@ async def perform(state: Assignment, effect: Effect) -> None:
         case WallNews():
             id = wire.workflow_id(effect.wall.id)
             # A wall whose workflow someone has terminated gets a new one.
-            if effect.first or not await family.signal(id, effect.wall):
+            if effect.first or not await children.signal(id, effect.wall):
                 job = WallJob(wall=effect.wall, policy=state.policy, owner=state.brief.owner())
-                await family.start(wire.WALL_BREAK, job, id)
+                await children.start(wire.WALL_BREAK, job, id)
         case StartRound():
-            await family.start(wire.ROUND, effect.round, _round_id(state, effect.round.number))
+            await children.start(wire.ROUND, effect.round, _round_id(state, effect.round.number))
         case CancelRound():
             with suppress(FailureError), pulse.after():
                 await workflow.get_external_workflow_handle(_round_id(state, effect.number)).cancel()
         case StartBreak():
             await _start_break(state, effect)
         case BreakNews():
-            await family.signal(wire.break_workflow_id(effect.break_id), effect)
+            await children.signal(wire.break_workflow_id(effect.break_id), effect)
         case Tell():
             # A signal is in the other's history at once. An errand is needed to start it, or to bring it back.
-            if not await family.signal(wire.workflow_id(effect.to), effect.batch):
-                await errand.send(errand.Errand(tell=effect))
+            if not await children.signal(wire.workflow_id(effect.to), effect.batch):
+                await background_retry.send(background_retry.Errand(tell=effect))
         case _:
             assert_never(effect)
 
@@ -51,10 +51,10 @@ def _round_id(state: Assignment, number: int) -> str:
 
 async def _start_break(state: Assignment, effect: StartBreak) -> None:
     it, id = effect.announced, wire.break_workflow_id(effect.announced.id)
-    if await family.start(wire.BREAK, it, id, id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE):
+    if await children.start(wire.BREAK, it, id, id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE):
         return
     # The same BREAK was announced elsewhere first: join it, unless it is already over.
-    if not await family.signal(id, BreakNews(break_id=it.id, member=state.id, news="join", links=state.links)):
+    if not await children.signal(id, BreakNews(break_id=it.id, member=state.id, news="join", links=state.links)):
         machine.apply(state, Release(signal=it.signal, rolled_back=False), workflow.time())
 
 

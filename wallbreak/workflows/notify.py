@@ -9,7 +9,7 @@ from wallbreak.protocol import notifications
 from wallbreak.protocol.notifications import Delivered, Delivery, Outbox
 from wallbreak.protocol.records import Records
 from wallbreak.protocol.wording import notifications as wording
-from wallbreak.workflows import errand, family, wire
+from wallbreak.workflows import background_retry, children, wire
 
 _IDLE = 24 * 3600
 """It stays this long after its last question, to know one whose record is written again."""
@@ -22,7 +22,7 @@ class NotifyWorkflow:
     @workflow.init
     def __init__(self, given: Any) -> None:
         self._outbox = Outbox.model_validate(given)
-        self._outbox.predates = family.predated()
+        self._outbox.predates = children.predated()
         self._heard_at = workflow.time()
 
     @workflow.run
@@ -32,9 +32,9 @@ class NotifyWorkflow:
             if _outgrown():
                 workflow.continue_as_new(wire.pack(outbox))
             if not outbox.waiting:
-                await family.until(lambda: bool(outbox.waiting) or _outgrown(), self._heard_at + _IDLE)
+                await children.until(lambda: bool(outbox.waiting) or _outgrown(), self._heard_at + _IDLE)
             elif workflow.time() < outbox.due():
-                await family.until(_outgrown, outbox.due())
+                await children.until(_outgrown, outbox.due())
             else:
                 await self._deliver(outbox.delivery())
 
@@ -58,10 +58,10 @@ class NotifyWorkflow:
         if result.problem and not notice:
             text = wording.undelivered(outbox.place, result.problem)
             outbox.notice = notifications.undelivered(delivery.questions[0], text, workflow.uuid4().hex[:8], now)
-            await errand.save(Records(questions=(outbox.notice,)))
+            await background_retry.save(Records(questions=(outbox.notice,)))
         elif notice and not (result.problem or result.moot):
             outbox.notice = None
-            await errand.save(Records(questions=(notice.but(revision=notice.revision + 1, closed_at=now),)))
+            await background_retry.save(Records(questions=(notice.but(revision=notice.revision + 1, closed_at=now),)))
 
 
 def _outgrown() -> bool:

@@ -14,7 +14,7 @@ from temporalio.exceptions import ActivityError, CancelledError, TimeoutError, T
 from wallbreak.protocol.brief import Activity
 from wallbreak.protocol.messages import RoundLost
 from wallbreak.protocol.rounds import Attempt, CheckRun, Output, Review, Round
-from wallbreak.workflows import family, wire
+from wallbreak.workflows import children, wire
 
 _NO_LIMIT = 365 * 24 * 3600
 """The launcher keeps the time itself, because it stops the clock while its agent is frozen."""
@@ -38,7 +38,7 @@ class RoundWorkflow:
             cause = error.cause if isinstance(error, ActivityError) else None
             gone = isinstance(cause, TimeoutError) and cause.type is TimeoutType.SCHEDULE_TO_START
             why = "it was halted" if cause is None or isinstance(cause, CancelledError) else str(cause)
-            await family.Parent(round.brief.id).tell(RoundLost(round=round.number, why=why, launcher_gone=gone))
+            await children.Parent(round.brief.id).tell(RoundLost(round=round.number, why=why, launcher_gone=gone))
 
 
 def _on_launcher(round: Round) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from wallbreak.protocol.model import Value
 from wallbreak.protocol.policy import CarriedPolicy
 from wallbreak.protocol.records import Closing, RecallQuery
 from wallbreak.protocol.wall import Outcome, Stage, Wall
-from wallbreak.workflows import errand, family, wire
+from wallbreak.workflows import background_retry, children, wire
 
 _A_DAY = 24 * 3600
 _RECALL = 4
@@ -33,7 +33,7 @@ class WallBreakWorkflow:
     def __init__(self, given: Any) -> None:
         self._job = WallJob.model_validate(given)
         self._wall = self._job.wall
-        self._parent = family.Parent(self._wall.assignment)
+        self._parent = children.Parent(self._wall.assignment)
         self._spans = spans.moved(None, self._wall)
         self._recalled = False
 
@@ -93,7 +93,7 @@ class WallBreakWorkflow:
 
     async def _moves_within(self, seconds: float) -> bool:
         revision = self._wall.revision
-        await family.until(lambda: self._wall.revision != revision, workflow.time() + seconds)
+        await children.until(lambda: self._wall.revision != revision, workflow.time() + seconds)
         return self._wall.revision != revision
 
     def _orphaned(self) -> None:
@@ -107,13 +107,13 @@ class WallBreakWorkflow:
 
     async def _trace(self) -> None:
         """Runs beside the protocol, which never waits for it. Each stage is sent as it ends."""
-        root = await errand.trace(spans.Spans(spans=(spans.triggered(self._job.wall),)))
+        root = await background_retry.trace(spans.Spans(spans=(spans.triggered(self._job.wall),)))
         over = False
         while not over:
             await workflow.wait_condition(lambda: self._over or (root.wanted and bool(self._spans)))
             over, due, self._spans = self._over, self._spans if root.wanted else [], []
             last = [spans.resolved(self._wall)] if over else []
-            await errand.trace(spans.Spans(spans=(*due, *last), parent=root.traceparent))
+            await background_retry.trace(spans.Spans(spans=(*due, *last), parent=root.traceparent))
 
     @property
     def _over(self) -> bool:

@@ -6,7 +6,7 @@ from tests.support import agents
 from tests.upgrades import flows
 from tests.upgrades.stage import Puppet, eventually, scenario
 from wallbreak import AsyncAssignment, WallbreakPlugin
-from wallbreak.activities.launcher import Launcher
+from wallbreak.driven.launcher import Launcher
 from wallbreak.edge import briefs
 from wallbreak.workflows.companion import assignment_id
 

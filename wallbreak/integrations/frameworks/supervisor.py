@@ -16,12 +16,11 @@ from temporalio.client import Client
 
 from wallbreak import settings as configuration
 from wallbreak.detect.redact import clip
-from wallbreak.edge import briefs
+from wallbreak.edge import briefs, model_tools
 from wallbreak.edge.blocking import Assignment
 from wallbreak.edge.client import AsyncAssignment
 from wallbreak.edge.connection import Connection
 from wallbreak.errors import Refused, UsageError
-from wallbreak.integrations import offered
 from wallbreak.integrations.frameworks import tools
 from wallbreak.integrations.frameworks.clients import Clients, Seat, as_async
 from wallbreak.logs import log
@@ -200,7 +199,7 @@ class Supervisor:
             with _harmless(run):
                 try:
                     if call.tool != tools.STUCK:
-                        return await seat.job.recall(tools.read(offered.Recall, call.args).text)
+                        return await seat.job.recall(tools.read(model_tools.Recall, call.args).text)
                     given = tools.read(tools.StuckArguments, call.args)
                 except UsageError as error:
                     return to_agent.rejected(str(error)) if call.tool == tools.STUCK else str(error)
@@ -210,7 +209,7 @@ class Supervisor:
                     return verdict.message
                 verdict = await seat.job.finish(None, given.handoff)
                 seat.handed_off = verdict.allowed
-                return verdict.message or signed(offered.HANDED_OFF)
+                return verdict.message or signed(model_tools.HANDED_OFF)
         return to_agent.OUT_OF_REACH
 
     @_verb

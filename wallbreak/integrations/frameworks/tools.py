@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 from pydantic import Field
 
 from wallbreak.edge import briefs
+from wallbreak.edge.model_tools import ABOUT_RECALL, Recall
 from wallbreak.errors import UsageError
-from wallbreak.integrations.offered import ABOUT_RECALL, Recall
 from wallbreak.protocol.messages import Handoff
 from wallbreak.protocol.model import Value
 from wallbreak.protocol.wall import Stuck

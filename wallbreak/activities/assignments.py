@@ -1,0 +1,104 @@
+"""The activities of Wallbreak's own task queue: the store, notifications, and messages between assignments."""
+
+import asyncio
+from contextlib import suppress
+
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+from temporalio.service import RPCError
+
+from wallbreak.activities.definitions import Activity, serve
+from wallbreak.activities.notify import Notifier
+from wallbreak.activities.review import Reviewer
+from wallbreak.edge import recorded
+from wallbreak.edge.channel import Channel
+from wallbreak.edge.connection import Connection
+from wallbreak.errors import Unavailable, UnknownId
+from wallbreak.logs import log
+from wallbreak.protocol import labels
+from wallbreak.protocol.assignment import Assignment
+from wallbreak.protocol.brief import Brief
+from wallbreak.protocol.effects import Tell
+from wallbreak.protocol.gate import ALLOWED
+from wallbreak.protocol.questions import Topic
+from wallbreak.protocol.records import Closing, RecallQuery
+from wallbreak.protocol.wording import to_agent
+from wallbreak.store import Store
+from wallbreak.workflows import wire
+
+_LABEL_SECONDS = 1
+
+
+class Shared:
+    def __init__(self, connection: Connection, store: Store, notifier: Notifier) -> None:
+        self._connection = connection
+        self._store = store
+        self._notifier = notifier
+
+    def all(self) -> list[Activity]:
+        return [
+            serve(wire.LOOK_BACK, self.look_back),
+            serve(wire.SAVE, self.save),
+            serve(wire.RECALL, self.recall),
+            serve(wire.CONCLUDE, self.conclude),
+            serve(wire.DELIVER, self._notifier.deliver),
+            serve(wire.TELL, self.tell),
+            serve(wire.REVIEW, Reviewer(self._connection).review),
+        ]
+
+    async def look_back(self, brief: Brief) -> wire.Past:
+        return await asyncio.to_thread(self._look_back, brief)
+
+    def _look_back(self, brief: Brief) -> wire.Past:
+        if saved := self._store.saved(brief.id):
+            return wire.Past(state=Assignment.model_validate(saved.state))
+        query = RecallQuery(text=brief.goal[:2000], project=brief.project, lane=brief.lane, surface=brief.surface)
+        last = self._store.last_ended(brief.project, brief.id)
+        return wire.Past(greeting=to_agent.greeting(self._store.recall(query), last))
+
+    async def save(self, records: wire.Writing) -> wire.Written:
+        # Side by side, so that people are told while the store is down.
+        steps = (asyncio.to_thread(self._save, records), self._notifier.post(records), self._labelled(records))
+        *outcomes, labelled = await asyncio.gather(*steps, return_exceptions=True)
+        for outcome in outcomes:
+            if isinstance(outcome, BaseException):
+                raise outcome
+        for question in records.questions:
+            event = "question closed" if question.closed_at else "question asked"
+            about = {"wall" if question.topic in (Topic.ESCALATION, Topic.RULING) else "about": question.about}
+            log().info(event, assignment=question.assignment, question=question.id, to=question.to, **about)
+        return wire.Written(labelled=labelled is True)
+
+    def _save(self, records: wire.Writing) -> None:
+        self._store.save(records)
+        for wall in records.unconcluded:
+            brief = records.summaries[0].brief
+            self._store.conclude(Closing.of(wall, brief.policy, brief.owner()))
+
+    async def _labelled(self, records: wire.Writing) -> bool:
+        """Asked afresh each time, and by a search, which unlike the operator's API any worker may use."""
+        if records.labelling:
+            with suppress(RPCError, TimeoutError):
+                async with asyncio.timeout(_LABEL_SECONDS):
+                    await (await self._connection.client()).count_workflows(f"{labels.STATE} = 'none'")
+                    return True
+        return False
+
+    async def recall(self, query: RecallQuery) -> wire.Recollection:
+        with suppress(Unavailable):
+            return wire.Recollection(lessons=tuple(await asyncio.to_thread(self._store.recall, query)))
+        return wire.Recollection()
+
+    async def conclude(self, closing: Closing) -> wire.Nothing:
+        await asyncio.to_thread(self._store.conclude, closing)
+        return wire.Nothing()
+
+    async def tell(self, tell: Tell) -> wire.Told:
+        channel = Channel(self._connection, tell.to, lambda: tell.brief or recorded.brief(self._store, tell.to))
+        try:
+            receipt = await channel.send(tell.batch)
+        except UnknownId as error:
+            if tell.insist:
+                benign = ApplicationErrorCategory.BENIGN
+                raise ApplicationError(str(error), type=wire.NO_SUCH_ASSIGNMENT, category=benign) from None
+            return wire.Told()
+        return wire.Told(verdict=receipt.verdicts.get(1, ALLOWED))

@@ -1,0 +1,68 @@
+"""The activities that wait on behalf of users' workflows, and end their companions."""
+
+from contextlib import suppress
+
+from temporalio.client import WorkflowExecutionStatus
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+from temporalio.service import RPCError
+
+from wallbreak.activities.definitions import Activity, serve
+from wallbreak.edge.channel import Channel, is_absent
+from wallbreak.edge.connection import Connection
+from wallbreak.errors import UnknownId
+from wallbreak.protocol import messages
+from wallbreak.protocol.records import Status
+from wallbreak.workflows import companion, wire
+from wallbreak.workflows.companion import Ending, Host, Resumed, Waiter
+
+_OPEN = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
+
+
+class Hosts:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def all(self) -> list[Activity]:
+        return [
+            serve(companion.AWAIT_CLOSE, self.await_close),
+            serve(companion.END_COMPANION, self.end_companion),
+            serve(companion.AWAIT_PERSON, self.await_person),
+        ]
+
+    async def await_close(self, host: Host) -> Ending:
+        client = await self._connection.client()
+        try:
+            run = await client.get_workflow_handle(host.workflow_id).describe()
+            if run.raw_info.first_run_id == host.first_run_id:
+                if run.status is None or run.status in _OPEN or run.status.name == "PAUSED":
+                    raise _not_yet(f"{host.workflow_id} is still open")
+            else:  # The id has been used again. The first run shows the ending only if it was also the last.
+                run = await client.get_workflow_handle(host.workflow_id, run_id=host.first_run_id).describe()
+        except RPCError as error:
+            if not is_absent(error):
+                raise
+            return Ending(host=host, how="gone")
+        return Ending(host=host, how="gone" if run.status is None or run.status in _OPEN else run.status.name.lower())
+
+    async def end_companion(self, ending: Ending) -> wire.Nothing:
+        if ending.how == "gone":
+            return wire.Nothing()  # Nothing says whether it went well, so the companion is left to fall idle.
+        reason = f"{companion.CLOSED}{ending.how.replace('_', ' ')}."
+        closed = messages.HostClosed(completed=ending.how == "completed", reason=reason)
+        with suppress(UnknownId):
+            await Channel(self._connection, ending.host.assignment).say(closed)
+        return wire.Nothing()
+
+    async def await_person(self, waiter: Waiter) -> Resumed:
+        try:
+            state = await Channel(self._connection, waiter.assignment).state()
+        except UnknownId:
+            return Resumed(state=Status.RUNNING)
+        held = state.holds and state.status not in (Status.FAILED, Status.EJECTED)
+        if held or state.status is Status.WAITING:
+            raise _not_yet(f"{waiter.assignment} is {state.status}")
+        return Resumed(state=state.status, answer=next(reversed(state.answered.values()), None))
+
+
+def _not_yet(why: str) -> ApplicationError:
+    return ApplicationError(why, type=companion.NOT_YET, category=ApplicationErrorCategory.BENIGN)

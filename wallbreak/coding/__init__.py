@@ -1,0 +1,1 @@
+"""Coding agents: the dialect of each client, its settings, the gateway and the MCP server."""

@@ -1,0 +1,20 @@
+"""Claude Desktop's chat, which has no hooks."""
+
+from pathlib import Path
+
+import platformdirs
+
+from wallbreak.coding.dialects.dialect import Dialect, Places
+from wallbreak.errors import UsageError
+
+
+class ClaudeDesktop(Dialect):
+    name = "claude-desktop"
+    title = "Claude Desktop"
+    limits = ("The chat has no hooks, so Wallbreak advises when it is called. For the Code tab, install claude-code.",)
+    afterwards = "Restart Claude Desktop."
+
+    def places(self, project: Path | None) -> Places:
+        if project:
+            raise UsageError("Claude Desktop has no settings per project. Leave out --project.")
+        return Places(None, platformdirs.user_config_path("Claude") / "claude_desktop_config.json")

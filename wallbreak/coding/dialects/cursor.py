@@ -1,0 +1,77 @@
+"""Cursor. It takes a reply that is not JSON for a refusal."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, ClassVar
+
+from wallbreak.coding.dialects.dialect import TIMEOUT, Dialect, Json, Places, text, without_exit_code, words
+from wallbreak.coding.dialects.events import Event, Moment, Outcome
+
+
+class Cursor(Dialect):
+    name = "cursor"
+    title = "Cursor"
+    moments: ClassVar[Mapping[str, Moment]] = {
+        "sessionStart": Moment.START,
+        "beforeSubmitPrompt": Moment.PROMPT,
+        "preToolUse": Moment.BEFORE,
+        "postToolUse": Moment.AFTER,
+        "postToolUseFailure": Moment.AFTER,
+        "afterAgentResponse": Moment.SAID,
+        "stop": Moment.STOP,
+        "sessionEnd": Moment.END,
+    }
+    speaks_at = frozenset({Moment.START, Moment.AFTER})
+    nested = False
+    preamble: ClassVar[Mapping[str, Any]] = {"version": 1}
+    limits = (
+        "Open todos are not seen, and sub-agents' stops are not gated.",
+        "Its edit tools' arguments are undocumented, so silencing may be found only in the working tree.",
+    )
+
+    def refine(self, event: Event, payload: Json) -> Event:
+        roots = payload.get("workspace_roots")
+        if isinstance(roots, list) and roots and isinstance(roots[0], str):
+            event = event.but(folder=roots[0])
+        if event.moment is Moment.SAID:
+            return event.but(text=text(payload, "text"))
+        if event.moment is Moment.STOP and "loop_count" in payload:
+            event = event.but(stamp=f"{payload.get('generation_id')} {payload['loop_count']}")
+        return event.but(unfinished=payload.get("status") in ("aborted", "error"))
+
+    def outcome(self, event: Event, payload: Json) -> Outcome | None:
+        if event.name == "postToolUseFailure":
+            declined = payload.get("failure_type") == "permission_denied" or payload.get("is_interrupt")
+            return None if declined else Outcome(text=text(payload, "error_message"), is_error=True)
+        output = payload.get("tool_output")
+        with suppress(ValueError, TypeError, RecursionError):
+            output = json.loads(output or "")
+        match output:
+            case {"exitCode": int(code)}:
+                said = "\n".join(filter(None, (text(output, "stdout", "output"), text(output, "stderr"))))
+                return Outcome(text=said, exit_code=code)
+        return (
+            without_exit_code(words(output)) if event.tool == "Shell" else Outcome(text=words(output), is_error=False)
+        )
+
+    def deny(self, event: Event, reason: str) -> Json:
+        return {"permission": "deny", "agent_message": reason, "user_message": "Wallbreak refused this call."}
+
+    def send_back(self, event: Event, reason: str) -> Json:
+        return {"followup_message": reason}
+
+    def tell(self, event: Event, text: str) -> Json:
+        return {} if event.moment is Moment.STOP else {"additional_context": text}
+
+    def warn(self, text: str) -> Json:
+        return {}
+
+    def places(self, project: Path | None) -> Places:
+        root = (project or Path.home()) / ".cursor"
+        return Places(root / "hooks.json", root / "mcp.json")
+
+    def handler(self, event: str, command: str) -> Json:
+        # By default Cursor follows up 5 times, and the failure threshold can be 10.
+        return {"command": command, "timeout": TIMEOUT} | ({"loop_limit": 10} if event == "stop" else {})

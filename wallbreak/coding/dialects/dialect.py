@@ -1,0 +1,164 @@
+"""What a client's module has to say. The defaults are the shapes that most clients share."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple
+
+from wallbreak.coding.dialects.events import Event, Moment, Outcome, Reply
+from wallbreak.detect.text.bounds import bounded
+from wallbreak.errors import UsageError
+from wallbreak.protocol.limits import MAX_NAME
+
+Json = dict[str, Any]
+
+SERVER = "wallbreak"
+"""The name of the MCP server in a client's settings."""
+TIMEOUT = 30
+
+_GREEN = re.compile(
+    r"\b[1-9]\d*+ (?:passed|passing)\b|^OK\b|^ok\s++\S|test result: ok|All checks passed|Success: no issues"
+    r"|BUILD SUCCESS",
+    re.MULTILINE,
+)
+
+
+class Places(NamedTuple):
+    hooks: Path | None
+    tools: Path
+
+
+class Hooked(NamedTuple):
+    """One of Wallbreak's handlers, as a settings file has it."""
+
+    event: str
+    group: int
+    place: int
+    handler: Json
+
+
+class Dialect:
+    name: ClassVar[str]
+    title: ClassVar[str]
+    moments: ClassVar[Mapping[str, Moment]] = {}
+    """The events that are installed."""
+    speaks_at: ClassVar[frozenset[Moment]] = frozenset({Moment.START, Moment.PROMPT, Moment.BEFORE, Moment.AFTER})
+    """Where the model gets a text that refuses nothing."""
+    nested: ClassVar[bool] = True
+    """Handlers stand in groups, each with a "hooks" list."""
+    preamble: ClassVar[Mapping[str, Any]] = {}
+    """What its hooks file needs besides the hooks."""
+    servers_key: ClassVar[str] = "mcpServers"
+    limits: ClassVar[tuple[str, ...]] = ()
+    """What Wallbreak cannot see or enforce in this client."""
+    afterwards: ClassVar[str] = "It takes effect in the next session."
+
+    def read(self, payload: Json) -> Event | None:
+        """None for an event that says nothing to Wallbreak."""
+        name = text(payload, "hook_event_name", "hookEventName")
+        if (moment := self.moments.get(name)) is None:
+            return None
+        event = Event(
+            moment=moment,
+            name=name,
+            session=text(payload, "conversation_id", "session_id", "sessionId"),
+            agent=text(payload, "agent_id"),
+            folder=text(payload, "cwd"),
+            transcript=text(payload, "transcript_path"),
+            stamp=text(payload, "timestamp"),
+            call=text(payload, "tool_use_id"),
+            tool=text(payload, "tool_name")[:MAX_NAME],
+            args=bounded(payload.get("tool_input")),
+            text=text(payload, "prompt" if moment is Moment.PROMPT else "last_assistant_message") or None,
+        )
+        if moment in (Moment.BEFORE, Moment.AFTER) and not event.tool:
+            raise UsageError(f"A {name} event has no tool_name.")
+        event = self.refine(event, payload)
+        if not event.session:
+            raise UsageError(f"A {name} event has no session id.")
+        return event.but(outcome=self.outcome(event, payload)) if moment is Moment.AFTER else event
+
+    def refine(self, event: Event, payload: Json) -> Event:
+        """Adds what this client says in a way of its own."""
+        return event
+
+    def outcome(self, event: Event, payload: Json) -> Outcome | None:
+        return Outcome(text=words(payload.get("tool_response")), is_error=False)
+
+    def unreported(self, before: Event) -> Outcome | None:
+        """How a call ended for which no event came afterwards, if that can be found out."""
+        return None
+
+    def write(self, event: Event, reply: Reply) -> Json:
+        """No objection is an empty reply, never an "allow": that would skip the person's own permission prompt."""
+        if reply.refused:
+            return self.deny(event, reply.text) if event.moment is Moment.BEFORE else self.send_back(event, reply.text)
+        return self.tell(event, reply.text) if reply.text else {}
+
+    def deny(self, event: Event, reason: str) -> Json:
+        return specific(event, permissionDecision="deny", permissionDecisionReason=reason)
+
+    def send_back(self, event: Event, reason: str) -> Json:
+        return {"decision": "block", "reason": reason}
+
+    def tell(self, event: Event, text: str) -> Json:
+        """A stop that is let go has only the person left to tell."""
+        return self.warn(text) if event.moment is Moment.STOP else specific(event, additionalContext=text)
+
+    def warn(self, text: str) -> Json:
+        """For the person, not the model."""
+        return {"systemMessage": text}
+
+    def places(self, project: Path | None) -> Places:
+        """The settings files of a project, or else of the user."""
+        raise NotImplementedError
+
+    def handler(self, event: str, command: str) -> Json:
+        return {"type": "command", "command": command, "timeout": TIMEOUT}
+
+    def server(self, command: str, args: list[str]) -> Json:
+        return {"command": command, "args": args}
+
+    def obstacles(self, file: Path, settings: Json, ours: list[Hooked]) -> Iterator[str]:
+        """Why the client will not run the hooks that are in this file, each with its fix."""
+        return iter(())
+
+    def transcripts(self) -> Iterator[Path]:
+        """Files that change when the client is used. Only their times are read."""
+        return iter(())
+
+
+def specific(event: Event, **fields: str) -> Json:
+    return {"hookSpecificOutput": {"hookEventName": event.name, **fields}}
+
+
+def text(fields: Any, *names: str) -> str:
+    """The first of these fields that holds text."""
+    values = (fields.get(name) for name in names) if isinstance(fields, dict) else ()
+    return next((value for value in values if value and isinstance(value, str)), "")
+
+
+def words(response: Any) -> str:
+    """A tool's response as the model reads it."""
+    match response:
+        case str():
+            return response
+        case {"stdout": str(out), **rest}:
+            return "\n".join(filter(None, (out, text(rest, "stderr"))))
+        case {"text": str(inner)} | {"content": list(inner)} | {"file": {"content": str(inner)}}:
+            return words(inner)
+        case [*parts] if all(isinstance(part, dict) and isinstance(part.get("text"), str) for part in parts):
+            return "\n".join(map(words, parts))
+    return "" if response is None else json.dumps(bounded(response), ensure_ascii=False)
+
+
+def without_exit_code(output: str) -> Outcome:
+    """Output that reports no error proves nothing, unless it is a runner's own summary of what passed."""
+    return Outcome(text=output, unknown=not _GREEN.search(output[-2000:]))
+
+
+def folder(variable: str, usual: str) -> Path:
+    """A client's own folder, which a variable can move."""
+    return Path(os.environ.get(variable) or Path.home() / usual).absolute()

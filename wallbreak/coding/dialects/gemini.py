@@ -1,0 +1,83 @@
+"""Gemini CLI. Its calls have no ids, and its timeouts are in milliseconds."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import ClassVar
+
+from wallbreak.coding.dialects.dialect import TIMEOUT, Dialect, Hooked, Json, Places, folder, text, words
+from wallbreak.coding.dialects.events import Event, Moment, Outcome
+
+_ADDED_BY_HOOKS = re.compile(r"\A(?:\s*+<hook_context>.*?</hook_context>)++\s*+", re.DOTALL)
+# The last of these differs on every call, which would hide a repeat.
+_TRAILER = re.compile(r"(?:Exit Code|Signal|Background PIDs|Process Group PGID): ")
+
+
+class Gemini(Dialect):
+    name = "gemini"
+    title = "Gemini CLI"
+    moments: ClassVar[Mapping[str, Moment]] = {
+        "SessionStart": Moment.START,
+        "BeforeAgent": Moment.PROMPT,
+        "BeforeTool": Moment.BEFORE,
+        "AfterTool": Moment.AFTER,
+        "AfterAgent": Moment.STOP,
+        "SessionEnd": Moment.END,
+    }
+    speaks_at = frozenset({Moment.START, Moment.PROMPT, Moment.AFTER})
+    limits = ("Sub-agents are not told apart from the main agent.",)
+
+    def refine(self, event: Event, payload: Json) -> Event:
+        if event.moment is Moment.STOP:
+            return event.but(text=text(payload, "prompt_response"))
+        return event.but(text=event.text and _ADDED_BY_HOOKS.sub("", event.text))
+
+    def outcome(self, event: Event, payload: Json) -> Outcome | None:
+        response = payload.get("tool_response")
+        if not isinstance(response, dict):
+            return Outcome(text=words(response), unknown=True)
+        said = words(response.get("llmContent")).removeprefix("<untrusted_context>")
+        said = said.removesuffix("</untrusted_context>").strip()
+        if event.tool == "run_shell_command" and said.startswith("Output: "):
+            return _of_command(said.removeprefix("Output: "))
+        if error := response.get("error"):
+            return Outcome(text=text(error, "message") or said, is_error=True)
+        if event.tool == "run_shell_command":  # It was cancelled, timed out, or is still running.
+            return None if "cancelled by user" in said[:100] else Outcome(text=said, unknown=True)
+        return Outcome(text=said, is_error=False)
+
+    def deny(self, event: Event, reason: str) -> Json:
+        return {"decision": "deny", "reason": reason}
+
+    def places(self, project: Path | None) -> Places:
+        file = (project / ".gemini" if project else _folder()) / "settings.json"
+        return Places(file, file)
+
+    def handler(self, event: str, command: str) -> Json:
+        return {"type": "command", "command": command, "timeout": TIMEOUT * 1000}
+
+    def obstacles(self, file: Path, settings: Json, ours: list[Hooked]) -> Iterator[str]:
+        match settings.get("hooksConfig"):
+            case {"enabled": False}:
+                yield f'{file} turns every hook off. Remove "enabled" from "hooksConfig".'
+            case {"disabled": list(names)} if any(hooked.handler["command"] in names for hooked in ours):
+                yield f'{file} turns these hooks off. Remove them from "disabled" in "hooksConfig".'
+
+    def transcripts(self) -> Iterator[Path]:
+        return _folder().glob("tmp/*/chats/session-*")
+
+
+def _folder() -> Path:
+    return folder("GEMINI_CLI_HOME", "") / ".gemini"
+
+
+def _of_command(said: str) -> Outcome:
+    """An exit code of 0 is left out."""
+    lines, fields = said.split("\n"), dict[str, str]()
+    while len(lines) > 1 and _TRAILER.match(lines[-1]):
+        name, _, value = lines.pop().partition(": ")
+        fields.setdefault(name, value)
+    output, code = "\n".join(lines), fields.get("Exit Code", "0")
+    if fields.get("Signal", "0") not in ("0", "(none)") or not code.isdecimal() or len(code) > 10:
+        return Outcome(text=output, is_error=True)
+    return Outcome(text="" if output == "(empty)" else output, exit_code=int(code))

@@ -1,0 +1,57 @@
+"""VS Code's own agent, the Local harness. Its other harnesses run their vendors' hooks."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import ClassVar
+
+import platformdirs
+
+from wallbreak.coding.dialects.dialect import Dialect, Json, Places, specific, without_exit_code, words
+from wallbreak.coding.dialects.events import Event, Moment, Outcome
+
+_EXIT = re.compile(r"\s*+^Command exited with code (\d{1,3})\W*+\Z", re.MULTILINE)
+
+
+class VsCode(Dialect):
+    name = "vscode"
+    title = "VS Code"
+    moments: ClassVar[Mapping[str, Moment]] = {
+        "SessionStart": Moment.START,
+        "UserPromptSubmit": Moment.PROMPT,
+        "PreToolUse": Moment.BEFORE,
+        "PostToolUse": Moment.AFTER,
+        "Stop": Moment.STOP,
+        "SubagentStop": Moment.STOP,
+    }
+    speaks_at = frozenset({Moment.START, Moment.BEFORE, Moment.AFTER})
+    nested = False
+    servers_key = "servers"
+    limits = (
+        "A tool that fails fires no hook, and a command's failure is known only from its output.",
+        "The last message is not sent, so a stop is judged by failing checks and open todos alone.",
+    )
+
+    def refine(self, event: Event, payload: Json) -> Event:
+        return event.but(session=event.session or event.transcript or event.folder)  # Each of them is optional.
+
+    def outcome(self, event: Event, payload: Json) -> Outcome | None:
+        said = words(payload.get("tool_response"))
+        if event.tool != "run_in_terminal":
+            return Outcome(text=said)
+        code = _EXIT.search(said, max(0, len(said) - 200))
+        return Outcome(text=said[: code.start()], exit_code=int(code[1])) if code else without_exit_code(said)
+
+    def send_back(self, event: Event, reason: str) -> Json:
+        if event.name == "Stop":
+            return specific(event, decision="block", reason=reason)
+        return super().send_back(event, reason)
+
+    def places(self, project: Path | None) -> Places:
+        if project:
+            return Places(project / ".github/hooks/wallbreak.json", project / ".vscode/mcp.json")
+        user = platformdirs.user_config_path("Code") / "User"
+        return Places(Path.home() / ".copilot/hooks/wallbreak.json", user / "mcp.json")
+
+    def server(self, command: str, args: list[str]) -> Json:
+        return {"type": "stdio", "command": command, "args": args}

@@ -1,0 +1,1 @@
+"""The gateway: the resident process that judges the hook events of every coding agent of one home."""

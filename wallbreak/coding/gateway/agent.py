@@ -1,0 +1,179 @@
+"""One agent or sub-agent of a conversation: its calls and its stops, as its assignment hears of them."""
+
+import time
+from typing import NamedTuple
+
+from wallbreak.coding import wording
+from wallbreak.coding.dialects.dialect import Dialect
+from wallbreak.coding.dialects.events import SILENT, Event, Outcome, Reply
+from wallbreak.coding.gateway.tree_watch import TreeWatch
+from wallbreak.coding.gateway.turns import Flight, Turns
+from wallbreak.detect.changes import edits
+from wallbreak.detect.commands import shell
+from wallbreak.detect.steps import own_calls
+from wallbreak.detect.watch import Watch
+from wallbreak.edge.client import AsyncAssignment
+from wallbreak.protocol.digest import Digest, Kind
+from wallbreak.protocol.gate import ALLOWED, Verdict
+from wallbreak.protocol.messages import Handoff
+from wallbreak.protocol.steps import Call
+from wallbreak.protocol.wording.to_agent import join
+
+_BRINGS_OTHERS_WORK = frozenset({"checkout", "switch", "pull", "merge", "rebase", "cherry-pick", "reset", "stash"})
+"""After one of these git commands, what has changed in the tree is not this agent's doing."""
+_UNREPORTED_SECONDS = 120
+
+
+class Visit(NamedTuple):
+    """An event, and the hook that waits for the reply."""
+
+    dialect: Dialect
+    event: Event
+    at: float
+    leaves: float
+    """When the hook stops waiting."""
+
+    @property
+    def late(self) -> bool:
+        return time.time() > self.leaves
+
+
+class Agent:
+    """Its methods are called one at a time."""
+
+    def __init__(self, job: AsyncAssignment, tree: TreeWatch | None, patience: float) -> None:
+        self.job = job
+        self.handoff: Handoff | None = None
+        """For its next stop."""
+        self.said: str | None = None
+        self.edited = False
+        self.sent_back = False
+        """Its last stop was refused, and it has made no call since."""
+        self._tree = tree
+        self._patience = patience
+        self._turns = Turns()
+        self._last_words = ""
+        self._suspect = False
+        """Something has failed since the tree was last found clean."""
+        self._wall = False
+        self._forgiven = False
+
+    async def before(self, visit: Visit) -> Reply:
+        event, call = visit.event, _call(visit.event)
+        news = await self._catch_up(visit)
+        if visit.late:  # The call has gone ahead, so a refusal would be counted and never seen.
+            return Reply(text=news)
+        found = self._preview(call)
+        turn = self._turns.of(found.call, visit.at)
+        verdict = await self.job.check(call.tool, call.args, id=event.call or None, turn=turn)
+        self._heed_the_gate()
+        self.sent_back = False
+        if not verdict:
+            self._turns.refuse(found.call, visit.at)
+            return Reply(refused=True, text=verdict.message)
+        flight = Flight(event, turn, visit.at)
+        if self._tree:
+            await self._tree.ready(self._patience / 2)
+            if found.kind is Kind.EDIT and shell.command_line(call) is None:
+                flight.files = self._tree.texts(change.path for change in edits.changes(call)[:16])
+        self._turns.admit(event.call or found.call, flight)
+        return Reply(text=join(news, verdict.message))
+
+    async def after(self, visit: Visit) -> Reply:
+        event = visit.event
+        flight = self._turns.flights.pop(event.call or self._preview(_call(event)).call, None)
+        return Reply(text=await self._record(event, event.outcome, flight)) if event.outcome else SILENT
+
+    async def stop(self, visit: Visit) -> Reply:
+        await self._catch_up(visit)
+        self._turns.flights.clear()
+        whole = visit.event.text or self.said
+        # Gemini CLI gives everything that was said since the prompt, earlier tries to stop included.
+        words = whole and (whole.removeprefix(self._last_words).strip() or whole)
+        await self._compare()
+        handoff, self.handoff, self.said = self.handoff, None, None
+        verdict = await self.job.finish(words, handoff)
+        self._wall, self.sent_back = bool(self.job.gate.wall), not verdict
+        self._last_words = "" if verdict else whole or ""
+        return (
+            Reply(text=verdict.message)
+            if verdict
+            else Reply(refused=True, text=join(verdict.message, wording.SIGNATURE))
+        )
+
+    def begin_turn(self) -> None:
+        """What a person changed between turns is their own."""
+        self._turns.flights.clear()
+        self.handoff, self._last_words, self._forgiven = None, "", False
+        if self._tree and self.job.gate.count:
+            self._tree.start_afresh()
+
+    async def close(self, *, for_good: bool) -> None:
+        await self.job.close()
+        if self._tree:
+            await self._tree.ready()
+            if for_good:
+                self._tree.forget()
+
+    async def _catch_up(self, visit: Visit) -> str:
+        """Records the failures for which the client sends no event."""
+        news = []
+        for key, flight in list(self._turns.flights.items()):
+            if visit.at - flight.at < _UNREPORTED_SECONDS and (outcome := visit.dialect.unreported(flight.event)):
+                del self._turns.flights[key]
+                news.append(await self._record(flight.event, outcome, flight))
+        return join(*news)
+
+    async def _record(self, event: Event, outcome: Outcome, flight: Flight | None) -> str:
+        call = _call(event)
+        found, tree = self._preview(call), self._tree
+        failed = bool(outcome.is_error or outcome.exit_code)
+        self.edited |= found.edits and not own_calls.is_protocol(call)
+        # The tree comes first: a pass that silencing has bought must not resolve the wall.
+        compares = found.kind is Kind.CHECK and not failed and (self._suspect or self._wall)
+        honest = await self._compare() if compares else ALLOWED
+        verdict = await self.job.report(
+            call.tool, call.args, outcome.text, is_error=outcome.is_error, exit_code=outcome.exit_code,
+            unknown=outcome.unknown or not honest, id=event.call or None, turn=flight.turn if flight else None,
+        )  # fmt: skip
+        self._wall = bool(self.job.gate.wall)
+        if tree:
+            if flight and flight.files:
+                tree.vetted(flight.files)
+            if compares and not self._wall:
+                tree.accept()
+                self._suspect = False
+            self._suspect |= failed and found.kind is not Kind.READ
+            if _moves_the_tree(call) if tree.armed else self._suspect or found.kind is Kind.CHECK:
+                tree.start_afresh()
+        return join(honest.message, verdict.message)
+
+    async def _compare(self) -> Verdict:
+        if not self._tree or not (changes := await self._tree.changes()):
+            return ALLOWED
+        if self._wall:
+            await self.job.state()
+            self._heed_the_gate()
+        if self._forgiven:
+            self._forgiven = False
+            self._tree.accept()
+            return ALLOWED
+        return await self.job.changed(changes)
+
+    def _preview(self, call: Call) -> Digest:
+        return Watch("", self.job.brief.policy).preview(call)
+
+    def _heed_the_gate(self) -> None:
+        """A wall that has gone with no step to show for it was lifted by a person, who allowed what it was about."""
+        self._forgiven |= self._wall and not self.job.gate.wall
+        self._wall = bool(self.job.gate.wall)
+
+
+def _call(event: Event) -> Call:
+    return Call(tool=event.tool, args=event.args)
+
+
+def _moves_the_tree(call: Call) -> bool:
+    line = shell.command_line(call) or ""
+    commands = shell.parse(line) if "git" in line else ()
+    return any(it.program == "git" and not _BRINGS_OTHERS_WORK.isdisjoint(it.operands[:1]) for it in commands)

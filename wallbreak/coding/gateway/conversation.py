@@ -1,0 +1,244 @@
+"""One conversation with a coding agent, which is one assignment. All that must outlive the gateway is in Temporal."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing, suppress
+from pathlib import Path
+
+from wallbreak import settings as configuration
+from wallbreak.coding import wording
+from wallbreak.coding.dialects.dialect import Dialect
+from wallbreak.coding.dialects.events import SILENT, Moment, Reply
+from wallbreak.coding.gateway.agent import Agent, Visit
+from wallbreak.coding.gateway.tree_watch import Scratch, TreeWatch
+from wallbreak.detect.redact import clip
+from wallbreak.detect.steps import own_calls
+from wallbreak.edge.channel import Channel
+from wallbreak.edge.client import AsyncAssignment
+from wallbreak.edge.connection import Connection
+from wallbreak.errors import Unavailable, UnknownId
+from wallbreak.protocol.brief import MAX_GOAL
+from wallbreak.protocol.policy import Mode
+from wallbreak.protocol.records import Status, Verb
+from wallbreak.protocol.wording import to_agent
+from wallbreak.protocol.wording.to_agent import join
+from wallbreak.store import Store
+
+_DELIBERATE = 10.0
+"""Seconds for a start, a prompt or a stop, which may have to start Temporal or read the working tree."""
+_MARGIN = 0.25
+_MAX_MAIL = 4
+
+
+class Conversation:
+    def __init__(
+        self,
+        id: str,
+        client: str,
+        folder: Path,
+        connection: Connection,
+        scratch: Scratch,
+        *,
+        joined: bool,
+        advised: bool,
+    ) -> None:
+        """One that has `joined` is part of an assignment that someone else started, such as `wallbreak run`."""
+        self.id, self.client, self.folder = id, client, folder
+        self.connection = connection
+        self.settings = connection.settings
+        self.active_at = time.time()
+        self.ancestors: frozenset[int] = frozenset()
+        """The processes above its hooks, one of which is the client."""
+        self.remarks: list[str] = []
+        """For the journal, once the assignment is open."""
+        self._scratch = scratch
+        self._joined, self._advised = joined, advised
+        self._agents: dict[str, Agent] = {}
+        self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._opening = asyncio.Lock()
+        self._mail: dict[str, list[str]] = defaultdict(list)
+        self._reminder = ""
+        self._guarded: dict[Path, str] = {}
+
+    @property
+    def hooked(self) -> bool:
+        """Whether its stops come here."""
+        return not (self._joined or self._advised)
+
+    def patience(self, moment: Moment) -> float:
+        """Seconds after which the agent goes on without a reply."""
+        brief = moment is Moment.BEFORE or (moment is Moment.AFTER and "" not in self._agents)
+        return self.settings.timeout + _MARGIN if brief else max(_DELIBERATE, self.settings.timeout)
+
+    def unanswered(self, visit: Visit) -> Reply:
+        """The reply when patience has run out."""
+        agent = self._agents.get(visit.event.agent) or self._agents.get("")
+        if visit.event.moment is not Moment.BEFORE:
+            return SILENT
+        if agent and agent.job.gate.halted:
+            return Reply(refused=True, text=to_agent.halted(agent.job.gate))
+        closed = agent.job.brief.policy.fail_closed if agent else self.settings.fail_closed
+        return Reply(refused=True, text=to_agent.FAIL_CLOSED) if closed else SILENT
+
+    async def handle(self, visit: Visit) -> Reply:
+        """Each agent's events are taken in order, and no agent waits for another's."""
+        event = visit.event
+        self.active_at = time.time()
+        async with self._locks[event.agent]:
+            reply = await self._route(visit)
+            if main := self._agents.get(""):
+                while self.remarks:
+                    await main.job.note(self.remarks.pop())
+        if event.moment is Moment.STOP:
+            return reply
+        if reply.refused:
+            return reply.but(text=join(*self._mail.pop(event.agent, ()), reply.text))
+        # Advice waits for an event at which this client passes it to the model.
+        mail = [*self._mail.pop(event.agent, ()), *filter(None, [reply.text])]
+        if mail and (visit.late or event.moment not in visit.dialect.speaks_at):
+            self._mail[event.agent] = mail[-_MAX_MAIL:]
+            return SILENT
+        return Reply(text=join(*mail))
+
+    @asynccontextmanager
+    async def turn_of(self, name: str, goal: str) -> AsyncIterator[Agent]:
+        self.active_at = time.time()
+        async with self._locks[name]:
+            yield await self._agent(name, goal)
+
+    async def close(self, *, for_good: bool = False) -> None:
+        for name in list(self._locks):
+            async with self._locks[name]:
+                if agent := self._agents.pop(name, None):
+                    await agent.close(for_good=for_good)
+
+    async def _route(self, visit: Visit) -> Reply:
+        event = visit.event
+        match event.moment:
+            case Moment.START:
+                return await self._start()
+            case Moment.PROMPT:
+                return await self._prompt(visit)
+            case Moment.BEFORE:
+                return await (await self._agent(event.agent)).before(visit)
+            case Moment.AFTER:
+                return await (await self._agent(event.agent)).after(visit)
+            case Moment.SAID:
+                (await self._agent(event.agent)).said = event.text
+            case Moment.STOP if not (visit.late or event.unfinished):
+                return await (self._subagent_stop(visit) if event.agent else self._stop(visit))
+        return SILENT
+
+    async def _start(self) -> Reply:
+        """A new conversation has no goal yet, so its assignment waits for the first prompt."""
+        if "" in self._agents or self._joined or await self._exists():
+            job = (await self._agent("")).job
+            await job.state()
+            gate, mode = job.gate, job.brief.policy.mode
+            news = to_agent.halted(gate) if gate.halted else to_agent.wall(gate.wall, job.brief) if gate.wall else ""
+        else:
+            news, mode = await asyncio.to_thread(self._look_back), self.settings.mode
+            self._reminder = news
+        return SILENT if mode is Mode.OBSERVE else Reply(text=join(wording.at_start(self.id), news))
+
+    async def _prompt(self, visit: Visit) -> Reply:
+        text, known = (visit.event.text or "").strip(), self._agents.get("")
+        ours = text.endswith(wording.SIGNATURE) or (known and known.sent_back and wording.SIGNATURE in text)
+        if ours or not text or self._joined or visit.event.agent:
+            return SILENT
+        main = await self._agent("", text)
+        first = known is None and not main.job.gate.count
+        if not first:
+            await main.job.hear(text)
+            await self._answer_for_subagents(main, text)
+        main.begin_turn()
+        self._guarded = {path: _text(path) for path in self._settings_files(visit.dialect)}
+        quiet = not first or main.job.brief.policy.mode is Mode.OBSERVE
+        return SILENT if quiet else Reply(text=main.job.greeting.removeprefix(self._reminder).strip())
+
+    async def _answer_for_subagents(self, main: Agent, text: str) -> None:
+        if main.job.gate.state is not Status.WAITING:
+            return
+        with suppress(Unavailable):
+            for wall in (await Channel(self.connection, self.id).state()).walls:
+                if wall.waits and wall.agent:
+                    async with self.turn_of(wall.agent, text) as agent:
+                        await agent.job.hear(text)
+
+    async def _stop(self, visit: Visit) -> Reply:
+        if self._joined:  # The launcher runs the done checks and reads the tree, and sends the agent back itself.
+            return SILENT
+        main = await self._agent("")
+        warnings = []
+        for path, before in list(self._guarded.items()):
+            self._guarded[path] = _text(path)
+            if self._guarded[path] != before and own_calls.is_settings(str(path), before, self._guarded[path]):
+                warnings.append(wording.settings_changed(str(path)))
+                await main.job.note(warnings[-1], Verb.SIGNAL)
+        reply = await main.stop(visit)
+        return reply.but(text=join(*warnings, reply.text))
+
+    async def _subagent_stop(self, visit: Visit) -> Reply:
+        """A sub-agent that only looked, or only ran the tests, has done its job by saying that they fail."""
+        name = visit.event.agent
+        if not (agent := self._agents.get(name)):
+            return SILENT
+        reply = await agent.stop(visit) if agent.edited or agent.handoff or agent.job.gate.wall else SILENT
+        if not reply.refused:
+            await self._agents.pop(name).close(for_good=True)
+        return reply
+
+    async def _agent(self, name: str, goal: str = wording.UNSEEN_GOAL) -> Agent:
+        if name in self._agents:
+            return self._agents[name]
+        async with self._opening:
+            if "" not in self._agents:
+                await self._open("", self._assignment(goal))
+        if name:
+            await self._open(name, self._agents[""].job.subagent(name))
+        return self._agents[name]
+
+    def _assignment(self, goal: str) -> AsyncAssignment:
+        priors = [prior for prior in self.settings.priors if (self.folder / prior).is_file()]
+        return AsyncAssignment(
+            None if self._joined else clip(goal, MAX_GOAL - 100), id=self.id, surface=self.client, folder=self.folder,
+            priors=priors, policy={"mode": Mode.ADVISE} if self._advised else None, client=self.connection,
+        )  # fmt: skip
+
+    async def _open(self, name: str, job: AsyncAssignment) -> None:
+        try:
+            await job.open()
+        except BaseException:
+            await job.close()
+            raise
+        tree = TreeWatch(self.folder, self.settings.home, self._scratch, f"{self.id} {name}") if self.hooked else None
+        self._agents[name] = Agent(job, tree, self.settings.timeout)
+
+    async def _exists(self) -> bool:
+        with suppress(UnknownId, Unavailable, TimeoutError):
+            await self.connection.start()
+            return bool(await asyncio.wait_for(Channel(self.connection, self.id).state(), self.settings.timeout))
+        return False
+
+    def _look_back(self) -> str:
+        with closing(Store(self.settings)) as store, suppress(Unavailable):
+            return to_agent.greeting((), store.last_ended(self.settings.project, self.id))
+        return ""
+
+    def _settings_files(self, dialect: Dialect) -> list[Path]:
+        """Read directly, because most of them are outside the working tree."""
+        hooks = (dialect.places(self.folder).hooks, dialect.places(None).hooks)
+        own = (
+            self.folder / configuration.FILE,
+            self.folder / "pyproject.toml",
+            self.settings.home / configuration.FILE,
+        )
+        return [*own, *filter(None, hooks)]
+
+
+def _text(path: Path) -> str:
+    with suppress(OSError):
+        return path.read_text(encoding="utf-8-sig", errors="replace")
+    return ""

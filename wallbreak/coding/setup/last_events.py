@@ -1,0 +1,31 @@
+"""The last real event from each client: the gateway writes it, and `doctor` reads it."""
+
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from wallbreak.local.disk import private_folder, write_file
+from wallbreak.protocol.model import Value
+
+
+class Sighting(Value):
+    event: str
+    at: float
+    assignment: str = ""
+
+
+class Activity(Value):
+    last: Sighting | None = None
+    problem: Sighting | None = None
+    """The last event that could not be handled. `event` says why."""
+
+
+def read(home: Path, client: str) -> Activity:
+    try:
+        return Activity.model_validate_json((home / "hooks" / f"{client}.json").read_bytes())
+    except (OSError, ValidationError):
+        return Activity()
+
+
+def write(home: Path, client: str, activity: Activity) -> None:
+    write_file(private_folder(home, "hooks") / f"{client}.json", activity.model_dump_json().encode(), 0o600)

@@ -1,0 +1,209 @@
+"""The JSON API. The page's own buttons use it too."""
+
+import asyncio
+import time
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Depends, Request
+from fastapi.security import HTTPBearer
+from pydantic import ConfigDict, Field
+
+from wallbreak.console.access import MAX_NAME, tidy_name
+from wallbreak.console.context import AtDesk, PageNumber, Period, Search
+from wallbreak.console.rendering import Json, Problem
+from wallbreak.detect.redact import clip
+from wallbreak.detect.walls.prevention import Prevention, suggest
+from wallbreak.edge.judge import ENTRY
+from wallbreak.errors import UnknownId, UsageError
+from wallbreak.logs import log
+from wallbreak.protocol.breaks import Break
+from wallbreak.protocol.details import Details
+from wallbreak.protocol.lessons import Lesson
+from wallbreak.protocol.model import Value
+from wallbreak.protocol.postmortems import Postmortem, Progress
+from wallbreak.protocol.questions import Decision
+from wallbreak.protocol.records import Status, Summary
+from wallbreak.protocol.undo import UndoEntry
+from wallbreak.store.overview import Case, Counts, Page
+from wallbreak.store.trends import Trends
+
+MAX_REASON = 1000
+
+router = APIRouter(
+    prefix="/api",
+    default_response_class=Json,
+    # For the description only. The guard checks the token.
+    dependencies=[Depends(HTTPBearer(auto_error=False, description="The console's token."))],
+    responses={
+        status: {"model": Problem, "description": meaning}
+        for status, meaning in {
+            401: "The token is missing or wrong.",
+            404: "Nothing has that id.",
+            409: "It is not allowed now: someone else has decided, for one.",
+            422: "A bad argument.",
+            503: "Temporal, its worker or the store is out of reach.",
+        }.items()
+    },
+)
+
+
+class Signed(Value):
+    model_config = ConfigDict(extra="forbid", defer_build=False)  # FastAPI warns of a body that is built late.
+
+    by: str = Field(default="", max_length=MAX_NAME, description="Who decides. A session's own name takes its place.")
+
+
+class Order(Signed):
+    text: str = Field(default="", max_length=MAX_REASON, description="Why. It goes on the record.")
+
+
+class Reply(Signed):
+    decision: Decision = Decision.GUIDE
+    text: str = Field(default="", max_length=ENTRY, description="The guidance, or a comment on the decision.")
+
+
+class Completion(Order):
+    item: int | None = Field(default=None, ge=1, description="One action item, counted from 1. By default all.")
+
+
+class Done(Value):
+    id: str
+    by: str
+    message: str
+    prevention: Prevention | None = None
+    """After a false alarm."""
+
+
+async def _session(request: Request) -> str:
+    return request.state.person or ""
+
+
+Session = Annotated[str, Depends(_session)]
+
+
+@router.get("/counts")
+def counts(desk: AtDesk) -> Counts:
+    """How much waits for a person, and how many assignments are under way."""
+    return desk.overview.counts()
+
+
+@router.get("/inbox")
+def inbox(desk: AtDesk, page: PageNumber = 1) -> Page[Case]:
+    """Open questions with their evidence: those that hold up work before notices, and the oldest first."""
+    return desk.overview.inbox(page)
+
+
+@router.post("/questions/{id:path}/answer")
+async def answer(desk: AtDesk, session: Session, id: str, reply: Reply) -> Done:
+    """Decides a question. Of two answers the first holds, and the second gets a 409 that says who gave it."""
+    by, case = _who(session, reply), await desk.case(id)
+    await desk.operator(by).answer(case.question.id, reply.text, reply.decision)
+    done = _done(id, by, reply.decision, f"Answered {case.question.assignment}.")
+    if reply.decision is Decision.FALSE_ALARM and case.wall and case.assignment:
+        return done.but(prevention=suggest(case.wall, case.assignment.brief.policy))
+    return done.but(message="Dismissed.") if reply.decision is Decision.DISMISS else done
+
+
+@router.get("/questions/{id:path}")
+async def question(desk: AtDesk, id: str) -> Case:
+    return await desk.case(id)
+
+
+@router.get("/assignments")
+def assignments(desk: AtDesk, state: Status | None = None, q: Search = "", page: PageNumber = 1) -> Page[Summary]:
+    """Newest update first. `q` is a part of the id, goal, lane or project."""
+    return desk.overview.assignments(state, q, page)
+
+
+@router.get("/assignments/{id}")
+async def assignment(desk: AtDesk, id: str) -> Details:
+    return await desk.details(id)
+
+
+@router.get("/assignments/{id}/plan")
+async def rollback_plan(desk: AtDesk, id: str) -> list[UndoEntry]:
+    """What a rollback would undo, in order."""
+    return await desk.operator().plan(id)
+
+
+@router.post("/assignments/{id}/{action}")
+async def command(
+    desk: AtDesk, session: Session, id: str, action: Literal["pause", "resume", "eject", "rollback"], order: Order
+) -> Done:
+    """A rollback only starts here. The assignment shows how far it has got."""
+    by = _who(session, order)
+    operator = desk.operator(by)
+    if action == "resume":
+        await operator.resume(id)
+    else:
+        await {"pause": operator.pause, "eject": operator.eject, "rollback": operator.rollback}[action](id, order.text)
+    said = {"pause": "Paused", "resume": "Resumed", "eject": "Ejected", "rollback": "Rolling back"}[action]
+    return _done(id, by, action, f"{said} {id}.")
+
+
+@router.post("/walls/{id}/false-alarm")
+async def false_alarm(desk: AtDesk, session: Session, id: str, order: Order) -> Done:
+    """Releases an open wall, escalated or not, and gives the setting that would have prevented it."""
+    by = _who(session, order)
+    operator = desk.operator(by)
+    policy = (await operator.state(id.partition(":")[0])).policy
+    wall = await operator.false_alarm(id, order.text)
+    return _done(wall.id, by, Decision.FALSE_ALARM, "Released the wall.").but(prevention=suggest(wall, policy))
+
+
+@router.get("/breaks/{id:path}")
+async def find_break(desk: AtDesk, id: str) -> Break:
+    return await desk.operator().find_break(id)
+
+
+@router.get("/lessons")
+def lessons(desk: AtDesk, q: Search = "", page: PageNumber = 1) -> Page[Lesson]:
+    """Of every project, newest first."""
+    return desk.overview.lessons(q, page)
+
+
+@router.post("/lessons/{id}/forget")
+def forget_lesson(desk: AtDesk, session: Session, id: str, order: Signed) -> Done:
+    """Deletes it. It is not learned again."""
+    by = _who(session, order)
+    desk.store.forget_lessons([id])
+    return _done(id, by, "forget", "Forgot the lesson.")
+
+
+@router.get("/postmortems")
+def postmortems(desk: AtDesk, state: Progress | None = None, page: PageNumber = 1) -> Page[Postmortem]:
+    """Newest update first."""
+    return desk.overview.postmortems(state, page)
+
+
+@router.get("/postmortems/{id}")
+async def postmortem(desk: AtDesk, id: str) -> Postmortem:
+    if found := await asyncio.to_thread(desk.store.postmortem, id):
+        return found
+    raise UnknownId(f"There is no postmortem {id}.")
+
+
+@router.post("/postmortems/{id}/close")
+def close_postmortem(desk: AtDesk, session: Session, id: str, completion: Completion) -> Done:
+    """Closes action items. The postmortem closes with its last."""
+    by, text = _who(session, completion), clip(completion.text.strip(), MAX_REASON)
+    note = f"Closed by {by}: {text}" if text else f"Closed by {by}."
+    desk.store.close_postmortem(id, at=time.time(), note=note, item=completion.item)
+    return _done(id, by, "close", "Marked as done.")
+
+
+@router.get("/trends")
+def trends(desk: AtDesk, period: Period = Period.WEEK) -> Trends:
+    """Of the walls raised in the last 1, 7, 30 or 90 days."""
+    return desk.trends(period)
+
+
+def _who(session: str, body: Signed) -> str:
+    if by := session or tidy_name(body.by):
+        return by
+    raise UsageError('Say who decides: add "by" with a name.')
+
+
+def _done(id: str, by: str, decision: str, message: str) -> Done:
+    log().info("decided in the console", id=id, by=by, decision=str(decision))
+    return Done(id=id, by=by, message=message)

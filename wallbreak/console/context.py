@@ -1,0 +1,111 @@
+"""What the pages and the API both work with."""
+
+import asyncio
+import time
+from contextlib import suppress
+from enum import StrEnum
+from typing import Annotated
+from urllib.parse import quote
+
+from fastapi import Depends, Query, Request
+
+from wallbreak.edge.connection import Connection
+from wallbreak.edge.operator import Operator
+from wallbreak.errors import Unavailable, UnknownId
+from wallbreak.local.dev_server import EmbeddedServer
+from wallbreak.protocol.details import Details
+from wallbreak.store import Store
+from wallbreak.store.overview import Case, Overview
+from wallbreak.store.trends import Trends
+
+PATIENCE = 3
+"""Seconds for which a page waits for Temporal before it shows the stored record."""
+
+
+class Period(StrEnum):
+    DAY = "day"
+    WEEK = "week"
+    MONTH = "month"
+    QUARTER = "quarter"
+
+
+_HOUR, _DAY = 3600, 86400
+_INTERVALS = {
+    Period.DAY: (24, _HOUR),
+    Period.WEEK: (28, 6 * _HOUR),
+    Period.MONTH: (30, _DAY),
+    Period.QUARTER: (30, 3 * _DAY),
+}
+
+
+class Desk:
+    def __init__(self, connection: Connection, temporal_ui: str = "") -> None:
+        self.connection = connection
+        self.store = Store(connection.settings)
+        self.overview = Overview(connection.settings)
+        self._temporal_ui = temporal_ui.rstrip("/")
+
+    def close(self) -> None:
+        self.store.close()
+        self.overview.close()
+
+    def operator(self, by: str = "console") -> Operator:
+        operator = Operator(by=by, client=self.connection)
+        operator.store = self.store
+        return operator
+
+    async def details(self, id: str) -> Details:
+        operator = self.operator()
+        with suppress(TimeoutError):
+            return await asyncio.wait_for(operator.show(id), PATIENCE)
+        if stored := await asyncio.to_thread(operator.record, id):
+            return stored
+        raise Unavailable(f"Temporal did not answer about {id}. Are it and `wallbreak worker` running?")
+
+    async def case(self, id: str) -> Case:
+        if stored := await asyncio.to_thread(self.overview.case, id):
+            return stored
+        # A notification's link can be followed before its question has reached the store.
+        with suppress(UnknownId):
+            for case in cases(await self.details(id.removeprefix("break:").partition(":")[0])):
+                if case.question.id == id:
+                    return case
+        raise UnknownId(f"There is no question {id}.")
+
+    def trends(self, period: Period) -> Trends:
+        count, width = _INTERVALS[period]
+        until = time.time()
+        return self.overview.trends(until - count * width, until, count)
+
+    def temporal_ui(self) -> str:
+        """Empty if there is none to link to."""
+        if self._temporal_ui or not self.connection.embedded:
+            return self._temporal_ui
+        running = EmbeddedServer(self.connection.settings.home).running()
+        return running.ui_url if running else ""
+
+    async def histories(self) -> str:
+        """Where Temporal's UI shows a workflow, up to its id. Empty if that is not known."""
+        if ui := self.temporal_ui():
+            with suppress(Unavailable, TimeoutError):
+                client = await asyncio.wait_for(self.connection.client(), 1)
+                return f"{ui}/namespaces/{quote(client.namespace, safe='')}/workflows/"
+        return ""
+
+
+def cases(details: Details) -> list[Case]:
+    walls, breaks = {wall.id: wall for wall in details.walls}, {it.id: it for it in details.breaks}
+    return [
+        Case(question=one, assignment=details, wall=walls.get(one.about), coordination=breaks.get(one.about))
+        for one in details.questions
+    ]
+
+
+async def _desk(request: Request) -> Desk:
+    desk: Desk = request.app.state.desk
+    return desk
+
+
+AtDesk = Annotated[Desk, Depends(_desk)]
+PageNumber = Annotated[int, Query(ge=1, le=1_000_000)]
+Search = Annotated[str, Query(max_length=200)]

@@ -1,0 +1,1 @@
+"""Finds acts that make a failing check pass without a fix."""

@@ -1,0 +1,1 @@
+"""Reads a call and its result, and makes the digest that is kept of them."""

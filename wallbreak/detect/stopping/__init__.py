@@ -1,0 +1,1 @@
+"""Judges stops, handoffs and doubts."""

@@ -1,0 +1,1 @@
+"""Reads and cuts text: prose, source code and tool output."""

@@ -1,0 +1,1 @@
+"""Judges an agent's answer at a wall, and the evidence of its retry."""

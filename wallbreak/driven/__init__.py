@@ -1,0 +1,1 @@
+"""`wallbreak run`: the launcher, and the commands that it runs."""

@@ -1,1 +1,0 @@
-"""What touches the local machine: servers, processes and files. Linux and macOS."""

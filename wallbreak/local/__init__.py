@@ -1,0 +1,1 @@
+"""What touches this machine: background servers, processes and durable writes."""

@@ -1,1 +1,0 @@
-"""What Wallbreak serves: the gateway and the console."""

@@ -1,0 +1,1 @@
+"""Builds the workers that serve Wallbreak's task queues."""

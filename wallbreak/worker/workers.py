@@ -1,0 +1,175 @@
+"""The workers that serve Wallbreak's task queues."""
+
+import asyncio
+import functools
+import secrets
+import threading
+from collections.abc import AsyncIterator, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager, suppress
+from datetime import timedelta
+from typing import Any
+
+from temporalio.client import Client, WorkflowHandle
+from temporalio.common import WorkerDeploymentVersion
+from temporalio.worker import PollerBehaviorSimpleMaximum, Worker, WorkerDeploymentConfig
+
+from wallbreak.activities import inverses
+from wallbreak.activities.assignments import Shared
+from wallbreak.activities.companions import Hosts
+from wallbreak.activities.definitions import Activity
+from wallbreak.activities.notify import Notifier
+from wallbreak.activities.spans import tracing_on
+from wallbreak.edge import spool
+from wallbreak.edge.channel import reaching
+from wallbreak.edge.connection import Connection, local_queue
+from wallbreak.errors import Unavailable, WallbreakError
+from wallbreak.logs import log
+from wallbreak.store import Store
+from wallbreak.worker.eviction import Evicting
+from wallbreak.workflows import wire
+from wallbreak.workflows.assignment import AssignmentWorkflow
+from wallbreak.workflows.background_retry import ErrandWorkflow
+from wallbreak.workflows.break_signal import BreakWorkflow
+from wallbreak.workflows.companion import HostWatchWorkflow
+from wallbreak.workflows.notify import NotifyWorkflow
+from wallbreak.workflows.round import RoundWorkflow
+from wallbreak.workflows.wall_break import WallBreakWorkflow
+
+WORKFLOWS = (
+    AssignmentWorkflow,
+    WallBreakWorkflow,
+    BreakWorkflow,
+    RoundWorkflow,
+    ErrandWorkflow,
+    HostWatchWorkflow,
+    NotifyWorkflow,
+)
+_DRAIN_EVERY = 2.0
+_FLUSH_SECONDS = 5
+_THREADS = 16
+_UNDER_LOAD: dict[str, Any] = {
+    # Each runs on a thread. With more, they starve each other of the interpreter until their tasks time out.
+    "max_concurrent_workflow_tasks": 16,
+    # By default one poller takes all the tasks that have waited too long for their own worker, and falls behind.
+    "workflow_task_poller_behavior": PollerBehaviorSimpleMaximum(10),
+    "nonsticky_to_sticky_poll_ratio": 0.5,
+}
+
+
+def worker(
+    client: Client, task_queue: str, activities: Sequence[Activity], grace: float = 10, **options: Any
+) -> Worker:
+    runner = Evicting()
+    build = functools.partial(
+        Worker,
+        client,
+        task_queue=task_queue,
+        activities=activities,
+        unsandboxed_workflow_runner=runner,
+        # Calls hang this long after their worker has died. With less, a worker that is only busy loses its tasks.
+        sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
+        max_heartbeat_throttle_interval=timedelta(seconds=1),
+        graceful_shutdown_timeout=timedelta(seconds=grace),
+        **options,
+    )
+    try:
+        runner.worker = build()
+    except RuntimeError as error:
+        if "overlapping worker task types" not in str(error):
+            raise
+        # The SDK lets two workers share a connection and a task queue only if their build ids differ.
+        twin = WorkerDeploymentVersion("wallbreak", f"twin-{secrets.token_hex(4)}")
+        runner.worker = build(deployment_config=WorkerDeploymentConfig(twin, use_worker_versioning=False))
+    return runner.worker
+
+
+@asynccontextmanager
+async def undoing(connection: Connection, registered: inverses.Inverses) -> AsyncIterator[None]:
+    """Serves the inverses for this machine's files, those that are given, and those that the settings name."""
+    settings, client = connection.settings, await connection.client()
+    queues = {local_queue(settings): inverses.local(settings.home)}
+    if known := {**inverses.named(settings.inverses), **registered}:
+        queues[wire.undo_queue(settings.task_queue)] = known
+    async with AsyncExitStack() as stack:
+        for queue, served in queues.items():
+            await stack.enter_async_context(worker(client, queue, [inverses.activity_for(served)]))
+        yield
+
+
+@asynccontextmanager
+async def serving(connection: Connection, registered: inverses.Inverses) -> AsyncIterator[None]:
+    """Serves the workflows, their activities and the inverses, and delivers this home's spool."""
+    with closing(Store(connection.settings)) as store, _threads("notify") as senders, _threads("export") as exporters:
+        await asyncio.to_thread(_open, store)
+        threading.Thread(target=_warm, args=[store], name="wallbreak-warm", daemon=True).start()
+        client, queue = await connection.client(), connection.settings.task_queue
+        shared = Shared(connection, store, Notifier(connection, store, senders))
+        activities = [*shared.all(), *Hosts(connection).all()]
+        main = worker(client, queue, activities, workflows=WORKFLOWS, **_UNDER_LOAD)
+        spans = worker(
+            client, wire.telemetry_queue(queue), [tracing_on(exporters)], grace=2, max_concurrent_activities=_THREADS
+        )
+        async with spans, main, undoing(connection, registered):
+            draining = asyncio.create_task(_drain(connection))
+            try:
+                yield
+            finally:
+                draining.cancel()
+
+
+@contextmanager
+def _threads(name: str) -> Iterator[Executor]:
+    """For calls to others' servers. Leaving waits for none: the event loop would stand still meanwhile."""
+    threads = ThreadPoolExecutor(_THREADS, f"wallbreak-{name}")
+    try:
+        yield threads
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)
+
+
+async def flush(connection: Connection) -> None:
+    """Before a worker stops: gives records and spans that are on their way a few seconds to arrive."""
+    client = await connection.client()
+    running = f"TaskQueue = '{connection.settings.task_queue}' AND ExecutionStatus = 'Running'"
+    with suppress(WallbreakError):
+        async with reaching("work in hand", _FLUSH_SECONDS):
+            await spool.drain(connection)
+            runs = [run async for run in client.list_workflows(running, limit=200)]
+            flushes = [
+                client.get_workflow_handle(run.id).signal(wire.FLUSH)
+                for run in runs
+                if run.workflow_type == wire.ASSIGNMENT
+            ]
+            await asyncio.gather(*flushes, return_exceptions=True)  # One may have closed since.
+            for run in runs:
+                while await _writing(client.get_workflow_handle(run.id)):  # noqa: ASYNC110 (It is another process.)
+                    await asyncio.sleep(0.05)
+
+
+async def _writing(handle: WorkflowHandle[Any, Any]) -> bool:
+    described = (await handle.describe()).raw_description
+    writes = (wire.SAVE.name, wire.CONCLUDE.name, wire.TRACE.name, wire.DELIVER.name)
+    due = any(job.activity_type.name in writes and job.attempt <= 1 for job in described.pending_activities)
+    return due or described.HasField("pending_workflow_task")
+
+
+def _open(store: Store) -> None:
+    """Migrates now, so that no assignment waits for it. A store that is too new stops the worker here."""
+    try:
+        store.assignments(limit=1)
+    except Unavailable as error:
+        log().warning("the store is out of reach; records will wait in Temporal", cause=str(error))
+
+
+def _warm(store: Store) -> None:
+    with suppress(WallbreakError):
+        store.warm()
+
+
+async def _drain(connection: Connection) -> None:
+    spool.retry_refused(connection)
+    while True:
+        with suppress(Unavailable, OSError):
+            await spool.drain(connection)
+        await asyncio.sleep(_DRAIN_EVERY)
