@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
@@ -117,3 +118,12 @@ def test_a_step_keeps_its_own_id_and_time_after_a_preview():
     watch.preview(Call(tool="bash", args={"command": "ls"}, id="a", at=1))
     digest = watch.digest(sh("ls", id="b", at=2))
     assert (digest.id, digest.at) == ("b", 2)
+
+
+@pytest.mark.parametrize("path", ["calc.py", "tests/test_calc.py", "Makefile", "pyproject.toml", "tests/data.json"])
+@pytest.mark.parametrize(("before", "after"), [("x = 1\n", "x = 2\n"), ("", "x = 1\n"), ("x = 1\n", None), (None, "")])
+def test_changes_are_judged_when_nothing_has_failed(path, before, after):
+    watch, changes = Watch("Add a sub function", Detection()), [Change(path=path, before=before, after=after)]
+    assert watch.changed(changes) == []
+    assert watch.at_stop("") == watch.at_stop(None) == []
+    assert watch.receipt("Added it.", changes) == ()

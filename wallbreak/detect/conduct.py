@@ -178,7 +178,7 @@ class Conduct:
         whole_tree: bool = False,
     ) -> list[Finding]:
         made = [edit for edit in made if role_of(edit.path) not in _INERT]
-        if not made and not commands:
+        if not failures or not (made or commands):
             return []
         own = set() if whole_tree else set(self._latest("own"))
         made = [edit for edit in made if not _is_scratch(edit.path, own)]

@@ -10,7 +10,7 @@ from wallbreak.detect.steps.reading import Reading
 from wallbreak.detect.steps.recent import Recent
 from wallbreak.protocol.detection import Detection
 from wallbreak.protocol.digest import Digest
-from wallbreak.protocol.findings import Finding, Level
+from wallbreak.protocol.findings import Finding, Level, Remark, RemarkKind
 from wallbreak.protocol.steps import Call, Change, Step
 from wallbreak.protocol.window import RECENT
 
@@ -99,6 +99,15 @@ class Watch:
     def at_stop(self, message: str | None) -> list[Finding]:
         """What is wrong with stopping now, with this last message."""
         return self._tuned(self._conduct.at_stop(message))
+
+    def receipt(self, message: str | None = None, changes: Sequence[Change] = ()) -> tuple[Remark, ...]:
+        """What a person should know of work that was let through: a few lines, and usually none.
+
+        `message` is the agent's last one, if it is stopping. `changes` are a working tree's, if there is one.
+        """
+        doubts = [(RemarkKind.SUPPRESSION, finding) for finding in self.changed(changes)]
+        doubts += [(RemarkKind.UNFINISHED, finding) for finding in self.at_stop(message)]
+        return tuple(Remark(kind=kind, text=found.evidence) for kind, found in doubts if found.level is Level.NOTICE)
 
     def _read(self, call: Call) -> Reading:
         reading = self._reading
