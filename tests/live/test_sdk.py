@@ -1,16 +1,15 @@
-"""A worker that takes a run over in order to serve an Update."""
+"""The workarounds for the Temporal SDK."""
 
 import pytest
-from temporalio import workflow
+from temporalio import bridge, workflow
 from temporalio.client import Client
 
 from tests.support.waiting import eventually
-from wallbreak.worker import workers
-from wallbreak.workflows import pulse
+from wallbreak import sdk
 
 
 @workflow.defn(sandboxed=False)
-class Clock(pulse.Pulsed):
+class Clock(sdk.Pulsed):
     def __init__(self):
         self.times = []
 
@@ -22,7 +21,7 @@ class Clock(pulse.Pulsed):
     def note(self, beating):
         self.times.append(workflow.time())
         if beating:
-            pulse.beat()
+            sdk.pulse()
 
     @workflow.update
     def read(self):
@@ -34,19 +33,31 @@ class Clock(pulse.Pulsed):
 
 
 @pytest.mark.parametrize("beating", [True, False], ids=["with a pulse", "the SDK's fault, without one"])
-async def test_it_sees_the_same_past_as_the_first_worker(address, uid, beating):
+async def test_a_worker_that_takes_over_for_an_update_sees_the_same_past(address, uid, beating):
     client, queue = await Client.connect(address), uid("queue")
 
     async def tasks_done(count):
         events = (await clock.fetch_history()).events
         return sum(event.HasField("workflow_task_completed_event_attributes") for event in events) >= count
 
-    async with workers.worker(client, queue, [], workflows=[Clock]):
+    async with sdk.build_worker(client, task_queue=queue, workflows=[Clock]):
         clock = await client.start_workflow(Clock.run, id=uid(), task_queue=queue)
         for done in (1, 2):
             await eventually(lambda done=done: tasks_done(done))
             await clock.signal(Clock.note, beating)
         await eventually(lambda: tasks_done(3))
         first = await clock.query(Clock.peek)
-    async with workers.worker(client, queue, [], workflows=[Clock]):
+    async with sdk.build_worker(client, task_queue=queue, workflows=[Clock]):
         assert (await clock.execute_update(Clock.read) == first) is beating
+
+
+@pytest.mark.parametrize("changed", [False, True], ids=["this SDK", "an SDK without the private name"])
+async def test_a_worker_says_if_the_sdk_has_changed_and_serves_anyway(address, uid, changed, monkeypatch, caplog):
+    if changed:
+        monkeypatch.delattr(bridge.worker.Worker, "request_workflow_eviction")
+    client, queue = await Client.connect(address), uid("queue")
+    async with sdk.build_worker(client, task_queue=queue, workflows=[Clock]):
+        clock = await client.start_workflow(Clock.run, id=uid(), task_queue=queue)
+        assert await clock.execute_update(Clock.read) == []
+    assert ("has no _bridge_worker.request_workflow_eviction" in caplog.text) is changed
+    assert ("The Temporal SDK has changed" in caplog.text) is changed
