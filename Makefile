@@ -8,7 +8,7 @@ ON_PATH := PATH="$(CURDIR)/$(BIN):$$PATH"
 # The tests start hundreds of Python processes, each of which would otherwise compile what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install lock lint test test-all demo chaos bench
+.PHONY: install lock lint test test-slow test-all demo chaos bench
 
 install: $(STAMP)
 	@$(ON_PATH) command -v temporal >/dev/null || { \
@@ -26,7 +26,11 @@ lint: $(STAMP)
 	$(BIN)/lint-imports
 
 test: install
-	$(ON_PATH) $(BIN)/pytest -n 4 --dist worksteal -m "not slow" $(ARGS)
+	$(ON_PATH) $(BIN)/pytest -n 2 --dist worksteal -m "not slow" $(ARGS)
+
+# These spend much of their time waiting, so there are more processes than cores.
+test-slow: install
+	$(ON_PATH) $(BIN)/pytest -n 4 --dist worksteal -m slow $(ARGS)
 
 test-all: install
 	$(ON_PATH) $(BIN)/pytest -n 4 --dist worksteal $(ARGS)

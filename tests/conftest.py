@@ -24,6 +24,17 @@ def pytest_collection():
         gc.enable()
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A test that needs a server is slow, unless it is one of the few that `make test` runs as a smoke test."""
+    for item in items:
+        if _SERVERS.intersection(item.fixturenames) and not item.get_closest_marker("smoke"):
+            item.add_marker(pytest.mark.slow)
+
+
+_SERVERS = frozenset({"address", "machine", "wallbreak_server"})
+
+
 @pytest.fixture(autouse=True)
 def own_home(tmp_path_factory, monkeypatch):
     """No test reaches the home, the Temporal server or the collector of whoever runs it."""
