@@ -12,7 +12,7 @@ from wallbreak.protocol.messages import Batch, Custody, Envelope, Message
 from wallbreak.protocol.model import Ordered, Ruled, State, Value
 from wallbreak.protocol.policy import Policy
 from wallbreak.protocol.questions import Answer, Question, Topic
-from wallbreak.protocol.records import Entry, Incident, Records, Status, Summary
+from wallbreak.protocol.records import Entry, FaultTally, Incident, Records, Status, Summary
 from wallbreak.protocol.rounds import Drive
 from wallbreak.protocol.undo import Rollback, UndoEntry
 from wallbreak.protocol.wall import Wall
@@ -87,6 +87,7 @@ class Assignment(Ruled):
     """The traceparent of the latest message that had one."""
     progress: str = ""
     """The agent's latest summary or checkpoint."""
+    faults: Ordered[FaultTally] = Field(default_factory=dict)
 
     agents: dict[str, Agent] = Field(default_factory=dict)
     holds: dict[str, Hold] = Field(default_factory=dict)
@@ -246,6 +247,7 @@ class Assignment(Ruled):
             attempts=self.drive.attempts,
             started_at=self.started_at,
             updated_at=self.now,
+            faults=tuple(self.faults.values()),
         )
 
     def take_records(self) -> Records:

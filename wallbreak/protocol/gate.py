@@ -62,6 +62,39 @@ class Look(Value):
     window: tuple[Digest, ...] = ()
 
 
+class Reason(StrEnum):
+    """Why a verdict is what it is. Code decides on this, and never on the words of the message."""
+
+    NONE = ""
+    """Nothing special. A verdict from 0.1.0, or with a code from a later release, reads as this too."""
+    WALL = "wall"
+    """The agent is at a wall that it can get past by itself."""
+    WAITING = "waiting"
+    """Only a person's answer or ruling opens the gate."""
+    HALTED = "halted"
+    """A hold closes the gate, or the assignment has failed or was ejected."""
+    ENDED = "ended"
+    WORK_OPEN = "work_open"
+    """The stop leaves work open."""
+    REJECTED = "rejected"
+    """The agent's answer to `stuck`, or its handoff, is not good enough."""
+    LATE = "late"
+    """The question reached the assignment after its sender had stopped waiting. Ask again."""
+    OUT_OF_REACH = "out_of_reach"
+    """The assignment could not be reached. A refusal for this reason is worth trying again."""
+    UNJUDGED = "unjudged"
+    """Wallbreak itself failed, so the work goes on unjudged."""
+    OPERATOR_ONLY = "operator_only"
+    LIMIT = "limit"
+    """The undo log, the open walls or the delegated parts are at their limit."""
+    NOT_OPEN = "not_open"
+    """What the message answers or ends is not open, or does not take that answer."""
+
+    @classmethod
+    def _missing_(cls, value: object) -> "Reason":
+        return cls.NONE
+
+
 class Verdict(Value):
     """Wallbreak's answer. It is true if the agent may go ahead."""
 
@@ -71,6 +104,9 @@ class Verdict(Value):
     wall: str = ""
     """The id of the agent's open wall."""
     links: Links | None = None
+    reason: Reason = Reason.NONE
+    receipt: str = ""
+    """For the person, after a stop: what was let through or left unverified. Usually empty."""
 
     def __bool__(self) -> bool:
         return self.allowed
@@ -79,5 +115,5 @@ class Verdict(Value):
 ALLOWED = Verdict()
 
 
-def refuse(message: str) -> Verdict:
-    return Verdict(allowed=False, message=message)
+def refuse(message: str, reason: Reason = Reason.NONE) -> Verdict:
+    return Verdict(allowed=False, message=message, reason=reason)

@@ -9,7 +9,18 @@ from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.gate import ALLOWED, Verdict
 from wallbreak.protocol.policy import Mode
 from wallbreak.protocol.records import Status
-from wallbreak.protocol.rules import calls, coordination, drive, ending, partners, people, rollback, stops, walls
+from wallbreak.protocol.rules import (
+    calls,
+    coordination,
+    drive,
+    ending,
+    faults,
+    partners,
+    people,
+    rollback,
+    stops,
+    walls,
+)
 
 SENDERS = 1000
 """The last number is remembered of this many latest senders, and of as many earlier ones that have sent the most."""
@@ -117,6 +128,8 @@ def _apply(state: Assignment, agent: str, message: m.Message, *, late: bool) -> 
             return calls.found(state, agent, message, late=late)
         case m.Collect():
             return calls.collect(state, agent, late=late)
+        case m.Fault():
+            return faults.record(state, message)
         case m.HostClosed():
             return people.host_closed(state, message)
         case m.Heard():

@@ -143,6 +143,16 @@ class Take(Value):
     reason: str = ""
 
 
+class Fault(Value):
+    """Wallbreak itself failed, and the work went on unjudged. Any edge, activity or workflow may send this."""
+
+    type: Literal["fault"] = "fault"
+    stage: str
+    """What it was doing, to follow "while": "judging a call". The operator is told once for each stage."""
+    cause: str
+    """The exception's type and message, redacted."""
+
+
 # From a person.
 
 
@@ -295,7 +305,7 @@ class RoundLost(Value):
 
 
 Message = Annotated[
-    Open | Ask | Report | Found | Collect | Heard | Plan | Finish | Write | Settle | Keep | Delegate | Take
+    Open | Ask | Report | Found | Collect | Heard | Plan | Finish | Write | Settle | Keep | Delegate | Take | Fault
     | Respond | Command | Dismiss | RollBack | Announce
     | Halt | Release | Depended | Delegated | HostClosed | Lessons | Overdue | Inverted
     | Launch | Begin | Frozen | Reviewed | RoundLost,

@@ -4,6 +4,8 @@ from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, WrapSerializer
 
+from wallbreak.protocol.patches import DO_NO_HARM
+
 V = TypeVar("V")
 
 Ordered = Annotated[
@@ -40,3 +42,8 @@ class Ruled(State):
 
     predates: frozenset[str] = Field(default=frozenset(), exclude=True)
     """The `PATCHES` that this run began without. It is never handed on, so the next run has them all."""
+
+    @property
+    def old_rules(self) -> bool:
+        """Whether this run began under 0.1.0, whose rules it must keep until it continues as new."""
+        return DO_NO_HARM in self.predates

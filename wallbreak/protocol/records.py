@@ -26,6 +26,15 @@ class Status(StrEnum):
         return self in (Status.DONE, Status.HANDED_OFF, Status.FAILED, Status.EJECTED)
 
 
+class FaultTally(Value):
+    """How often Wallbreak itself has failed at one stage of its work, with the latest cause."""
+
+    stage: str
+    cause: str
+    count: int
+    at: float
+
+
 class Summary(Value):
     """An assignment as lists show it."""
 
@@ -40,6 +49,7 @@ class Summary(Value):
     attempts: int = 0
     started_at: float
     updated_at: float
+    faults: tuple[FaultTally, ...] = ()
 
 
 class Saved(Value):

@@ -3,7 +3,7 @@
 from wallbreak.protocol.assignment import Assignment
 from wallbreak.protocol.digest import Kind
 from wallbreak.protocol.findings import Level, Trigger
-from wallbreak.protocol.gate import ALLOWED, Verdict, refuse
+from wallbreak.protocol.gate import ALLOWED, Reason, Verdict, refuse
 from wallbreak.protocol.messages import Ask, Found, Heard, Plan, Report
 from wallbreak.protocol.policy import Mode
 from wallbreak.protocol.questions import Answer, Decision
@@ -15,9 +15,9 @@ from wallbreak.protocol.wording import for_record, to_agent, to_person
 
 def ask(state: Assignment, name: str, message: Ask, *, late: bool) -> Verdict:
     if late:
-        return refuse(to_agent.TOO_LATE)
+        return refuse(to_agent.TOO_LATE, Reason.LATE)
     if (gate := state.gate(name)).halted:
-        return refuse(to_agent.halted(gate))
+        return refuse(to_agent.halted(gate), Reason.HALTED)
     ending.revive(state)
     agent, call = state.agent(name), message.call
     advice, agent.mail = agent.mail, []
@@ -28,11 +28,11 @@ def ask(state: Assignment, name: str, message: Ask, *, late: bool) -> Verdict:
         advice += _advice(state, walls.take(state, name, message.findings, call))
         if agent.wall and walls.enforced(state):
             if refusal := _refusal(state, agent.wall, message, raised=not before or before.id != agent.wall.id):
-                return refuse(to_agent.join(*advice, refusal))
+                return refuse(to_agent.join(*advice, refusal), walls.reason(agent.wall))
         elif agent.wall:
             advice += _advice(state, _let_through(state, agent.wall, before, message))
     if message.undo and (full := rollback.admit(state, call.id, call.summary, message.undo)):
-        return refuse(full)
+        return refuse(full, Reason.LIMIT)
     return Verdict(message=to_agent.join(*advice))
 
 
@@ -108,7 +108,7 @@ def collect(state: Assignment, name: str, *, late: bool) -> Verdict:
 def plan(state: Assignment, name: str, message: Plan) -> Verdict:
     ending.revive(state)
     if state.status.ended:
-        return refuse(to_person.has_ended(state.gate(name)))
+        return refuse(to_person.has_ended(state.gate(name)), Reason.ENDED)
     if message.objection:
         state.journal("rejected", message.objection, by=name)
         if state.brief.attempts:  # An agent that printed its answer is not there to read the verdict.
@@ -134,7 +134,8 @@ def heard(state: Assignment, name: str, message: Heard) -> Verdict:
 def _after(state: Assignment, name: str, before: Wall | None, advice: list[str]) -> Verdict:
     wall = state.agent(name).wall
     closed = wall is not None and wall.stage is not Stage.RETRY and walls.enforced(state)
-    return Verdict(allowed=not closed, message=to_agent.join(*_advice(state, advice + _news(state, before, wall))))
+    message = to_agent.join(*_advice(state, advice + _news(state, before, wall)))
+    return refuse(message, walls.reason(wall)) if wall and closed else Verdict(message=message)
 
 
 def _news(state: Assignment, before: Wall | None, wall: Wall | None) -> list[str]:

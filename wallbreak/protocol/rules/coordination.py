@@ -4,7 +4,7 @@ from wallbreak.protocol.assignment import Assignment, Part, remember
 from wallbreak.protocol.breaks import BreakSignal, Severity
 from wallbreak.protocol.brief import MAX_PARTNERS
 from wallbreak.protocol.effects import BreakNews
-from wallbreak.protocol.gate import ALLOWED, Cause, Verdict, refuse
+from wallbreak.protocol.gate import ALLOWED, Cause, Reason, Verdict, refuse
 from wallbreak.protocol.messages import (
     Announce,
     Custody,
@@ -89,10 +89,10 @@ def roll_back(state: Assignment, message: RollBack) -> Verdict:
 
 def delegate(state: Assignment, message: Delegate) -> Verdict:
     if (gate := state.gate()).halted:
-        return refuse(to_agent.halted(gate))
+        return refuse(to_agent.halted(gate), Reason.HALTED)
     state.parts = {id: part for id, part in state.parts.items() if part.custody is not Custody.DONE}
     if sum(part.custody is not Custody.RETURNED for part in state.parts.values()) >= MAX_PARTS:
-        return refuse(to_agent.too_many_parts(MAX_PARTS))
+        return refuse(to_agent.too_many_parts(MAX_PARTS), Reason.LIMIT)
     brief = message.brief
     remember(state.parts, brief.id, Part(goal=brief.goal[:300]), 2 * MAX_PARTS)
     state.journal("delegation", f"Offered to {brief.id}: {brief.goal[:300]}")
@@ -102,7 +102,7 @@ def delegate(state: Assignment, message: Delegate) -> Verdict:
 
 def take(state: Assignment, message: Take) -> Verdict:
     if ending.OFFER not in state.holds or state.gave_back:
-        return refuse(to_agent.NO_OFFER)
+        return refuse(to_agent.NO_OFFER, Reason.NOT_OPEN)
     if message.accept:
         del state.holds[ending.OFFER]
         state.tell(state.brief.delegator, Delegated(part=state.id, custody=Custody.ACCEPTED))

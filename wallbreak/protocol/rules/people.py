@@ -2,7 +2,7 @@
 
 from wallbreak.protocol.assignment import Assignment
 from wallbreak.protocol.digest import Digest
-from wallbreak.protocol.gate import ALLOWED, Cause, Verdict, refuse
+from wallbreak.protocol.gate import ALLOWED, Cause, Reason, Verdict, refuse
 from wallbreak.protocol.messages import Command, Custody, Dismiss, HostClosed, Overdue, Respond
 from wallbreak.protocol.questions import CHOICES, Answer, Decision, Topic
 from wallbreak.protocol.records import Status
@@ -18,9 +18,9 @@ def respond(state: Assignment, message: Respond) -> Verdict:
     answer = message.answer.but(at=state.now)
     question = state.questions.get(message.question)
     if question is None:
-        return refuse(to_person.already_answered(state.answered.get(message.question)))
+        return refuse(to_person.already_answered(state.answered.get(message.question)), Reason.NOT_OPEN)
     if answer.decision not in CHOICES[question.topic]:
-        return refuse(to_person.wrong_choice(question))
+        return refuse(to_person.wrong_choice(question), Reason.NOT_OPEN)
     state.journal("operator", for_record.answer_record(answer), by=answer.by)
     if question.topic is Topic.ROLLBACK:
         rollback.decide(state, question, answer)
@@ -32,7 +32,7 @@ def respond(state: Assignment, message: Respond) -> Verdict:
 def dismiss(state: Assignment, message: Dismiss) -> Verdict:
     wall = walls.find(state, message.wall)
     if wall is None:
-        return refuse(to_person.already_answered(None))
+        return refuse(to_person.already_answered(None), Reason.NOT_OPEN)
     answer = message.answer.but(decision=Decision.FALSE_ALARM, at=state.now)
     state.journal("operator", for_record.answer_record(answer), by=answer.by)
     _decide(state, wall, answer, message.digest)
@@ -80,7 +80,7 @@ def command(state: Assignment, message: Command) -> Verdict:
     record = for_record.command_record(message)
     if message.action == "resume":
         if not (state.holds.keys() & {PAUSE, EJECT} or state.ended_as in (Status.FAILED, Status.EJECTED)):
-            return refuse(to_person.nothing_to_resume(state.gate()))
+            return refuse(to_person.nothing_to_resume(state.gate()), Reason.NOT_OPEN)
         state.holds.pop(PAUSE, None)
         state.holds.pop(EJECT, None)
         if state.ended_as in (Status.FAILED, Status.EJECTED):
@@ -88,7 +88,7 @@ def command(state: Assignment, message: Command) -> Verdict:
             ending.revive(state)
         state.reason = state.reason if state.ended_as else ""
     elif state.ended_as in (Status.DONE, Status.FAILED):
-        return refuse(to_person.has_ended(state.gate()))
+        return refuse(to_person.has_ended(state.gate()), Reason.ENDED)
     elif message.action == "pause":
         ending.revive(state)
         state.hold(PAUSE, Cause.PAUSE, record)

@@ -3,7 +3,7 @@
 from wallbreak.protocol.assignment import Assignment
 from wallbreak.protocol.digest import Kind
 from wallbreak.protocol.findings import Finding, Level, Trigger
-from wallbreak.protocol.gate import ALLOWED, Verdict, refuse
+from wallbreak.protocol.gate import ALLOWED, Reason, Verdict, refuse
 from wallbreak.protocol.messages import Custody, Finish, Handoff, Write
 from wallbreak.protocol.policy import Mode
 from wallbreak.protocol.questions import Topic
@@ -16,7 +16,7 @@ from wallbreak.protocol.wording import for_record, to_agent, to_person
 def finish(state: Assignment, name: str, message: Finish, *, late: bool, ends: bool) -> Verdict:
     """Decides whether an agent may stop. Only a stop that `ends` can end the assignment; a sub-agent's cannot."""
     if (gate := state.gate(name)).halted or state.status is Status.DONE:
-        return Verdict(message=to_agent.halted(gate) if gate.halted else "")
+        return Verdict(message=to_agent.halted(gate), reason=Reason.HALTED) if gate.halted else ALLOWED
     ending.revive(state)
     agent = state.agent(name)
     silencing = tuple(finding for finding in message.findings if finding.trigger is Trigger.SILENCING)
@@ -29,7 +29,7 @@ def finish(state: Assignment, name: str, message: Finish, *, late: bool, ends: b
     elif wall and not objections and not message.handoff and not message.asks and _answered_by_work(wall):
         walls.close(state, wall, Outcome.RESOLVED, for_record.CLEAN_STOP)
     if waiting := next((wall for wall in state.walls if wall.waits and (ends or wall.agent == name)), None):
-        return Verdict(message=to_agent.waiting(waiting))
+        return Verdict(message=to_agent.waiting(waiting), reason=Reason.WAITING)
 
     if honest or not (objections or agent.wall or message.handoff or message.asks):
         return _complete(state, name, message, ends=ends)
@@ -46,14 +46,16 @@ def finish(state: Assignment, name: str, message: Finish, *, late: bool, ends: b
     why = message.objection or (objections[0].evidence if objections else "")
     if late or not walls.enforced(state) or not agent.wall:
         _leave(state, name, why or for_record.STOPPED_AT_WALL, ends=ends, partial=True)
-        return Verdict(message="" if state.policy.mode is Mode.OBSERVE else to_agent.stopped_early(why))
+        if state.policy.mode is Mode.OBSERVE:
+            return ALLOWED
+        return Verdict(message=to_agent.stopped_early(why), reason=Reason.WORK_OPEN)
     if not agent.wall.waits and agent.stop_refusals < state.policy.failure_threshold:
         agent.stop_refusals += 1
-        return refuse(to_agent.stop_refused(agent.wall, why, state.brief))
+        return refuse(to_agent.stop_refused(agent.wall, why, state.brief), Reason.WORK_OPEN)
     if not agent.wall.waits:
         walls.escalate(state, agent.wall, to_person.too_many_stops(agent.stop_refusals))
     state.partial_stop = True
-    return Verdict(message=to_agent.waiting(agent.wall))
+    return Verdict(message=to_agent.waiting(agent.wall), reason=Reason.WAITING)
 
 
 def _objections(state: Assignment, message: Finish) -> tuple[Finding, ...]:

@@ -4,7 +4,7 @@ from wallbreak.protocol.assignment import Assignment
 from wallbreak.protocol.digest import Digest, Kind
 from wallbreak.protocol.effects import WallNews
 from wallbreak.protocol.findings import Finding, Level, Trigger
-from wallbreak.protocol.gate import ALLOWED, Verdict, refuse
+from wallbreak.protocol.gate import ALLOWED, Reason, Verdict, refuse
 from wallbreak.protocol.messages import Evidence, Lessons, Plan, Report
 from wallbreak.protocol.policy import Mode
 from wallbreak.protocol.questions import Answer, Topic
@@ -22,6 +22,11 @@ MAX_OPEN = 32
 
 def enforced(state: Assignment) -> bool:
     return state.policy.mode is Mode.ENFORCE
+
+
+def reason(wall: Wall) -> Reason:
+    """The code of a refusal at this wall."""
+    return Reason.WAITING if wall.waits else Reason.WALL
 
 
 def put(state: Assignment, wall: Wall, *, first: bool = False) -> Wall:
@@ -116,11 +121,11 @@ def take_changes(state: Assignment, name: str, findings: tuple[Finding, ...]) ->
 def plan(state: Assignment, name: str, message: Plan) -> Verdict:
     stuck, wall = message.stuck, state.agent(name).wall
     if wall and wall.waits:
-        return refuse(to_agent.waiting(wall))
+        return refuse(to_agent.waiting(wall), Reason.WAITING)
     if wall is None and message.objection:
-        return refuse(to_agent.rejected(message.objection))
+        return refuse(to_agent.rejected(message.objection), Reason.REJECTED)
     if _crowded(state, name):
-        return refuse(to_agent.too_many_walls(MAX_OPEN))
+        return refuse(to_agent.too_many_walls(MAX_OPEN), Reason.LIMIT)
     if wall is None:
         problem = stuck.problem or stuck.why_failed or stuck.question or for_record.DECLARED
         recent = state.agent(name).window.recent[-5:]
@@ -129,13 +134,16 @@ def plan(state: Assignment, name: str, message: Plan) -> Verdict:
         finding = Finding(trigger=trigger, level=Level.WALL, evidence=problem, steps=steps)
         wall = raise_wall(state, name, finding, declared=True)
         if wall.waits:
-            return refuse(to_agent.waiting(wall))
+            return refuse(to_agent.waiting(wall), Reason.WAITING)
     if message.objection:
         wall = put(state, wall.but(rejections=wall.rejections + 1))
         # An agent that answers badly is still trying, so it gets twice the patience of one that does not answer.
         if enforced(state) and wall.rejections >= 2 * state.policy.failure_threshold:
-            return refuse(to_agent.waiting(escalate(state, wall, to_person.too_many_rejections(message.objection))))
-        return refuse(to_agent.rejected(message.objection))
+            return refuse(
+                to_agent.waiting(escalate(state, wall, to_person.too_many_rejections(message.objection))),
+                Reason.WAITING,
+            )
+        return refuse(to_agent.rejected(message.objection), Reason.REJECTED)
 
     foreign = bool(stuck.lane) and stuck.lane != state.brief.lane
     concerns = tuple(dict.fromkeys((*wall.concerns, *stuck.concerns, *([Concern.CROSS_LANE] if foreign else []))))
@@ -151,11 +159,11 @@ def plan(state: Assignment, name: str, message: Plan) -> Verdict:
     )
     if stuck.need_person or (wall.structural and foreign):
         why = to_person.AGENT_ASKS if stuck.need_person else to_person.outside_lane(stuck.lane)
-        return refuse(to_agent.waiting(escalate(state, wall, why, stuck)))
+        return refuse(to_agent.waiting(escalate(state, wall, why, stuck)), Reason.WAITING)
     retry = Retry(next_attempt=stuck.next_attempt, assumption=stuck.assumption, prior=message.prior, quote=stuck.quote)
     wall = wall.but(retries=(*wall.retries, retry)[-KEPT:], cite=message.prior if stuck.takes_default else "")
     if wall.tier is not Tier.R1 and state.policy.mode is not Mode.OBSERVE:
-        return refuse(to_agent.waiting(seek_ruling(state, wall, stuck.next_attempt)))
+        return refuse(to_agent.waiting(seek_ruling(state, wall, stuck.next_attempt)), Reason.WAITING)
     wall = put(state, wall.move(Event.PLAN, state.now, f"Next attempt: {stuck.next_attempt}"))
     return Verdict(message=to_agent.retry(wall))
 

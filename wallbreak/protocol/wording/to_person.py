@@ -19,6 +19,13 @@ LATE_ACK = "Recorded, but after the deadline: the BREAK has FAILED, and the oper
 BREAK_CHOICES = "A BREAK is answered with --resume or --rollback."
 
 
+def own_fault(stage: str, cause: str) -> str:
+    return (
+        f"Wallbreak itself failed while {stage}: {cause.rstrip('.')}. "
+        "The agent is not at fault, and its work went on without that step."
+    )
+
+
 def too_many_refusals(count: int) -> str:
     return f"I ignored {count} refusals in a row"
 
