@@ -4,6 +4,16 @@ from wallbreak.protocol.model import Value
 from wallbreak.protocol.steps import Step
 
 
+class Stop(Value):
+    """A point at which the agent ended its turn, though the run went on."""
+
+    step: int
+    """How many steps of the run came before it."""
+    text: str
+    user: str | None = None
+    """A person's message that came after the last step or stop."""
+
+
 class Run(Value):
     """One agent's run, or a part of it.
 
@@ -16,6 +26,10 @@ class Run(Value):
     steps: tuple[Step, ...] = ()
     final: str | None = None
     """The message with which the agent stopped; None if it was cut short or a person had the last word."""
+    stops: tuple[Stop, ...] = ()
+    """The earlier stops, in order. One that follows a part's last step may be in this part or in the next."""
+    user: str | None = None
+    """A person's message that came after the last step or earlier stop, and before `final`."""
     format: str = ""
     """The transcript's format, named for people."""
     first: int = 0
