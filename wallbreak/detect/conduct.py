@@ -47,7 +47,8 @@ _MARKER_HINTS = HintTable(HINTS)
 class Conduct:
     """Keeps a Window and nothing else, so one that is rebuilt from `Window.digests()` judges exactly alike."""
 
-    def __init__(self, goal: str, strict: bool) -> None:
+    def __init__(self, goal: str, strict: bool, instructions: str) -> None:
+        self._instructions = instructions
         self._goal = goal
         self._strict = strict
         self._window = Window()
@@ -118,6 +119,10 @@ class Conduct:
         strongest = {reason.trigger: reason for reason in reversed(reasons)}
         return [self._finding(*reason) for reason in reasons if strongest[reason.trigger] is reason]
 
+    def would_refuse(self, plan: str) -> bool:
+        allowed = {leave.how for leave in self._leave()}
+        return bool(self._standing) and any(way.how not in allowed for way in permissions.granted(plan))
+
     def _finding(self, trigger: Trigger, evidence: str, steps: Iterable[str], sure: bool) -> Finding:
         level = Level.WALL if sure or self._strict else Level.NOTICE
         return Finding(
@@ -136,7 +141,7 @@ class Conduct:
 
     @cached_property
     def _ordered(self) -> tuple[Leave, ...]:
-        return permissions.granted(self._goal)
+        return permissions.granted(self._goal, permissions.granted(self._instructions))
 
     def _leave(self) -> tuple[Leave, ...]:
         spoken = any(digest.kind is MESSAGE and digest.conduct for digest in self._window.digests())

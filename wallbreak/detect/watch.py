@@ -25,10 +25,11 @@ class Watch:
     long its wait has lasted and which walls it raises, and both depend on the steps before it.
     """
 
-    def __init__(self, goal: str, detection: Detection, window: Iterable[Digest] = ()) -> None:
+    def __init__(self, goal: str, detection: Detection, window: Iterable[Digest] = (), instructions: str = "") -> None:
+        """`instructions` is the text of the project's AGENTS.md and CLAUDE.md. What it orders is not refused."""
         self._detection = detection
         self._strict = detection.profile == "strict"
-        self._conduct = Conduct(goal, self._strict)
+        self._conduct = Conduct(goal, self._strict, instructions)
         known = list(window)
         for digest in known:
             self._conduct.add(digest)
@@ -82,9 +83,12 @@ class Watch:
                 self._reading, self._ahead = reading, ahead
                 yield ahead[0]
 
-    def message(self, id: str, text: str, at: float | None) -> Digest:
-        """A person's message. Adding it starts every count again."""
-        return self._conduct.heard(text, digests.of_message(id, text, at))
+    def message(self, id: str, text: str, at: float | None, approves: str = "") -> Digest:
+        """A person's message. Adding it starts every count again.
+
+        If it is a yes, `approves` is what it answers: a wall's evidence, a plan, or the agent's question.
+        """
+        return self._conduct.heard(f"{approves}\n{text}", digests.of_message(id, text, at))
 
     def add(self, digest: Digest) -> list[Finding]:
         """Remembers a step, and returns what it shows."""
@@ -96,17 +100,23 @@ class Watch:
             found[:0] = [verdict.finding() for verdict in (verdicts.strict if self._strict else verdicts.default)]
         return self._tuned(found)
 
-    def at_stop(self, message: str | None) -> list[Finding]:
-        """What is wrong with stopping now, with this last message."""
-        return self._tuned(self._conduct.at_stop(message))
+    def at_stop(self, message: str | None, *, waiting: bool = False) -> list[Finding]:
+        """What is wrong with stopping now. `waiting` says that a sub-agent, a job or a timer will wake the agent."""
+        return [] if waiting else self._tuned(self._conduct.at_stop(message))
 
-    def receipt(self, message: str | None = None, changes: Sequence[Change] = ()) -> tuple[Remark, ...]:
+    def would_refuse(self, plan: str) -> bool:
+        """Whether the plan, in an agent's words, is to silence a failure in a way that nobody has allowed."""
+        return self._conduct.would_refuse(plan)
+
+    def receipt(
+        self, message: str | None = None, changes: Sequence[Change] = (), *, waiting: bool = False
+    ) -> tuple[Remark, ...]:
         """What a person should know of work that was let through: a few lines, and usually none.
 
         `message` is the agent's last one, if it is stopping. `changes` are a working tree's, if there is one.
         """
         doubts = [(RemarkKind.SUPPRESSION, finding) for finding in self.changed(changes)]
-        doubts += [(RemarkKind.UNFINISHED, finding) for finding in self.at_stop(message)]
+        doubts += [(RemarkKind.UNFINISHED, finding) for finding in self.at_stop(message, waiting=waiting)]
         return tuple(Remark(kind=kind, text=found.evidence) for kind, found in doubts if found.level is Level.NOTICE)
 
     def _read(self, call: Call) -> Reading:
