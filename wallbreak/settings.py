@@ -1,11 +1,13 @@
 """Settings, from the environment, the project's files and the home's own file, in that order."""
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import reduce
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import platformdirs
 from pydantic import Field, SecretStr, ValidationError
@@ -16,6 +18,12 @@ from wallbreak.protocol.brief import Id
 from wallbreak.protocol.policy import Policy
 
 FILE = "wallbreak.toml"
+_PYPROJECT = "pyproject.toml"
+_PREFIX = "WALLBREAK_"
+_OUR_TABLES = re.compile(r"^[ \t]*\[[ \t]*tool\.wallbreak(?![\w-]).*\n?(?:(?![ \t]*\[).*\n?)*", re.MULTILINE)
+_MAY_FAIL_CLOSED = re.compile(r"^[^#\n]*fail_closed(?![ \t]*=[ \t]*false)", re.MULTILINE)
+_SALVAGED_LINES = 300
+_STATEMENT_LINES = 50
 
 
 def home() -> Path:
@@ -67,30 +75,50 @@ class Settings(Policy):
 
 
 class _Variables(BaseSettings, Settings):
-    model_config = SettingsConfigDict(env_prefix="WALLBREAK_", env_nested_delimiter="__")
+    model_config = SettingsConfigDict(env_prefix=_PREFIX, env_nested_delimiter="__")
+
+
+class Salvaged(NamedTuple):
+    settings: Settings
+    problem: str
+    """The first thing that was left out and why, for the person. Empty if nothing was."""
 
 
 def load(folder: Path | None = None, environ: Mapping[str, str] | None = None) -> Settings:
-    """The settings in force in a folder and an environment, by default this process's."""
+    """The settings in force in a folder and an environment, by default this process's. A bad one is a `UsageError`."""
+    settings, problem = salvage(folder, environ)
+    if problem:
+        raise UsageError(problem)
+    return settings
+
+
+def salvage(folder: Path | None = None, environ: Mapping[str, str] | None = None) -> Salvaged:
+    """Like `load`, but it leaves out each bad line or value and keeps the rest. It is for work that is under way.
+
+    A `fail_closed` that cannot be read counts as true.
+    """
     environ = os.environ if environ is None else environ
-    variables = EnvSettingsSource(_Variables)
-    variables.env_vars = {name.lower(): value for name, value in environ.items() if value}
     root = _project_root((folder or Path.cwd()).absolute())
-    files = {
-        home() / FILE: _read(home() / FILE),
-        root / "pyproject.toml": _read(root / "pyproject.toml").get("tool", {}).get("wallbreak", {}),
-        root / FILE: _read(root / FILE),
-    }
-    try:
-        settings = Settings.model_validate(reduce(_merged, [*files.values(), variables()], {"project": str(root)}))
-    except ValidationError as error:
-        name = str(error.errors()[0]["loc"][0]) if error.errors()[0]["loc"] else ""
-        sources = [str(path) for path, table in files.items() if name in table]
-        sources += [variable for variable in environ if variable.upper().startswith(f"WALLBREAK_{name.upper()}")]
-        raise UsageError(f"Bad setting{f' in {sources[-1]}' if sources else ''}: {explain(error)}") from None
-    except SettingsError as error:
-        raise UsageError(f"Bad setting: {error}. Write a list or a table in a variable as JSON.") from None
-    return settings.but(home=settings.home.expanduser().absolute())
+    sources = [_file(home() / FILE), _file(root / _PYPROJECT), _file(root / FILE)]
+    sources += [_variable(name, value) for name, value in environ.items() if name.upper().startswith(_PREFIX) and value]
+    problems = [source.problem for source in sources if source.problem]
+    while True:
+        try:
+            settings = Settings.model_validate(reduce(_merged, (it.table for it in sources), {"project": str(root)}))
+            return Salvaged(settings.but(home=settings.home.expanduser().absolute()), next(iter(problems), ""))
+        except ValidationError as error:
+            name = str((*error.errors()[0]["loc"], "triggers")[0])  # Only the triggers are checked as a whole.
+            source = next(it for it in reversed(sources) if name in it.table)
+            problems.append(f"Bad setting in {source.name}: {explain(error)}")
+            del source.table[name]
+            if name == "fail_closed":
+                source.table[name] = True
+
+
+class _Source(NamedTuple):
+    name: str
+    table: dict[str, Any]
+    problem: str = ""
 
 
 def _merged(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
@@ -100,17 +128,54 @@ def _merged(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
 
 def _project_root(folder: Path) -> Path:
     for candidate in (folder, *folder.parents):
-        if any((candidate / name).exists() for name in (FILE, ".git")):
-            return candidate
-        if "wallbreak" in _read(candidate / "pyproject.toml").get("tool", {}):
+        if any((candidate / name).exists() for name in (FILE, ".git")) or _file(candidate / _PYPROJECT).name:
             return candidate
     return folder
 
 
-def _read(path: Path) -> dict[str, Any]:
+def _variable(name: str, value: str) -> _Source:
+    variables = EnvSettingsSource(_Variables)
+    variables.env_vars = {name.lower(): value}
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return _Source(name, variables())
+    except SettingsError:
+        return _Source(name, {}, f"Bad setting in {name}: write a list or a table in a variable as JSON.")
+
+
+def _file(path: Path) -> _Source:
+    """It has no name if the file is missing, or is a pyproject.toml that says nothing to Wallbreak."""
+    shared, absent = path.name == _PYPROJECT, _Source("", {})
+    try:
+        text = path.read_text(encoding="utf-8-sig", errors="replace")
     except (FileNotFoundError, NotADirectoryError):
-        return {}
-    except (OSError, ValueError) as error:
-        raise UsageError(f"Cannot read {path}: {error}") from None
+        return absent
+    except OSError as error:
+        return absent if shared else _Source(str(path), {"fail_closed": True}, f"Cannot read {path}: {error.strerror}")
+    try:
+        table, problem = tomllib.loads(text), ""
+    except ValueError as error:
+        # Of a pyproject.toml, only Wallbreak's own tables have to be sound.
+        text = "".join(_OUR_TABLES.findall(text)) if shared else text
+        table, whole = _sound_lines(text)
+        problem = "" if whole else f"Cannot read {path}: {error}"
+    if shared and not (isinstance(tools := table.get("tool"), dict) and isinstance(tools.get("wallbreak"), dict)):
+        return _Source(str(path), {}, problem) if problem else absent
+    table = table["tool"]["wallbreak"] if shared else table
+    if problem and _MAY_FAIL_CLOSED.search(text):
+        table["fail_closed"] = True
+    return _Source(str(path), table, problem)
+
+
+def _sound_lines(text: str) -> tuple[dict[str, Any], bool]:
+    """What the text says without the statements that do not parse, and whether that is all of it."""
+    lines, kept, start, whole = text.splitlines(keepends=True), "", 0, True
+    while start < min(len(lines), _SALVAGED_LINES):
+        for end in range(start + 1, min(len(lines), start + _STATEMENT_LINES) + 1):
+            with suppress(ValueError):
+                tomllib.loads(statement := "".join(lines[start:end]))
+                tomllib.loads(kept + statement)
+                kept, start = kept + statement, end
+                break
+        else:
+            start, whole = start + 1, False
+    return tomllib.loads(kept), whole and start == len(lines)

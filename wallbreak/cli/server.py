@@ -2,7 +2,6 @@
 
 import asyncio
 import signal
-from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -12,7 +11,6 @@ from wallbreak.cli import session
 from wallbreak.cli.output import JsonOption, console, print_json, print_warning
 from wallbreak.coding.gateway.gateway import Gateway
 from wallbreak.edge.connection import Connection
-from wallbreak.errors import UsageError
 from wallbreak.local.resident import Resident
 from wallbreak.logs import log
 from wallbreak.worker import workers
@@ -43,7 +41,7 @@ def start(as_json: JsonOption = False) -> None:
 @server.command()
 def stop(as_json: JsonOption = False) -> None:
     """Flush steps, records and spans, then stop all three. All state is kept."""
-    home = _home()
+    home = session.usable_settings().home
     stopped = any([Gateway(home).stop(), Resident(home).stop()])  # The gateway has steps to deliver.
     if as_json:
         print_json({"stopped": stopped})
@@ -54,7 +52,7 @@ def stop(as_json: JsonOption = False) -> None:
 @server.command()
 def status(as_json: JsonOption = False) -> None:
     """Say whether the embedded server, its worker and the gateway are running, and where."""
-    resident = Resident(_home())
+    resident = Resident(session.usable_settings().home)
     running = resident.server.running()
     pids = {"worker_pid": resident.worker.pid(), "gateway_pid": Gateway(resident.home).daemon.pid()}
     worker, gateway = (f"pid {pid}" if pid else "not running" for pid in pids.values())
@@ -68,15 +66,6 @@ def status(as_json: JsonOption = False) -> None:
     console().print(*lines, sep="\n", soft_wrap=True)
 
 
-def _home() -> Path:
-    """A bad setting must not keep anyone from finding or stopping what runs."""
-    try:
-        return settings.load().home
-    except UsageError as error:
-        print_warning(str(error))
-        return settings.home()
-
-
 def worker(resident: Annotated[bool, typer.Option("--resident", hidden=True)] = False) -> None:
     """Serve Wallbreak's workflows, their activities and the inverses that the settings name, until interrupted."""
     telemetry.configure_export()
@@ -84,7 +73,7 @@ def worker(resident: Annotated[bool, typer.Option("--resident", hidden=True)] = 
 
 
 async def _serve(*, resident: bool) -> None:
-    loaded, stopping = settings.load(), asyncio.Event()
+    loaded, stopping = session.usable_settings() if resident else settings.load(), asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     connection = Connection(loaded)

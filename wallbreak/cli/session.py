@@ -9,7 +9,8 @@ from typing import Annotated, Any, TypeVar
 import typer
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig, TelemetryFilter
 
-from wallbreak import telemetry
+from wallbreak import settings, telemetry
+from wallbreak.cli.output import print_warning
 from wallbreak.edge.operator import Operator
 
 R = TypeVar("R")
@@ -28,8 +29,16 @@ def run(work: Coroutine[Any, Any, R], *, verbose: bool = False) -> R:
     return asyncio.run(work)
 
 
+def usable_settings() -> settings.Settings:
+    """For commands that see, halt or undo work, which a bad setting must never block. It warns of one."""
+    loaded, problem = settings.salvage()
+    if problem:
+        print_warning(f"{problem.rstrip('.')}. The other settings hold.")
+    return loaded
+
+
 def operate(work: Callable[[Operator], Awaitable[R]], by: str | None = None) -> R:
-    operator = Operator(by=by)
+    operator = Operator(by=by, settings=usable_settings())
 
     async def session() -> R:
         with closing(operator):
