@@ -10,6 +10,9 @@ MAX_ENTRIES = 500
 MAX_ARGS = 1024
 """Bytes of JSON in one entry's arguments. With MAX_ENTRIES, this keeps the log inside one Temporal payload."""
 
+MAX_LISTED = 100
+"""Files that one entry lists in an assignment's state. `rollback --dry-run` reads the rest from the machine."""
+
 FILE = "wallbreak.file"
 TREE = "wallbreak.tree"
 """The inverses that Wallbreak ships."""
@@ -34,6 +37,41 @@ class Fate(StrEnum):
     SKIPPED = "skipped"
 
 
+class Action(StrEnum):
+    """What a rollback does to one file."""
+
+    RESTORE = "restore"
+    REMOVE = "remove"
+    RECREATE = "recreate"
+    MERGE = "merge"
+    """The change is taken out, and someone's later change to the same file stays."""
+    MOVE_BACK = "move_back"
+    CONFLICT = "conflict"
+    """A later change is in the way, so the rollback stops and asks."""
+
+
+class FileUndo(Value):
+    path: str
+    action: Action
+    to: str = ""
+    """Where it is moved back to."""
+
+
+class Footprint(Value):
+    """What undoing one entry does to files, and what it leaves."""
+
+    files: tuple[FileUndo, ...] = ()
+    unlisted: int = 0
+    """How many more files there are."""
+    stays: tuple[str, ...] = ()
+    """A sentence for each thing that is not taken back, such as a commit or an ignored file."""
+    set_aside: str = ""
+    """The folder that holds whatever was removed or overwritten."""
+
+    def cut(self, listed: int = MAX_LISTED) -> "Footprint":
+        return self.but(files=self.files[:listed], unlisted=self.unlisted + len(self.files[listed:]))
+
+
 class UndoEntry(Value):
     id: str
     """Also the inverse's idempotency key."""
@@ -43,6 +81,12 @@ class UndoEntry(Value):
     at: float
     attempt: bool = False
     """It stands for a driven attempt, which is settled by its launcher and can be frozen."""
+    footprint: Footprint | None = None
+    """What undoing it would do or, once it is undone, did. Only Wallbreak's own inverses have one."""
+    forced: bool = False
+    """A person has said to undo it anyway, so later changes that are in the way are set aside."""
+    rollback: str = ""
+    """The id of the last rollback that took it up."""
 
     @property
     def owed(self) -> bool:
@@ -61,6 +105,10 @@ class Rollback(State):
     """The BREAKs that wait for it."""
     undone: list[str] = Field(default_factory=list)
     skipped: list[str] = Field(default_factory=list)
+    stays: list[str] = Field(default_factory=list)
+    """What its inverses could not take back."""
+    set_aside: str = ""
+    """The folder that holds whatever it removed or overwrote."""
     question: str = ""
     running: str = ""
     """The entry whose inverse is running."""
