@@ -4,6 +4,7 @@ import json
 import subprocess
 import uuid
 
+from wallbreak.coding.dialects.clients import CLIENTS
 from wallbreak.coding.dialects.codex import approval
 from wallbreak.coding.setup.install import hooks_in
 
@@ -19,6 +20,13 @@ def hook(machine, client, event, env=None):
     return json.loads(done.stdout)
 
 
+def as_cursor_runs(command, event, env):
+    """The command line that the hook runner in `@cursor/sdk` 1.5.3 builds."""
+    line = f"{command} <<'CURSOR_HOOK_EOF'\n{json.dumps(event)}\nCURSOR_HOOK_EOF"
+    done = subprocess.run(["bash", "-c", line], env=env, stdin=subprocess.DEVNULL, capture_output=True, check=True)
+    return json.loads(done.stdout)
+
+
 def trust_codex_hooks(folder):
     """Does what a person does with /hooks. The real Codex then runs them, which shows that the hashes are its own."""
     with (folder / "config.toml").open("a") as config:
@@ -30,7 +38,7 @@ def trust_codex_hooks(folder):
 def refusal(reply):
     """In any dialect."""
     inner = reply.get("hookSpecificOutput", reply)
-    names = ("permissionDecisionReason", "agent_message", "followup_message", "reason")
+    names = ("permissionDecisionReason", "user_message", "followup_message", "reason")
     return next((inner[name] for name in names if name in inner), "")
 
 
@@ -131,6 +139,10 @@ class CursorChat(Chat):
             "hook_event_name": name,
             **fields,
         }
+
+    def send(self, name, installed_for="cursor", **fields):
+        command = CLIENTS[installed_for].command(f"wallbreak-hook {installed_for}")
+        return as_cursor_runs(command, self.event(name, **fields), self.machine.env | self.env)
 
     def prompt(self, text="Fix the rounding."):
         return self.send("beforeSubmitPrompt", prompt=text)

@@ -135,11 +135,11 @@ async def test_an_event_that_arrives_twice_counts_once(kind, served, tmp_path, o
 def test_an_event_that_cursor_also_sends_to_claude_codes_hook_counts_once(served, tmp_path):
     chat = CursorChat(served, tmp_path)
     for _ in range(2):
-        event = chat.event("postToolUseFailure", **chat.call(), error_message=RED)
-        assert "wall" not in advice(hook(served, "cursor", event, chat.env))
-        assert "wall" not in advice(hook(served, "claude-code", event, chat.env))
+        failed = chat.call(error_message=RED)
+        assert "wall" not in advice(chat.send("postToolUseFailure", **failed))
+        assert "wall" not in advice(chat.send("postToolUseFailure", "claude-code", **failed))
     chat.run()
-    assert hook(served, "claude-code", chat.event("preToolUse", **chat.call()), chat.env)["permission"] == "deny"
+    assert chat.send("preToolUse", "claude-code", **chat.call())["permission"] == "deny"
 
 
 def test_an_unknown_outcome_resolves_no_wall(served, tmp_path):

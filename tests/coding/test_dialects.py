@@ -1,4 +1,4 @@
-"""Each client's contract. Cursor's and VS Code's shapes are from their documentation, not from a run."""
+"""Each client's contract. Cursor's and VS Code's shapes are from their source and documentation, not from a run."""
 
 import json
 
@@ -40,7 +40,7 @@ BLOCKED = {"decision": "block", "reason": "Why."}
             "cursor",
             "preToolUse",
             True,
-            {"permission": "deny", "agent_message": "Why.", "user_message": "Wallbreak refused this call."},
+            {"permission": "deny", "agent_message": "Why.", "user_message": "Why."},
         ),
         ("cursor", "stop", True, {"followup_message": "Why."}),
         ("cursor", "stop", False, {}),

@@ -4,6 +4,7 @@ import json
 import os
 import stat
 import subprocess
+import sys
 import time
 import tomllib
 from pathlib import Path
@@ -64,7 +65,7 @@ def test_install_is_idempotent_and_uninstall_leaves_nothing(name, scope, own_use
     installed = files(own_user)
     assert {path.is_relative_to(project) for path in installed} == {scope == "--project"}
     assert set(examine(CLIENTS[name], project, settings.home()).installed) == set(map(str, installed))
-    assert name == "codex" or not problems(name)
+    assert name in ("codex", "gemini") or not problems(name)
     assert "already installed" in run("install", name, scope)
     assert files(own_user) == installed
 
@@ -163,9 +164,10 @@ def test_a_dry_run_shows_none_of_the_keys_in_the_file(own_user):
     assert "hunter2" not in run("install", "cursor", "--dry-run")
 
 
-def test_a_hook_whose_program_has_gone_refuses_nothing(own_user):
-    run("install", "gemini")
-    command = hooks_in(json.loads((own_user / ".gemini/settings.json").read_text()))[0].handler["command"]
+@pytest.mark.parametrize("name", ["gemini", "cursor"])
+def test_a_hook_whose_program_has_gone_refuses_nothing(name):
+    run("install", name)
+    command = hooks_in(json.loads(CLIENTS[name].places(None).hooks.read_text()))[0].handler["command"]
     done = subprocess.run(command.replace("wallbreak-hook", "gone"), shell=True, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "{}\n")
 
@@ -212,3 +214,58 @@ def test_doctor_finds_a_client_that_is_used_but_sends_no_events(own_user, machin
         settings.home(), "claude-code", last_events.Activity(last=last_events.Sighting(event="Stop", at=later))
     )
     assert not problems("claude-code")
+
+
+@pytest.mark.parametrize("name", ["cursor", "claude-code"])
+def test_hooks_to_which_cursor_would_give_no_event_are_named_and_mended(name):
+    run("install", name)
+    file = CLIENTS[name].places(None).hooks
+    current = file.read_text()
+    file.write_text(current.replace('"{ ', '"').replace('; }"', '"'))
+    assert "old form, to which Cursor's CLI gives no event" in problems(name)
+    run("install", name)
+    assert (file.read_text(), problems(name)) == (current, "")
+
+
+def test_codexs_server_is_given_all_that_names_temporal_and_the_store(own_user):
+    run("install", "codex")
+    old = '[mcp_servers.wallbreak]\ncommand = "wallbreak"\nenv_vars = ["TEMPORAL_ADDRESS", "MINE"]\n'
+    config = write(own_user / ".codex/config.toml", old)
+    assert "an MCP server that is not given" in problems("codex")
+    run("install", "codex")
+    passed = tomllib.loads(config.read_text())["mcp_servers"]["wallbreak"]["env_vars"]
+    assert {"MINE", "TEMPORAL_NAMESPACE", "TEMPORAL_API_KEY", "TEMPORAL_TLS", "WALLBREAK_STORE"} < set(passed)
+    assert "not given" not in problems("codex")
+
+
+def test_geminis_old_hooks_are_given_the_variables_and_keep_a_persons_own(own_user):
+    old = {"type": "command", "command": "wallbreak-hook gemini", "env": {"WALLBREAK_MODE": "advise"}}
+    file = write(own_user / ".gemini/settings.json", json.dumps({"hooks": {"BeforeTool": [{"hooks": [old]}]}}))
+    assert "hooks that are not given" in problems("gemini")
+    run("install", "gemini")
+    env = hooks_in(json.loads(file.read_text()))[0].handler["env"]
+    assert (env["WALLBREAK_MODE"], env["WALLBREAK_ASSIGNMENT"]) == ("advise", "${WALLBREAK_ASSIGNMENT:-}")
+    assert "not given" not in problems("gemini")
+
+
+@pytest.mark.parametrize(
+    ("rules", "trusted"),
+    [
+        ({}, False),
+        ({"project": "TRUST_FOLDER"}, True),
+        ({"beside": "TRUST_PARENT"}, True),
+        ({"": "TRUST_FOLDER", "project": "DO_NOT_TRUST"}, False),
+    ],
+)
+def test_doctor_finds_a_folder_in_which_gemini_drops_the_users_hooks(rules, trusted, own_user):
+    run("install", "gemini")
+    write(own_user / ".gemini/trustedFolders.json", json.dumps({str(own_user / at): it for at, it in rules.items()}))
+    assert ("runs no hooks in" not in problems("gemini")) == trusted
+
+
+@pytest.mark.parametrize(("name", "folder"), [("claude-desktop", "Claude"), ("vscode", "Code/User")])
+def test_on_macos_a_desktop_clients_settings_stay_in_the_library(name, folder, own_user, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(own_user / "xdg"))
+    assert CLIENTS[name].places(None).tools.parent == own_user / "xdg" / folder
+    monkeypatch.setattr(sys, "platform", "darwin")
+    assert CLIENTS[name].places(None).tools.parent == own_user / "Library/Application Support" / folder

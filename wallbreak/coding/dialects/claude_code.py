@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import ClassVar
 
-from wallbreak.coding.dialects.dialect import Dialect, Hooked, Json, Places, folder, text, words
+from wallbreak.coding.dialects.dialect import Dialect, Hooked, Json, Places, folder, grouped, text, words
 from wallbreak.coding.dialects.events import Event, Moment, Outcome
 
 _EXIT = re.compile(r"Exit code (\d{1,3})\n?")
@@ -51,6 +51,9 @@ class ClaudeCode(Dialect):
         if project:
             return Places(project / ".claude/settings.json", project / ".mcp.json")
         return Places(_folder() / "settings.json", folder("CLAUDE_CONFIG_DIR", "") / ".claude.json")
+
+    def command(self, line: str) -> str:
+        return grouped(super().command(line))  # Cursor runs these hooks too.
 
     def obstacles(self, file: Path, settings: Json, ours: list[Hooked]) -> Iterator[str]:
         if settings.get("disableAllHooks"):

@@ -2,9 +2,7 @@
 
 from pathlib import Path
 
-import platformdirs
-
-from wallbreak.coding.dialects.dialect import Dialect, Places
+from wallbreak.coding.dialects.dialect import Dialect, Places, application_folder
 from wallbreak.errors import UsageError
 
 
@@ -17,4 +15,4 @@ class ClaudeDesktop(Dialect):
     def places(self, project: Path | None) -> Places:
         if project:
             raise UsageError("Claude Desktop has no settings per project. Leave out --project.")
-        return Places(None, platformdirs.user_config_path("Claude") / "claude_desktop_config.json")
+        return Places(None, application_folder("Claude") / "claude_desktop_config.json")

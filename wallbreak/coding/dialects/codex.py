@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar
 
-from wallbreak.coding.dialects.dialect import Dialect, Hooked, Json, Places, folder, without_exit_code, words
+from wallbreak.coding.dialects.dialect import VARIABLES, Dialect, Hooked, Json, Places, folder, without_exit_code, words
 from wallbreak.coding.dialects.events import Event, Moment, Outcome
 
 _TAIL = 4_000_000
@@ -62,9 +62,8 @@ class Codex(Dialect):
         return super().handler(event, command) | ({"timeout": _SESSION_END_SECONDS} if event == "SessionEnd" else {})
 
     def server(self, command: str, args: list[str]) -> Json:
-        # Codex gives a server only the variables that it names.
-        passed = ["WALLBREAK_ASSIGNMENT", "WALLBREAK_HOME", "WALLBREAK_OFF", "XDG_DATA_HOME", "TEMPORAL_ADDRESS"]
-        return {"command": command, "args": args, "env_vars": passed, "startup_timeout_sec": 30}
+        # Codex gives a server only the variables that it names, and the server may be what starts the gateway.
+        return {"command": command, "args": args, "env_vars": list(VARIABLES), "startup_timeout_sec": 30}
 
     def obstacles(self, file: Path, settings: Json, ours: list[Hooked]) -> Iterator[str]:
         path, config = _folder() / "config.toml", {}

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
-from wallbreak.coding.dialects.dialect import TIMEOUT, Dialect, Json, Places, text, without_exit_code, words
+from wallbreak.coding.dialects.dialect import TIMEOUT, Dialect, Json, Places, grouped, text, without_exit_code, words
 from wallbreak.coding.dialects.events import Event, Moment, Outcome
 
 
@@ -28,7 +28,7 @@ class Cursor(Dialect):
     preamble: ClassVar[Mapping[str, Any]] = {"version": 1}
     limits = (
         "Open todos are not seen, and sub-agents' stops are not gated.",
-        "Its edit tools' arguments are undocumented, so silencing may be found only in the working tree.",
+        "A hook cannot speak to you at the end of a turn, so the receipt is only in `wallbreak show`.",
     )
 
     def refine(self, event: Event, payload: Json) -> Event:
@@ -57,7 +57,8 @@ class Cursor(Dialect):
         )
 
     def deny(self, event: Event, reason: str) -> Json:
-        return {"permission": "deny", "agent_message": reason, "user_message": "Wallbreak refused this call."}
+        # Its own runner gives the model `user_message`, although its manual says `agent_message`.
+        return {"permission": "deny", "agent_message": reason, "user_message": reason}
 
     def send_back(self, event: Event, reason: str) -> Json:
         return {"followup_message": reason}
@@ -71,6 +72,9 @@ class Cursor(Dialect):
     def places(self, project: Path | None) -> Places:
         root = (project or Path.home()) / ".cursor"
         return Places(root / "hooks.json", root / "mcp.json")
+
+    def command(self, line: str) -> str:
+        return grouped(super().command(line))
 
     def handler(self, event: str, command: str) -> Json:
         # By default Cursor follows up 5 times, and the failure threshold can be 10.

@@ -3,9 +3,12 @@
 import json
 import os
 import re
+import sys
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
+
+import platformdirs
 
 from wallbreak.coding.dialects.events import Event, Moment, Outcome, Reply
 from wallbreak.detect.text.bounds import bounded
@@ -17,6 +20,16 @@ Json = dict[str, Any]
 SERVER = "wallbreak"
 """The name of the MCP server in a client's settings."""
 TIMEOUT = 30
+VARIABLES = (
+    *(f"WALLBREAK_{name}" for name in ("ASSIGNMENT", "HOME", "OFF", "MODE", "PROFILE", "FAIL_CLOSED", "TIMEOUT")),
+    *(f"WALLBREAK_{name}" for name in ("PROJECT", "LANE", "STORE", "TASK_QUEUE", "DATA_CONVERTER")),
+    *(f"TEMPORAL_{name}" for name in ("ADDRESS", "NAMESPACE", "API_KEY", "PROFILE", "CONFIG_FILE", "TLS")),
+    *(f"TEMPORAL_TLS_{it}_{of}" for it in ("CLIENT_CERT", "CLIENT_KEY", "SERVER_CA_CERT") for of in ("PATH", "DATA")),
+    "TEMPORAL_TLS_SERVER_NAME",
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
+)  # fmt: skip
+"""What a hook or the MCP server must be given by a client that passes on only the variables which it is told to."""
 
 _GREEN = re.compile(
     r"\b[1-9]\d*+ (?:passed|passing)\b|^OK\b|^ok\s++\S|test result: ok|All checks passed|Success: no issues"
@@ -115,6 +128,10 @@ class Dialect:
         """The settings files of a project, or else of the user."""
         raise NotImplementedError
 
+    def command(self, line: str) -> str:
+        """The hook's shell command. If the program is ever missing, the shell's exit code would refuse every call."""
+        return f"{line} || echo '{{}}'"
+
     def handler(self, event: str, command: str) -> Json:
         return {"type": "command", "command": command, "timeout": TIMEOUT}
 
@@ -124,6 +141,10 @@ class Dialect:
     def obstacles(self, file: Path, settings: Json, ours: list[Hooked]) -> Iterator[str]:
         """Why the client will not run the hooks that are in this file, each with its fix."""
         return iter(())
+
+    def distrust(self, project: Path) -> str:
+        """Why the client runs no hooks in this folder, with the fix. Empty if it does."""
+        return ""
 
     def transcripts(self) -> Iterator[Path]:
         """Files that change when the client is used. Only their times are read."""
@@ -162,3 +183,15 @@ def without_exit_code(output: str) -> Outcome:
 def folder(variable: str, usual: str) -> Path:
     """A client's own folder, which a variable can move."""
     return Path(os.environ.get(variable) or Path.home() / usual).absolute()
+
+
+def application_folder(name: str) -> Path:
+    """Where a desktop application keeps its settings. On macOS it ignores XDG_CONFIG_HOME, unlike platformdirs."""
+    if sys.platform == "darwin":
+        return Path.home() / "Library/Application Support" / name
+    return platformdirs.user_config_path(name)
+
+
+def grouped(command: str) -> str:
+    """Cursor appends the event as a here-document, which would otherwise go to the last command of the line."""
+    return f"{{ {command}; }}"

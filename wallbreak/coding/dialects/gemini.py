@@ -1,16 +1,21 @@
 """Gemini CLI. Its calls have no ids, and its timeouts are in milliseconds."""
 
+import json
+import os
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar
 
-from wallbreak.coding.dialects.dialect import TIMEOUT, Dialect, Hooked, Json, Places, folder, text, words
+from wallbreak.coding.dialects.dialect import TIMEOUT, VARIABLES, Dialect, Hooked, Json, Places, folder, text, words
 from wallbreak.coding.dialects.events import Event, Moment, Outcome
 
 _ADDED_BY_HOOKS = re.compile(r"\A(?:\s*+<hook_context>.*?</hook_context>)++\s*+", re.DOTALL)
 # The last of these differs on every call, which would hide a repeat.
 _TRAILER = re.compile(r"(?:Exit Code|Signal|Background PIDs|Process Group PGID): ")
+_PASSED = {name: f"${{{name}:-}}" for name in VARIABLES}
+"""In GitHub Actions it takes nearly every variable from hooks and servers, apart from those that their entries name."""
 
 
 class Gemini(Dialect):
@@ -26,6 +31,7 @@ class Gemini(Dialect):
     }
     speaks_at = frozenset({Moment.START, Moment.PROMPT, Moment.AFTER})
     limits = ("Sub-agents are not told apart from the main agent.",)
+    afterwards = "It takes effect in the next session, in folders that Gemini CLI trusts."
 
     def refine(self, event: Event, payload: Json) -> Event:
         if event.moment is Moment.STOP:
@@ -54,7 +60,10 @@ class Gemini(Dialect):
         return Places(file, file)
 
     def handler(self, event: str, command: str) -> Json:
-        return {"type": "command", "command": command, "timeout": TIMEOUT * 1000}
+        return {"type": "command", "command": command, "timeout": TIMEOUT * 1000, "env": dict(_PASSED)}
+
+    def server(self, command: str, args: list[str]) -> Json:
+        return super().server(command, args) | {"env": dict(_PASSED)}
 
     def obstacles(self, file: Path, settings: Json, ours: list[Hooked]) -> Iterator[str]:
         match settings.get("hooksConfig"):
@@ -63,12 +72,36 @@ class Gemini(Dialect):
             case {"disabled": list(names)} if any(hooked.handler["command"] in names for hooked in ours):
                 yield f'{file} turns these hooks off. Remove them from "disabled" in "hooksConfig".'
 
+    def distrust(self, project: Path) -> str:
+        if _trusts(project.resolve()):
+            return ""
+        return f"Gemini CLI runs no hooks in {project}, not even yours, until you trust the folder with /permissions."
+
     def transcripts(self) -> Iterator[Path]:
         return _folder().glob("tmp/*/chats/session-*")
 
 
 def _folder() -> Path:
     return folder("GEMINI_CLI_HOME", "") / ".gemini"
+
+
+def _trusts(project: Path) -> bool:
+    if (told := os.environ.get("GEMINI_CLI_TRUST_WORKSPACE")) in ("true", "false"):
+        return told == "true"
+    match _json(_folder() / "settings.json"):
+        case {"security": {"folderTrust": {"enabled": False}}}:
+            return True
+    rules = _json(Path(os.environ.get("GEMINI_CLI_TRUSTED_FOLDERS_PATH") or _folder() / "trustedFolders.json"))
+    for path in sorted(rules, key=len, reverse=True):  # The longest rule that covers the folder decides.
+        if project.is_relative_to((Path(path).parent if rules[path] == "TRUST_PARENT" else Path(path)).resolve()):
+            return bool(rules[path] != "DO_NOT_TRUST")
+    return False
+
+
+def _json(path: Path) -> Json:
+    with suppress(OSError, ValueError, TypeError):
+        return dict(json.loads(path.read_bytes()))
+    return {}
 
 
 def _of_command(said: str) -> Outcome:

@@ -5,9 +5,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import ClassVar
 
-import platformdirs
-
-from wallbreak.coding.dialects.dialect import Dialect, Json, Places, specific, without_exit_code, words
+from wallbreak.coding.dialects.dialect import (
+    Dialect,
+    Json,
+    Places,
+    application_folder,
+    specific,
+    without_exit_code,
+    words,
+)
 from wallbreak.coding.dialects.events import Event, Moment, Outcome
 
 _EXIT = re.compile(r"\s*+^Command exited with code (\d{1,3})\W*+\Z", re.MULTILINE)
@@ -50,7 +56,7 @@ class VsCode(Dialect):
     def places(self, project: Path | None) -> Places:
         if project:
             return Places(project / ".github/hooks/wallbreak.json", project / ".vscode/mcp.json")
-        user = platformdirs.user_config_path("Code") / "User"
+        user = application_folder("Code") / "User"
         return Places(Path.home() / ".copilot/hooks/wallbreak.json", user / "mcp.json")
 
     def server(self, command: str, args: list[str]) -> Json:

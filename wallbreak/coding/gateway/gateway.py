@@ -30,7 +30,9 @@ class Gateway:
 
     def start(self, patience: float = _START_SECONDS) -> int:
         """Starts it unless it is running, and returns its pid once it answers."""
-        env = {name: value for name, value in os.environ.items() if name != ASSIGNMENT}
+        # Gemini CLI passes a variable that is not set as an empty one.
+        unset = (ASSIGNMENT, *(name for name, value in os.environ.items() if not value))
+        env = {name: value for name, value in os.environ.items() if name not in unset}
         command = [sys.executable, "-P", "-m", "wallbreak.coding.gateway.gateway", "serve", str(self.home)]
         pid = self.daemon.start(command, env | {"WALLBREAK_HOME": str(self.home)})
         deadline = time.monotonic() + patience

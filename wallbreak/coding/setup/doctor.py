@@ -44,6 +44,8 @@ def examine(client: Dialect, folder: Path, home: Path) -> Checkup:
     scopes = dict.fromkeys([user, client.places(root), client.places(folder)] if user.hooks else [user])
     found = {places: [path for path in dict.fromkeys(places) if path and _has_ours(client, path)] for places in scopes}
     problems = [problem for places, files in found.items() if files for problem in _problems(client, places)]
+    if any(found.values()) and (distrust := client.distrust(folder)):
+        problems.append(distrust)
     # Only hooks that are installed for the user should fire in every session.
     if user.hooks in found[user] and user.hooks and _used_since(client, user.hooks, seen.last):
         problems.append(
@@ -72,6 +74,9 @@ def _has_ours(client: Dialect, path: Path) -> bool:
 
 def _problems(client: Dialect, places: Places) -> Iterator[str]:
     again = f"Run `wallbreak install {client.name}` again."
+    for path in filter(None, places):
+        with suppress(UsageError):
+            yield from (f"{path} {how}. {again}" for how in install.outdated(client, SettingsFile(path).content))
     with suppress(UsageError):
         if not install.has_server(client, SettingsFile(places.tools).content):
             yield f"{places.tools} lacks the MCP server, so the agent has no `stuck` tool. {again}"

@@ -32,13 +32,10 @@ def installing(client: Dialect, project: Path | None) -> list[SettingsFile]:
         raise UsageError(
             f"{error} Nothing was changed. To install by hand, add:\n\n{_by_hand(client, project)}"
         ) from None
-    server = _server(client)
     if SERVER not in servers:
-        servers[SERVER] = server
-    elif isinstance(servers[SERVER], dict):  # What a person has added to the entry stays.
-        servers[SERVER].update(
-            {key: server[key] for key in ("command", "args") if servers[SERVER].get(key) != server[key]}
-        )
+        servers[SERVER] = _server(client)
+    elif isinstance(servers[SERVER], dict):
+        servers[SERVER].update(_mends(servers[SERVER], _server(client)))
     return [file for file in files.values() if file.changed]
 
 
@@ -75,9 +72,21 @@ def has_server(client: Dialect, content: Json) -> bool:
 def program_of(handler: Json) -> str:
     """The hook program as a handler names it. Empty if the handler is someone else's."""
     with suppress(ValueError, IndexError):
-        program = shlex.split(text(handler, "command"))[0]
+        program = shlex.split(text(handler, "command").removeprefix("{ "))[0]
         return program if Path(program).name == HOOK else ""
     return ""
+
+
+def outdated(client: Dialect, content: Json) -> Iterator[str]:
+    """What goes wrong with those entries of a file that an earlier release wrote."""
+    for event, _, _, handler in hooks_in(content):
+        if client.command("").startswith("{") and not handler["command"].startswith("{"):
+            yield "has hooks in an old form, to which Cursor's CLI gives no event"
+        if "env" in _mends(handler, client.handler(event, "")):
+            yield "has hooks that are not given Wallbreak's and Temporal's variables"
+    entry = content[client.servers_key][SERVER] if has_server(client, content) else None
+    if isinstance(entry, dict) and _mends(entry, client.server("", [])).keys() & {"env", "env_vars"}:
+        yield "has an MCP server that is not given Wallbreak's and Temporal's variables"
 
 
 def mentions_us(path: Path) -> bool:
@@ -103,11 +112,21 @@ def _add_hooks(client: Dialect, file: SettingsFile) -> None:
     events = _part(file, content, "hooks", {})
     for event, entry in _hooks(client).items():
         if kept := next((hooked for hooked in found if hooked.event == event), None):
-            kept.handler["command"] = _command(client)
+            kept.handler.update(_mends(kept.handler, client.handler(event, _command(client))))
             found.remove(kept)
         else:
             _part(file, events, event, []).append(entry)
     _remove(content, found)
+
+
+def _mends(entry: Json, wanted: Json) -> Json:
+    """The fields that bring an entry up to date. What a person has changed or added stays."""
+    mended = {key: wanted[key] for key in ("command", "args") if key in wanted}
+    if "env" in wanted and isinstance(env := entry.get("env", {}), dict):
+        mended["env"] = wanted["env"] | env
+    if "env_vars" in wanted and isinstance(names := entry.get("env_vars", []), list):
+        mended["env_vars"] = [*names, *(name for name in wanted["env_vars"] if name not in names)]
+    return {key: value for key, value in mended.items() if entry.get(key) != value}
 
 
 def _remove(content: Json, ours: list[Hooked]) -> None:
@@ -137,8 +156,7 @@ def _hooks(client: Dialect) -> Json:
 
 
 def _command(client: Dialect) -> str:
-    # If the program is ever missing or broken, the shell's exit code would refuse every call.
-    return shlex.join([_program(HOOK), client.name, *_home()]) + " || echo '{}'"
+    return client.command(shlex.join([_program(HOOK), client.name, *_home()]))
 
 
 def _server(client: Dialect) -> Json:
