@@ -61,7 +61,10 @@ class ClaudeCode(Reader):
             self.end_agent("sidechain")
             run = self.agent("sidechain", f"{record.get('sessionId')}/{record.get('uuid')}")
         anthropic.take_results(run, message, time)
-        if any(record.get(flag) for flag in _NOT_A_PERSON) or not _is_human(record):
+        if any(record.get(flag) for flag in _NOT_A_PERSON):
+            return
+        if not _is_human(record):
+            run.hear(None, time)  # Such as the news that a background task has ended.
             return
         texts = texts_of(message["content"])
         if any(text.startswith("[Request interrupted by user") for text in texts):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from wallbreak.protocol.runs import Run
+from wallbreak.protocol.runs import Run, Stop
 from wallbreak.protocol.steps import Step
 from wallbreak.transcripts.content import dig, seconds, text_of, texts_of, words_of
 
@@ -34,6 +34,7 @@ class Recorder:
         self._emit = emit
         self._task = ""
         self._entries: list[_Entry] = []
+        self._stops: list[Stop] = []
         self._first = 0
         self._characters = 0
         self._origin: float | None = None
@@ -45,6 +46,7 @@ class Recorder:
         self._said = ""
         self._said_in = -1
         self._final: str | None = None
+        self._woken = False
 
     @property
     def steps(self) -> int:
@@ -52,13 +54,15 @@ class Recorder:
 
     @property
     def is_empty(self) -> bool:
-        return not (self.steps or self._task or self._final)
+        return not (self.steps or self._task or self._final or self._stops)
 
     def hear(self, content: Any, time: Any = None) -> None:
-        """A message in the user's role. The first that a person wrote is the task."""
+        """A message in the user's role. It wakes an agent that had stopped. A person's first is the task."""
         self._elapsed(time)
+        self._woken = self._final is not None
         if not (words := words_of(content)):
             return
+        self._go_on()
         if self._task or self.steps:
             self._heard = f"{self._heard}\n{words}"[-PART_CHARACTERS:].lstrip()
         else:
@@ -81,6 +85,7 @@ class Recorder:
         """The agent's words. They go with its next call or, if none follows, are the final message."""
         if not (text := "\n".join(texts_of(content)).strip()):
             return
+        self._go_on()
         self._said = f"{self._said}\n{text}"[-PART_CHARACTERS:].lstrip() if self._said_in == self._turn else text
         self._said_in = self._turn
         self._final = self._said if may_be_final else None
@@ -91,6 +96,7 @@ class Recorder:
 
     def call(self, key: object, tool: str, args: Any, time: Any = None) -> None:
         """A tool call. `key` is what its result will name; a later call may use the same one."""
+        self._go_on()
         step = Step(
             id=str(self.steps),
             tool=tool,
@@ -148,6 +154,15 @@ class Recorder:
     def end(self) -> None:
         self._emit_part(len(self._entries), more=False)
 
+    def _go_on(self) -> None:
+        """If the agent had stopped and was woken, that stop was not its last."""
+        if self._woken and self._final is not None:
+            self._stops.append(Stop(step=self.steps, text=self._final, user=self._heard or None))
+            self._characters += len(self._final) + len(self._heard)
+            self._heard = ""
+            self.cut_short()
+        self._woken = False
+
     def _find(self, key: object) -> _Entry | None:
         return next((entry for entry in reversed(self._entries) if entry.key == key), None)
 
@@ -169,6 +184,8 @@ class Recorder:
 
     def _emit_part(self, count: int, *, more: bool) -> None:
         part, self._entries = self._entries[:count], self._entries[count:]
+        stops = [stop for stop in self._stops if stop.step <= self._first + count]
+        del self._stops[: len(stops)]
         self._emit(
             Run(
                 id=self.id,
@@ -178,6 +195,8 @@ class Recorder:
                 first=self._first,
                 more=more,
                 final=None if more else self._final,
+                stops=tuple(stops),
+                user=None if more else self._heard or None,
                 unanswered=frozenset(number for number, entry in enumerate(part, self._first) if not entry.answered),
             )
         )

@@ -26,4 +26,5 @@ class RunLog(Reader):
             ]
         id = self.place if record.get("id") is None else str(record["id"])
         task, final = record.get("task") or "", record.get("final")
-        self._ready.append(Run(id=id, task=task, steps=steps, final=final, format=self.format))
+        stops = record.get("stops") or ()
+        self._ready.append(Run(id=id, task=task, steps=steps, final=final, stops=stops, format=self.format))
