@@ -1,4 +1,4 @@
-"""A container's health check: `python -m wallbreak.activities.health` fails unless a worker on this host is polling."""
+"""A health check: `python -m wallbreak.activities.health` fails unless a worker on this machine is polling."""
 
 import asyncio
 import socket
@@ -19,8 +19,8 @@ _STALE = 120
 
 
 async def check(connection: Connection) -> None:
-    if connection.embedded:
-        raise Unavailable("TEMPORAL_ADDRESS is not set. For the embedded server, use `wallbreak server status`.")
+    if connection.local:
+        raise Unavailable("TEMPORAL_ADDRESS is not set. For the local server, use `wallbreak server status`.")
     client, queue, host = await connection.client(), connection.settings.task_queue, socket.gethostname()
     request = DescribeTaskQueueRequest(
         namespace=client.namespace,

@@ -29,7 +29,7 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "ack": ("wallbreak.cli.breaks:ack", "For an outside process: listen for a BREAK, or ACK one."),
     "server": (
         "wallbreak.cli.server:server",
-        "Start or stop the embedded Temporal server, its worker and the gateway.",
+        "Start or stop the local Temporal server, its worker and the gateway.",
     ),
     "worker": ("wallbreak.cli.server:worker", "Serve Wallbreak's workflows and activities."),
     "console": ("wallbreak.cli.console:console", "Serve the operator's web page: the inbox, assignments and trends."),

@@ -11,6 +11,7 @@ from wallbreak.cli import session
 from wallbreak.cli.output import JsonOption, console, print_json, print_warning
 from wallbreak.coding.gateway.gateway import Gateway
 from wallbreak.edge.connection import Connection
+from wallbreak.local.caretaker import Caretaker
 from wallbreak.local.resident import Resident
 from wallbreak.logs import log
 from wallbreak.worker import workers
@@ -20,7 +21,7 @@ server = typer.Typer()
 
 @server.command()
 def start(as_json: JsonOption = False) -> None:
-    """Start the embedded server, its worker and the gateway, and return once they answer.
+    """Start the local server, its worker and the gateway, and return once they answer.
 
     Other commands do this by themselves. If Temporal's configuration names a server, only the gateway is started.
     """
@@ -33,8 +34,8 @@ def start(as_json: JsonOption = False) -> None:
     for problem in telemetry.export_problems():
         print_warning(problem)
     session.run(both())
-    if not connection.embedded:
-        print_warning("Temporal's configuration names a server, so none is embedded. Run `wallbreak worker` for it.")
+    if not connection.local:
+        print_warning("Temporal's configuration names a server, so no local one runs. Run `wallbreak worker` for it.")
     status(as_json)
 
 
@@ -51,15 +52,17 @@ def stop(as_json: JsonOption = False) -> None:
 
 @server.command()
 def status(as_json: JsonOption = False) -> None:
-    """Say whether the embedded server, its worker and the gateway are running, and where."""
+    """Say whether the local server, its worker and the gateway are running, and where."""
     resident = Resident(session.usable_settings().home)
+    worker_pids = [pid for worker in resident.workers() if (pid := worker.pid())]
     running = resident.server.running()
-    pids = {"worker_pid": resident.worker.pid(), "gateway_pid": Gateway(resident.home).daemon.pid()}
+    pids = {"worker_pid": next(iter(worker_pids), None), "gateway_pid": Gateway(resident.home).daemon.pid()}
     worker, gateway = (f"pid {pid}" if pid else "not running" for pid in pids.values())
+    worker += "".join(f", {pid}" for pid in worker_pids[1:])
     if as_json:
         print_json({"running": bool(running), **(running._asdict() if running else {}), **pids, "home": resident.home})
         return
-    lines = ["Temporal  the embedded server is not running"]
+    lines = ["Temporal  the local server is not running"]
     if running:
         lines = [f"Temporal  {running.address}, pid {running.pid}", f"Its UI    {running.ui_url}"]
     lines += [f"Worker    {worker}", f"Gateway   {gateway}", f"Home      {resident.home}"]
@@ -79,8 +82,8 @@ async def _serve(*, resident: bool) -> None:
     connection = Connection(loaded)
     async with workers.serving(connection, {}):
         address = (await connection.client()).service_client.config.target_host
+        log().info("serving", address=address, task_queue=connection.settings.task_queue)
         if resident:
-            Resident(loaded.home).mark_ready(address)
-        log().info("serving", address=address, task_queue=loaded.task_queue)
+            await Caretaker(Resident(loaded.home, connection.queue)).serve(address, stopping)
         await stopping.wait()
         await workers.flush(connection)

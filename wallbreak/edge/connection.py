@@ -1,4 +1,4 @@
-"""Finds Temporal: the one that its own configuration names, or else the embedded one."""
+"""Finds Temporal: the one that its own configuration names, or else the local server."""
 
 import asyncio
 import hashlib
@@ -12,7 +12,8 @@ from temporalio.converter import DataConverter
 from temporalio.envconfig import ClientConfig
 
 from wallbreak.errors import Unavailable, UsageError
-from wallbreak.local.dev_server import EmbeddedServer
+from wallbreak.local import queues
+from wallbreak.local.dev_server import LocalServer
 from wallbreak.local.importing import imported
 from wallbreak.local.resident import Resident
 from wallbreak.settings import Settings
@@ -27,39 +28,53 @@ def local_queue(settings: Settings) -> str:
 
 
 class Connection:
-    """One client, made on first use and shared by all that are given this object."""
+    """One client, made on first use and shared by all that are given this object.
+
+    Take the task queue from its `settings`: on the local server, a second store has a queue of its own.
+    """
 
     def __init__(self, settings: Settings, client: Client | None = None) -> None:
-        self.settings = settings
         self._client = client
         self._config: dict[str, Any] = {} if client else _configured()
-        self._resident = None if client or self._config.get("target_host") else Resident(settings.home)
+        address = client.service_client.config.target_host if client else self._config.get("target_host")
+        is_local = not address or address == LocalServer(settings.home).address()
+        # The word is part of the names of spool folders.
+        self._server = "embedded" if is_local else address
+        self.settings = settings
+        if is_local and (queue := queues.claim(settings.home, self.queue)) != self.queue:
+            self.settings = settings.but(task_queue=queue.task_queue)
+        self._resident = None if address else Resident(settings.home, self.queue)
         self._lock = asyncio.Lock()
 
     @property
-    def embedded(self) -> bool:
+    def local(self) -> bool:
+        """Whether Temporal is the local server, which this connection starts and restarts."""
         return self._resident is not None
+
+    embedded = local
+
+    @property
+    def queue(self) -> queues.Queue:
+        return queues.Queue(self.settings.task_queue, self.settings.store, self.settings.data_converter)
 
     @property
     def key(self) -> str:
         """Equal for connections to the same assignments."""
         client = self._client
-        host = client.service_client.config.target_host if client else self._config.get("target_host")
         namespace = client.namespace if client else self._config.get("namespace") or "default"
-        ours = self.embedded or host == EmbeddedServer(self.settings.home).address()
-        return _short(f"{'embedded' if ours else host} {namespace} {self.settings.task_queue}")
+        return _short(f"{self._server} {namespace} {self.settings.task_queue}")
 
     async def start(self) -> None:
-        """Starts the embedded server and its worker, if they are to be used. The first time takes some seconds."""
+        """Starts the local server and its worker, if they are to be used. The first time takes some seconds."""
         if self._resident:
-            running = await asyncio.to_thread(self._resident.start, self._worker_env())
+            running = await asyncio.to_thread(self._resident.start)
             self._aim_at(running.address)
 
     async def heal(self) -> None:
-        """After a failure: restarts the embedded server or worker if it has crashed."""
+        """After a failure: restarts the local server or worker if it has crashed."""
         if self._resident:
             with suppress(Unavailable, OSError):
-                await asyncio.to_thread(self._resident.restart, self._worker_env())
+                await asyncio.to_thread(self._resident.restart)
                 self._aim_at(self._resident.server.address())
 
     @asynccontextmanager
@@ -67,7 +82,7 @@ class Connection:
         """Around a call. One to a dead worker does not fail but hangs, so a slow call is reason enough to look."""
 
         async def watch() -> None:
-            while self.embedded:
+            while self.local:
                 await asyncio.sleep(_SLOW_SECONDS)
                 await self.heal()
 
@@ -86,17 +101,13 @@ class Connection:
                 try:
                     self._client = await asyncio.wait_for(Client.connect(**options), _CONNECT_SECONDS)
                 except (RuntimeError, TimeoutError, ValueError) as error:
-                    fix = "Run `wallbreak server start`" if self.embedded else "Check TEMPORAL_ADDRESS and the server"
+                    fix = "Run `wallbreak server start`" if self.local else "Check TEMPORAL_ADDRESS and the server"
                     raise Unavailable(f"Cannot reach Temporal at {self._config['target_host']}. {fix}.") from error
             return self._client
 
     def _aim_at(self, address: str | None) -> None:
         if address and address != self._config.get("target_host"):
             self._config, self._client = {"target_host": address}, None
-
-    def _worker_env(self) -> dict[str, str]:
-        shared = ("store", "task_queue", "data_converter")
-        return {f"WALLBREAK_{name.upper()}": getattr(self.settings, name) for name in shared}
 
 
 def _converting(name: str) -> dict[str, Any]:

@@ -39,7 +39,9 @@ class _Record(NamedTuple):
         return Running(self.address, f"http://{LOOPBACK}:{self.ui_port}", pid)
 
 
-class EmbeddedServer:
+class LocalServer:
+    """Temporal's development server, run in the background with its state in a home."""
+
     def __init__(self, home: Path) -> None:
         self.home = home.absolute()
         self._daemon = Daemon("temporal", self.home)
@@ -103,7 +105,7 @@ class EmbeddedServer:
                 self._write(record._replace(pid=pid))
                 return record.served_by(pid)
         raise Unavailable(
-            f"The embedded Temporal server stopped as it started. Its state is in {self._folder}, "
+            f"The local Temporal server stopped as it started. Its state is in {self._folder}, "
             f"and its log, {self._daemon.log}, ends:\n{self._daemon.last_words()}"
         )
 
@@ -126,8 +128,7 @@ class EmbeddedServer:
             if time.monotonic() > deadline:
                 self._daemon.stop()
                 raise Unavailable(
-                    f"The embedded Temporal server did not answer in {_START_SECONDS} s: {cause}. "
-                    f"See {self._daemon.log}."
+                    f"The local Temporal server did not answer in {_START_SECONDS} s: {cause}. See {self._daemon.log}."
                 )
             if _listens(pid, record.port):
                 with suppress(subprocess.TimeoutExpired):
@@ -140,6 +141,9 @@ class EmbeddedServer:
                     cause = done.stderr.decode(errors="replace").strip()
             time.sleep(0.03)
         return False
+
+
+EmbeddedServer = LocalServer
 
 
 def _register_label(program: Path, address: str) -> None:

@@ -1,10 +1,12 @@
 """Writes that a crash cannot leave half done, and folders that only their owner can read."""
 
 import os
+import sys
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import IO, Any
 
 from wallbreak.errors import WallbreakError
 
@@ -49,8 +51,30 @@ def write_file(path: Path, data: bytes, mode: int | None, *, executable: bool = 
             file.write(data)
             file.flush()
             if mode is not None:
-                os.fchmod(descriptor, mode)
+                draft.chmod(mode)
             os.fsync(descriptor)
+
+
+def try_lock(file: IO[Any]) -> bool:
+    """Takes an exclusive lock, unless another open file has it. Closing the file or dying releases it."""
+    try:
+        if sys.platform == "win32":
+            import msvcrt
+
+            # Windows lets nobody else read a locked byte, so the lock is on one far past the end.
+            position = os.lseek(file.fileno(), 0, os.SEEK_CUR)
+            os.lseek(file.fileno(), 2**31 - 2, os.SEEK_SET)
+            try:
+                msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+            finally:
+                os.lseek(file.fileno(), position, os.SEEK_SET)
+        else:
+            import fcntl
+
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (BlockingIOError, PermissionError):
+        return False
+    return True
 
 
 def write_link(path: Path, target: str) -> None:

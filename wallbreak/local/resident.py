@@ -1,4 +1,4 @@
-"""The embedded server together with its worker."""
+"""The local server together with its workers: one for each task queue, so as a rule just one."""
 
 import os
 import sys
@@ -6,39 +6,71 @@ import time
 from pathlib import Path
 
 from wallbreak.errors import Unavailable
+from wallbreak.local import queues
 from wallbreak.local.daemon import Daemon
-from wallbreak.local.dev_server import EmbeddedServer, Running
+from wallbreak.local.dev_server import LocalServer, Running
 from wallbreak.local.disk import private_folder, write_file
+from wallbreak.local.queues import Queue
 
 ASSIGNMENT = "WALLBREAK_ASSIGNMENT"
 """Set for a driven agent's processes. It names their assignment, and marks them as not the operator."""
+_STAND_IN = "_WALLBREAK_STAND_IN"
+"""Set for a worker that a client of another queue started. It may lack a password, so its own clients replace it."""
+_USUAL = Queue("wallbreak")
 _START_SECONDS = 90
 
 
 class Resident:
-    def __init__(self, home: Path) -> None:
+    """Starts and stops a home's local server and the worker of one task queue."""
+
+    def __init__(self, home: Path, queue: Queue = _USUAL) -> None:
         self.home = home
-        self.server = EmbeddedServer(home)
-        self.worker = Daemon("worker", home)
-        self._ready = home / "run" / "worker.ready"
+        self.server = LocalServer(home)
+        self.worker = Daemon("worker" if queue.task_queue == _USUAL.task_queue else f"worker-{queue.task_queue}", home)
+        self._queue = queue
+        self._ready = home / "run" / f"{self.worker.name}.ready"
         self._stopped = home / "run" / "stopped"
 
-    def start(self, env: dict[str, str]) -> Running:
-        """Returns once both answer. `env` is added to the environment of a worker that has to be started."""
+    def start(self) -> Running:
+        """Returns once both answer."""
         self._stopped.unlink(missing_ok=True)
-        return self._bring_up(env)
+        return self._bring_up()
 
-    def _bring_up(self, env: dict[str, str]) -> Running:
+    def restart(self) -> None:
+        """Brings back whichever has gone, unless a person has stopped them.
+
+        The other queues' workers are started too, because the call that hangs may be about one of their assignments.
+        """
+        if self._stopped.exists():
+            return
+        address = self._bring_up().address
+        for queue in queues.known(self.home):
+            if queue.task_queue != self._queue.task_queue:
+                Resident(self.home, queue)._stand_in(address)
+
+    def stop(self) -> bool:
+        """Stops every worker, so that they can flush, and then the server. False if none was running."""
+        private_folder(self.home, "run")
+        self._stopped.touch()
+        return any([*(worker.stop(grace=30) for worker in self.workers()), self.server.stop()])
+
+    def workers(self) -> list[Daemon]:
+        """The workers of all queues that have ever run here."""
+        return [Daemon(name, self.home) for name in sorted(it.stem for it in (self.home / "run").glob("worker*.pid"))]
+
+    def mark_ready(self, address: str) -> None:
+        """Called by the worker."""
+        private_folder(self.home, "run")
+        write_file(self._ready, f"{os.getpid()} {address}{os.environ.get(_STAND_IN, '')}".encode(), 0o600)
+
+    def _bring_up(self) -> Running:
         running = self.server.start()
         deadline = time.monotonic() + _START_SECONDS
-        inherited = {name: value for name, value in os.environ.items() if name != ASSIGNMENT}
-        ours = {"WALLBREAK_HOME": str(self.home), "TEMPORAL_ADDRESS": running.address}
-        command = [sys.executable, "-P", "-m", "wallbreak", "worker", "--resident"]
-        pid = self.worker.start(command, inherited | env | ours)
+        pid = self._spawn(running.address)
         while (serving := self._serving()) != f"{pid} {running.address}":
-            if serving.startswith(f"{pid} "):  # It still polls the port that the server had before.
+            if serving.startswith(f"{pid} "):  # It is a stand-in, or still polls the port that the server had before.
                 self.worker.stop()
-                return self._bring_up(env)
+                return self._bring_up()
             if self.worker.pid() != pid or time.monotonic() > deadline:
                 raise Unavailable(
                     f"The worker did not start. Its log, {self.worker.log}, ends:\n{self.worker.last_words()}"
@@ -46,21 +78,18 @@ class Resident:
             time.sleep(0.02)
         return running
 
-    def restart(self, env: dict[str, str]) -> None:
-        """Brings back whichever has crashed. What a person has stopped stays stopped."""
-        if not self._stopped.exists():
-            self._bring_up(env)
+    def _stand_in(self, address: str) -> None:
+        # One that cannot start, as for a store that was mistyped once, is not tried at every slow call.
+        tried = self._ready.with_suffix(".tried")
+        if not self.worker.pid() and not (tried.exists() and time.time() - tried.stat().st_mtime < _START_SECONDS):
+            tried.touch()
+            self._spawn(address, " stand-in")
 
-    def stop(self) -> bool:
-        """The worker goes first, so that it can flush. False if neither was running."""
-        private_folder(self.home, "run")
-        self._stopped.touch()
-        return any([self.worker.stop(grace=30), self.server.stop()])
-
-    def mark_ready(self, address: str) -> None:
-        """Called by the worker."""
-        private_folder(self.home, "run")
-        write_file(self._ready, f"{os.getpid()} {address}".encode(), 0o600)
+    def _spawn(self, address: str, stand_in: str = "") -> int:
+        inherited = {name: value for name, value in os.environ.items() if name != ASSIGNMENT}
+        ours = {"WALLBREAK_HOME": str(self.home), "TEMPORAL_ADDRESS": address, _STAND_IN: stand_in}
+        command = [sys.executable, "-P", "-m", "wallbreak", "worker", "--resident"]
+        return self.worker.start(command, inherited | self._queue.env | ours)
 
     def _serving(self) -> str:
         return self._ready.read_text() if self._ready.exists() else ""

@@ -11,18 +11,18 @@ from temporalio.client import Client, WorkflowExecutionStatus
 
 from wallbreak.errors import Unavailable
 from wallbreak.local.daemon import Daemon
-from wallbreak.local.dev_server import EmbeddedServer
+from wallbreak.local.dev_server import LocalServer
 
 START = """
 import pathlib, sys
-from wallbreak.local.dev_server import EmbeddedServer
-print(*EmbeddedServer(pathlib.Path(sys.argv[1])).start(), *{"temporalio", "pydantic", "filelock"} & set(sys.modules))
+from wallbreak.local.dev_server import LocalServer
+print(*LocalServer(pathlib.Path(sys.argv[1])).start(), *{"temporalio", "pydantic", "filelock"} & set(sys.modules))
 """
 
 
 @pytest.fixture
 def server(tmp_path):
-    server = EmbeddedServer(tmp_path / "a home")
+    server = LocalServer(tmp_path / "a home")
     yield server
     server.stop()
 

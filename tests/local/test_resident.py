@@ -1,0 +1,45 @@
+import shutil
+
+import psutil
+
+from tests.support.waiting import until
+from wallbreak import Assignment
+from wallbreak.local import queues
+from wallbreak.local.queues import Queue
+
+
+def test_the_first_store_keeps_a_queues_name_and_no_password_is_kept(tmp_path):
+    first = Queue("wallbreak", "postgresql://app:hun@ter2@db/one?sslpassword=hunter2")
+    second = queues.claim(tmp_path, first), queues.claim(tmp_path, Queue("wallbreak"))
+    rotated = first._replace(store="postgresql://app:other@db/one?sslpassword=other")
+    assert (second[0], queues.claim(tmp_path, rotated)) == (first, rotated)
+    assert second[1].task_queue.startswith("wallbreak-")
+    assert queues.claim(tmp_path, second[1]) == queues.claim(tmp_path, Queue("wallbreak")) == second[1]
+    assert "ter2" not in str(queues.known(tmp_path))
+
+
+def test_an_assignment_keeps_its_own_store_whoever_starts_the_server(machine):
+    stores = {name: {"WALLBREAK_STORE": f"sqlite:///{name}.db"} for name in "ab"}
+
+    def listed(name):
+        return machine.run("status", env=stores[name]).stdout
+
+    for name, env in stores.items():
+        with Assignment(f"Goal of {name}", id=name, settings=machine.settings(store=env["WALLBREAK_STORE"])):
+            until(lambda name=name: f"Goal of {name}" in listed(name))
+    assert len([worker for worker in machine.resident.workers() if worker.pid()]) == 2
+    machine.run("server", "stop")
+    assert not any(worker.pid() for worker in machine.resident.workers())
+
+    paused = machine.run("pause", "b", env=stores["a"])
+    assert paused.returncode == 0, paused.stderr
+    until(lambda: "paused" in listed("b"))
+    assert "Goal of b" not in listed("a")
+    assert machine.run("resume", "b", env=stores["b"]).returncode == 0
+
+
+def test_deleting_the_home_ends_what_ran_in_it(machine):
+    started = machine.json("server", "start")
+    processes = [psutil.Process(started[name]) for name in ("pid", "worker_pid", "gateway_pid")]
+    shutil.rmtree(machine.home)
+    until(lambda: not any(it.is_running() and it.status() != psutil.STATUS_ZOMBIE for it in processes))
