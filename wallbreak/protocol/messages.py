@@ -32,6 +32,8 @@ class Ask(Value):
     call: Digest
     findings: tuple[Finding, ...] = ()
     reads_prior: bool = False
+    by_code: bool = False
+    """Workflow code chose the call, and no model did. A wall refuses only the calls that met it."""
     uncited: bool = False
     concerns: tuple[Concern, ...] = ()
     undo: Undo | None = None
@@ -187,6 +189,8 @@ class RollBack(Value):
     signal: BreakSignal | None = None
     traceparent: str = ""
     """Of the BREAK behind it."""
+    pause: bool = True
+    """False when the work itself has asked for it, and so knows what is being taken away."""
 
 
 class Announce(Value):
@@ -236,6 +240,15 @@ class HostClosed(Value):
     type: Literal["host_closed"] = "host_closed"
     completed: bool
     reason: str
+
+
+class Await(Value):
+    """A user's workflow asks for a signal when the agent may go on."""
+
+    type: Literal["await"] = "await"
+    workflow_id: str
+    rollback: bool = False
+    """It waits for the end of the rollback instead."""
 
 
 class Lessons(Value):
@@ -321,6 +334,8 @@ class Envelope(Value):
     """After this time the sender has stopped waiting, so the message is late and closes no gate."""
     traceparent: str = Field(default="", max_length=55)
     """The sender's span, if it has one."""
+    key: str = ""
+    """Names a message that another sender may send again, as a local activity that runs twice does."""
 
 
 class Batch(Value):

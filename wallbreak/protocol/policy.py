@@ -56,6 +56,8 @@ class Policy(Detection):
     max_hops: int = Field(default=64, ge=1, le=256)
     announce_escalations: bool = True
     on_missing_ack: Literal["ask", "rollback"] = "ask"
+    on_workflow_failure: Literal["ask", "rollback", "keep"] = "ask"
+    """What becomes of the undo log when the user's workflow closes without completing."""
     settle_timeout: float = Field(default=600, gt=0)
     """An undoable call that has not reported back after this long has an unknown outcome."""
     inverse_timeout: float = Field(default=300, gt=0)
