@@ -2,8 +2,8 @@
 
 import asyncio
 import uuid
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -12,6 +12,7 @@ from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.exceptions import ApplicationError, TemporalError
 from temporalio.service import RPCError, RPCStatusCode
 
+from wallbreak import sdk
 from wallbreak.edge.connection import Connection
 from wallbreak.errors import Unavailable, UnknownId, UsageError, explain
 from wallbreak.logs import traceparent
@@ -35,13 +36,8 @@ async def reaching(what: str, patience: float = PATIENCE) -> AsyncIterator[None]
     """Bounds calls to Temporal, and turns their failures into Wallbreak's errors."""
     try:
         async with asyncio.timeout(patience):
-            try:
+            with sdk.keeping_cancellation():
                 yield
-            except temporal.WorkflowUpdateRPCTimeoutOrCancelledError as error:
-                # The SDK puts this in the place of a cancellation, which the time limit and the caller both need.
-                if (task := asyncio.current_task()) and task.cancelling():
-                    raise asyncio.CancelledError from error
-                raise
     except TimeoutError:
         raise Unavailable(
             f"Temporal did not answer about {what} in {patience:g} s. Are it and `wallbreak worker` running?"
@@ -67,17 +63,6 @@ def _read(model: type[M], answer: Any) -> M:
         raise Unavailable(
             f"This release cannot read the worker's answer ({explain(error)}). Upgrade Wallbreak here."
         ) from None
-
-
-@contextmanager
-def _outcome_taken(start: temporal.WithStartWorkflowOperation[Any, Any]) -> Iterator[None]:
-    """The SDK puts a failure on the operation too, and asyncio would print it in the user's program as never read."""
-    reading = asyncio.ensure_future(start.workflow_handle())
-    reading.add_done_callback(lambda task: task.cancelled() or task.exception())
-    try:
-        yield
-    finally:
-        asyncio.get_running_loop().call_soon(reading.cancel)
 
 
 class Channel:
@@ -108,7 +93,7 @@ class Channel:
                     if not is_absent(error):
                         raise
                 if start := await self._start(client):
-                    with _outcome_taken(start):
+                    with sdk.reading_outcome(start):
                         receipt = await client.execute_update_with_start_workflow(
                             wire.SEND, wire.pack(batch), id=id, start_workflow_operation=start
                         )
