@@ -27,7 +27,7 @@ async def test_every_history_replays_to_what_was_recorded(release):
 
 
 def test_a_workflow_that_takes_updates_leaves_a_command_in_each_task_that_moves_it():
-    """See `workflows/pulse.py`. Nothing waits for a child's end, or for an activity that was cancelled."""
+    """See `sdk.Pulsed`. Nothing waits for a child's end, or for an activity that was cancelled."""
     moving = ("EXECUTION_SIGNALED", "TIMER_FIRED", "ACTIVITY_TASK_COMPLETED", "CHILD_WORKFLOW_EXECUTION_STARTED")
     checked = 0
     for run in RELEASES[-1].runs():

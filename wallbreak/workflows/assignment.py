@@ -9,6 +9,7 @@ from typing import Any
 from temporalio import workflow
 from temporalio.exceptions import ActivityError, ApplicationError
 
+from wallbreak import sdk
 from wallbreak.protocol import machine, spans
 from wallbreak.protocol.assignment import Assignment, Start
 from wallbreak.protocol.effects import StartBreak, Tell
@@ -16,7 +17,7 @@ from wallbreak.protocol.gate import Gate, Look, Peek
 from wallbreak.protocol.messages import Batch, Command, Receipt
 from wallbreak.protocol.records import Records, Saved
 from wallbreak.protocol.rules import rollback
-from wallbreak.workflows import background_retry, children, effects, label, pulse, wire
+from wallbreak.workflows import background_retry, children, effects, label, wire
 
 _LOOK_BACK = 8
 _REVIVED_FOR = 20
@@ -27,7 +28,7 @@ Another edge may have read the same closed run. Its start must find this one ope
 
 
 @workflow.defn(name=wire.ASSIGNMENT, sandboxed=False)
-class AssignmentWorkflow(pulse.Pulsed):
+class AssignmentWorkflow(sdk.Pulsed):
     @workflow.init
     def __init__(self, given: Any) -> None:
         # A bad brief fails the workflow. A state that this release cannot read fails only the task, and so is kept.
@@ -48,7 +49,7 @@ class AssignmentWorkflow(pulse.Pulsed):
         try:
             return await asyncio.shield(life)
         except asyncio.CancelledError:
-            pulse.beat()
+            sdk.pulse()
             state = await self._ready()
             machine.apply(state, Command(action="abort", by="Temporal", reason="cancelled"), workflow.time())
             await life
@@ -179,7 +180,7 @@ class AssignmentWorkflow(pulse.Pulsed):
 
     @workflow.signal(name=wire.NEWS)
     async def news(self, given: Any) -> None:
-        pulse.beat()
+        sdk.pulse()
         try:
             batch = wire.unpack(Batch, given)
         except ApplicationError as error:
@@ -191,7 +192,7 @@ class AssignmentWorkflow(pulse.Pulsed):
     def flush(self) -> None:
         """From a worker that is about to stop: a write that is waiting for its turn goes now."""
         self._flushing = True
-        pulse.beat()
+        sdk.pulse()
 
     @workflow.query(name=wire.LOOK)
     def look(self, given: Any) -> Any:

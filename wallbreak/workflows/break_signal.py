@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from temporalio import workflow
 from temporalio.exceptions import ActivityError
 
+from wallbreak import sdk
 from wallbreak.protocol import consensus, spans
 from wallbreak.protocol.breaks import Break, Phase
 from wallbreak.protocol.effects import BreakNews, Tell
@@ -15,11 +16,11 @@ from wallbreak.protocol.messages import Batch, Envelope, Halt, Message, Release,
 from wallbreak.protocol.questions import Answer
 from wallbreak.protocol.records import Records
 from wallbreak.protocol.wording import to_person
-from wallbreak.workflows import background_retry, children, pulse, wire
+from wallbreak.workflows import background_retry, children, wire
 
 
 @workflow.defn(name=wire.BREAK, sandboxed=False)
-class BreakWorkflow(pulse.Pulsed):
+class BreakWorkflow(sdk.Pulsed):
     @workflow.init
     def __init__(self, given: Any) -> None:
         self._break = Break.model_validate(given)
@@ -119,7 +120,7 @@ class BreakWorkflow(pulse.Pulsed):
 
     @workflow.signal(name=wire.NEWS)
     def news(self, given: Any) -> None:
-        pulse.beat()
+        sdk.pulse()
         with suppress(ValidationError):
             news = BreakNews.model_validate(given)
             if not consensus.hear(self._break, news, workflow.time()) and news.news == "join":

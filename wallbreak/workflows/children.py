@@ -8,9 +8,10 @@ from pydantic import BaseModel
 from temporalio import workflow
 from temporalio.exceptions import FailureError, WorkflowAlreadyStartedError
 
+from wallbreak import sdk
 from wallbreak.protocol import patches
 from wallbreak.protocol.messages import Batch, Envelope, Message
-from wallbreak.workflows import pulse, wire
+from wallbreak.workflows import wire
 
 
 def predated() -> frozenset[str]:
@@ -21,7 +22,7 @@ def predated() -> frozenset[str]:
 async def start(name: str, argument: BaseModel, id: str, **options: Any) -> bool:
     """Starts a child that outlives this run, and so a continue-as-new. False if its id is taken."""
     try:
-        with pulse.after():
+        with sdk.pulse_after():
             await workflow.start_child_workflow(
                 name,
                 wire.pack(argument),
@@ -39,7 +40,7 @@ async def start(name: str, argument: BaseModel, id: str, **options: Any) -> bool
 async def signal(id: str, news: BaseModel) -> bool:
     """By workflow id, which reaches whichever run is current. False if none is open."""
     try:
-        with pulse.after():
+        with sdk.pulse_after():
             await workflow.get_external_workflow_handle(id).signal(wire.NEWS, wire.pack(news))
     except FailureError as error:
         if isinstance(task := asyncio.current_task(), asyncio.Task) and task.cancelling():
@@ -61,7 +62,7 @@ async def until(condition: Callable[[], bool], deadline: float | None) -> None:
     finally:
         timer.cancel()
     if passed.is_set():
-        pulse.beat()
+        sdk.pulse()
 
 
 class Parent:

@@ -8,12 +8,13 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy, WorkflowIDReusePolicy
 from temporalio.exceptions import ActivityError, FailureError, TimeoutError, TimeoutType
 
+from wallbreak import sdk
 from wallbreak.protocol import machine
 from wallbreak.protocol.assignment import Assignment
 from wallbreak.protocol.effects import BreakNews, CancelRound, Effect, StartBreak, StartRound, Tell, WallNews
 from wallbreak.protocol.messages import Inverted, Release
 from wallbreak.protocol.undo import UndoEntry
-from wallbreak.workflows import background_retry, children, pulse, wire
+from wallbreak.workflows import background_retry, children, wire
 from wallbreak.workflows.wall_break import WallJob
 
 _INVERSE_TRIES = 5
@@ -31,7 +32,7 @@ async def perform(state: Assignment, effect: Effect) -> None:
         case StartRound():
             await children.start(wire.ROUND, effect.round, _round_id(state, effect.round.number))
         case CancelRound():
-            with suppress(FailureError), pulse.after():
+            with suppress(FailureError), sdk.pulse_after():
                 await workflow.get_external_workflow_handle(_round_id(state, effect.number)).cancel()
         case StartBreak():
             await _start_break(state, effect)

@@ -12,6 +12,7 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ApplicationError
 
+from wallbreak import sdk
 from wallbreak.errors import explain
 from wallbreak.protocol.assignment import Assignment
 from wallbreak.protocol.brief import Brief
@@ -26,7 +27,6 @@ from wallbreak.protocol.rounds import Attempt, CheckRun, Output, Review, Round
 from wallbreak.protocol.spans import Emitted, Spans
 from wallbreak.protocol.undo import UndoEntry
 from wallbreak.protocol.wall import Recalled
-from wallbreak.workflows import pulse
 
 ASSIGNMENT = "wallbreak.assignment"
 WALL_BREAK = "wallbreak.wall_break"
@@ -140,7 +140,7 @@ class Job(Generic[In, Out]):
     async def __call__(self, argument: In, *, timeout: float = 10, within: float | None = None, **options: Any) -> Out:
         """Runs it, giving each try `timeout` seconds. It is retried for `within` seconds, by default for ever."""
         options.setdefault("retry_policy", PATIENTLY)
-        with pulse.after():
+        with sdk.pulse_after():
             result = await workflow.execute_activity(
                 self.name,
                 pack(argument),
