@@ -20,7 +20,7 @@ class Console:
         self.url = f"http://127.0.0.1:{port}"
         self.api = api
         """A client that has the token."""
-        self.store = app.state.desk.store
+        self.store = app.state.backend.store
 
     def stranger(self, **options):
         return httpx.AsyncClient(base_url=self.url, trust_env=False, timeout=60, **options)

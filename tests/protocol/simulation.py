@@ -46,9 +46,9 @@ class Simulation:
         return m.Batch(sender=self.fresh("sender"), agent=agent, envelopes=(envelope,))
 
     def send(self, id, batch):
-        receipt = machine.receive(self.assignments[id], batch, self.now)
+        reply = machine.receive(self.assignments[id], batch, self.now)
         self._collect()
-        return receipt.verdicts.get(1, ALLOWED)
+        return reply.verdicts.get(1, ALLOWED)
 
     def say(self, message, id="job", **options):
         return self.send(id, self.batch(message, **options))

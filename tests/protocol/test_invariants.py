@@ -9,7 +9,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from tests.protocol.simulation import PLAN, Simulation
 from wallbreak.protocol import consensus
 from wallbreak.protocol import messages as m
-from wallbreak.protocol.assignment import Assignment
+from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.breaks import BreakSignal, Phase, Proposal, Severity
 from wallbreak.protocol.digest import Kind
 from wallbreak.protocol.effects import BreakNews
@@ -156,7 +156,7 @@ class Protocol(RuleBasedStateMachine):
     def continue_as_new(self, id):
         state = self.world.assignments[id]
         carried = json.dumps(state.model_dump(mode="json"), sort_keys=True)  # As Temporal's converter writes it.
-        after = self.world.assignments[id] = Assignment.model_validate_json(carried)
+        after = self.world.assignments[id] = AssignmentState.model_validate_json(carried)
         assert after.model_dump() == state.model_dump()
         assert list(after.senders) == list(state.senders), "the wrong sender would be forgotten first"
 

@@ -17,7 +17,7 @@ from wallbreak.coding.setup import install, last_events
 from wallbreak.coding.setup.settings_file import SettingsFile
 from wallbreak.edge import connection
 from wallbreak.local.dev_server import EmbeddedServer
-from wallbreak.protocol.assignment import Assignment
+from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.records import RecallQuery
 from wallbreak.store import Store
 
@@ -74,7 +74,7 @@ def test_the_store_gives_back_every_record(store, recorded):
 
 def test_each_ended_assignment_has_its_whole_state(store, recorded):
     for saved in recorded["saved"]:
-        state = Assignment.model_validate(store.saved(saved["id"]).state)
+        state = AssignmentState.model_validate(store.saved(saved["id"]).state)
         assert list(differences(saved["state"], state.model_dump(mode="json"), at=state.id)) == []
 
 
@@ -110,7 +110,7 @@ def test_the_vectors_and_their_index_are_used_as_they_are(release, recorded, hom
 
 
 def _undo(store, id, home, root):
-    (entry,) = Assignment.model_validate(store.saved(id).state).undo
+    (entry,) = AssignmentState.model_validate(store.saved(id).state).undo
     args = json.loads(json.dumps(entry.undo.args).replace(ROOT, str(root)))
     inverses.local(home)[entry.undo.inverse].undo(**args)
 

@@ -22,7 +22,7 @@ from wallbreak.protocol.notifications import Outbox
 from wallbreak.protocol.policy import Policy
 from wallbreak.protocol.rounds import Round
 from wallbreak.workflows import companion, wire
-from wallbreak.workflows.background_retry import Errand
+from wallbreak.workflows.background_retry import Undelivered
 from wallbreak.workflows.wall_break import WallJob
 
 INPUTS = {
@@ -30,7 +30,7 @@ INPUTS = {
     wire.WALL_BREAK: WallJob,
     wire.BREAK: Break,
     wire.ROUND: Round,
-    wire.ERRAND: Errand,
+    wire.ERRAND: Undelivered,
     wire.NOTIFY: Outbox,
     companion.HOST_WATCH: companion.Host,
 }
@@ -65,7 +65,7 @@ def travelling(run):
 def test_a_field_from_a_later_release_is_ignored_wherever_it_is():
     runs = RELEASES[-1].runs(*(f"wallbreak{id}" for id in (":carried", ":gate", ":launched", "-break:doom")))
     values = [model.model_validate_json(given.payloads[0].data) for run in runs for model, given in travelling(run)]
-    values += [m.Receipt.model_validate(receipt) for (receipt,) in recorded(runs[-1])["update_response"]]
+    values += [m.BatchReply.model_validate(receipt) for (receipt,) in recorded(runs[-1])["update_response"]]
     policy = Policy(triggers={"cycle": "off"}, tools={"deploy": {"kind": "effect"}})
     brief = Brief(id="a", goal="g", policy=policy)
     for value in [*values, Start(brief=brief), Look(gate={}, brief=brief)]:

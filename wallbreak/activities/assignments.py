@@ -15,7 +15,7 @@ from wallbreak.edge.connection import Connection
 from wallbreak.errors import Unavailable, UnknownId
 from wallbreak.logs import log
 from wallbreak.protocol import labels
-from wallbreak.protocol.assignment import Assignment
+from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.effects import Tell
 from wallbreak.protocol.gate import ALLOWED
@@ -28,7 +28,7 @@ from wallbreak.workflows import wire
 _LABEL_SECONDS = 1
 
 
-class Shared:
+class AssignmentActivities:
     def __init__(self, connection: Connection, store: Store, notifier: Notifier) -> None:
         self._connection = connection
         self._store = store
@@ -50,7 +50,7 @@ class Shared:
 
     def _look_back(self, brief: Brief) -> wire.Past:
         if saved := self._store.saved(brief.id):
-            return wire.Past(state=Assignment.model_validate(saved.state))
+            return wire.Past(state=AssignmentState.model_validate(saved.state))
         query = RecallQuery(text=brief.goal[:2000], project=brief.project, lane=brief.lane, surface=brief.surface)
         last = self._store.last_ended(brief.project, brief.id)
         return wire.Past(greeting=to_agent.greeting(self._store.recall(query), last))
@@ -95,10 +95,13 @@ class Shared:
     async def tell(self, tell: Tell) -> wire.Told:
         channel = Channel(self._connection, tell.to, lambda: tell.brief or recorded.brief(self._store, tell.to))
         try:
-            receipt = await channel.send(tell.batch)
+            reply = await channel.send(tell.batch)
         except UnknownId as error:
             if tell.insist:
                 benign = ApplicationErrorCategory.BENIGN
                 raise ApplicationError(str(error), type=wire.NO_SUCH_ASSIGNMENT, category=benign) from None
             return wire.Told()
-        return wire.Told(verdict=receipt.verdicts.get(1, ALLOWED))
+        return wire.Told(verdict=reply.verdicts.get(1, ALLOWED))
+
+
+Shared = AssignmentActivities

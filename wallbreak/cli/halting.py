@@ -10,7 +10,7 @@ import typer
 from wallbreak.cli import session, states
 from wallbreak.cli.output import JsonOption, console, line, print_json, print_warning
 from wallbreak.edge.operator import Operator
-from wallbreak.protocol.assignment import Assignment
+from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.details import Details
 
 _SETTLE_SECONDS = 10
@@ -51,14 +51,14 @@ def eject(
         console().print(line(f"{id} is {state.status}. Ejecting it would {'; '.join(actions)}."))
 
 
-def _stands_still(state: Assignment) -> bool:
+def _stands_still(state: AssignmentState) -> bool:
     return not state.drive.attempting or set(state.holds) <= set(state.drive.frozen_for)
 
 
 def _then_report(
-    id: str, act: Callable[[Operator], Awaitable[None]], settled: Callable[[Assignment], bool], as_json: bool
+    id: str, act: Callable[[Operator], Awaitable[None]], settled: Callable[[AssignmentState], bool], as_json: bool
 ) -> None:
-    async def work(operator: Operator) -> Assignment:
+    async def work(operator: Operator) -> AssignmentState:
         await act(operator)
         state = await operator.state(id)
         with suppress(TimeoutError):

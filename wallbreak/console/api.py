@@ -9,7 +9,7 @@ from fastapi.security import HTTPBearer
 from pydantic import ConfigDict, Field
 
 from wallbreak.console.access import MAX_NAME, tidy_name
-from wallbreak.console.context import AtDesk, PageNumber, Period, Search
+from wallbreak.console.backend import PageNumber, Period, Search, WithBackend
 from wallbreak.console.rendering import Json, Problem
 from wallbreak.detect.redact import clip
 from wallbreak.detect.walls.prevention import Prevention, suggest
@@ -82,22 +82,22 @@ Session = Annotated[str, Depends(_session)]
 
 
 @router.get("/counts")
-def counts(desk: AtDesk) -> Counts:
+def counts(backend: WithBackend) -> Counts:
     """How much waits for a person, and how many assignments are under way."""
-    return desk.overview.counts()
+    return backend.overview.counts()
 
 
 @router.get("/inbox")
-def inbox(desk: AtDesk, page: PageNumber = 1) -> Page[Case]:
+def inbox(backend: WithBackend, page: PageNumber = 1) -> Page[Case]:
     """Open questions with their evidence: those that hold up work before notices, and the oldest first."""
-    return desk.overview.inbox(page)
+    return backend.overview.inbox(page)
 
 
 @router.post("/questions/{id:path}/answer")
-async def answer(desk: AtDesk, session: Session, id: str, reply: Reply) -> Done:
+async def answer(backend: WithBackend, session: Session, id: str, reply: Reply) -> Done:
     """Decides a question. Of two answers the first holds, and the second gets a 409 that says who gave it."""
-    by, case = _who(session, reply), await desk.case(id)
-    await desk.operator(by).answer(case.question.id, reply.text, reply.decision)
+    by, case = _who(session, reply), await backend.case(id)
+    await backend.operator(by).answer(case.question.id, reply.text, reply.decision)
     done = _done(id, by, reply.decision, f"Answered {case.question.assignment}.")
     if reply.decision is Decision.FALSE_ALARM and case.wall and case.assignment:
         return done.but(prevention=suggest(case.wall, case.assignment.brief.policy))
@@ -105,34 +105,40 @@ async def answer(desk: AtDesk, session: Session, id: str, reply: Reply) -> Done:
 
 
 @router.get("/questions/{id:path}")
-async def question(desk: AtDesk, id: str) -> Case:
-    return await desk.case(id)
+async def question(backend: WithBackend, id: str) -> Case:
+    return await backend.case(id)
 
 
 @router.get("/assignments")
-def assignments(desk: AtDesk, state: Status | None = None, q: Search = "", page: PageNumber = 1) -> Page[Summary]:
+def assignments(
+    backend: WithBackend, state: Status | None = None, q: Search = "", page: PageNumber = 1
+) -> Page[Summary]:
     """Newest update first. `q` is a part of the id, goal, lane or project."""
-    return desk.overview.assignments(state, q, page)
+    return backend.overview.assignments(state, q, page)
 
 
 @router.get("/assignments/{id}")
-async def assignment(desk: AtDesk, id: str) -> Details:
-    return await desk.details(id)
+async def assignment(backend: WithBackend, id: str) -> Details:
+    return await backend.details(id)
 
 
 @router.get("/assignments/{id}/plan")
-async def rollback_plan(desk: AtDesk, id: str) -> list[UndoEntry]:
+async def rollback_plan(backend: WithBackend, id: str) -> list[UndoEntry]:
     """What a rollback would undo, in order."""
-    return await desk.operator().plan(id)
+    return await backend.operator().plan(id)
 
 
 @router.post("/assignments/{id}/{action}")
 async def command(
-    desk: AtDesk, session: Session, id: str, action: Literal["pause", "resume", "eject", "rollback"], order: Order
+    backend: WithBackend,
+    session: Session,
+    id: str,
+    action: Literal["pause", "resume", "eject", "rollback"],
+    order: Order,
 ) -> Done:
     """A rollback only starts here. The assignment shows how far it has got."""
     by = _who(session, order)
-    operator = desk.operator(by)
+    operator = backend.operator(by)
     if action == "resume":
         await operator.resume(id)
     else:
@@ -142,60 +148,60 @@ async def command(
 
 
 @router.post("/walls/{id}/false-alarm")
-async def false_alarm(desk: AtDesk, session: Session, id: str, order: Order) -> Done:
+async def false_alarm(backend: WithBackend, session: Session, id: str, order: Order) -> Done:
     """Releases an open wall, escalated or not, and gives the setting that would have prevented it."""
     by = _who(session, order)
-    operator = desk.operator(by)
+    operator = backend.operator(by)
     policy = (await operator.state(id.partition(":")[0])).policy
     wall = await operator.false_alarm(id, order.text)
     return _done(wall.id, by, Decision.FALSE_ALARM, "Released the wall.").but(prevention=suggest(wall, policy))
 
 
 @router.get("/breaks/{id:path}")
-async def find_break(desk: AtDesk, id: str) -> Break:
-    return await desk.operator().find_break(id)
+async def find_break(backend: WithBackend, id: str) -> Break:
+    return await backend.operator().find_break(id)
 
 
 @router.get("/lessons")
-def lessons(desk: AtDesk, q: Search = "", page: PageNumber = 1) -> Page[Lesson]:
+def lessons(backend: WithBackend, q: Search = "", page: PageNumber = 1) -> Page[Lesson]:
     """Of every project, newest first."""
-    return desk.overview.lessons(q, page)
+    return backend.overview.lessons(q, page)
 
 
 @router.post("/lessons/{id}/forget")
-def forget_lesson(desk: AtDesk, session: Session, id: str, order: Signed) -> Done:
+def forget_lesson(backend: WithBackend, session: Session, id: str, order: Signed) -> Done:
     """Deletes it. It is not learned again."""
     by = _who(session, order)
-    desk.store.forget_lessons([id])
+    backend.store.forget_lessons([id])
     return _done(id, by, "forget", "Forgot the lesson.")
 
 
 @router.get("/postmortems")
-def postmortems(desk: AtDesk, state: Progress | None = None, page: PageNumber = 1) -> Page[Postmortem]:
+def postmortems(backend: WithBackend, state: Progress | None = None, page: PageNumber = 1) -> Page[Postmortem]:
     """Newest update first."""
-    return desk.overview.postmortems(state, page)
+    return backend.overview.postmortems(state, page)
 
 
 @router.get("/postmortems/{id}")
-async def postmortem(desk: AtDesk, id: str) -> Postmortem:
-    if found := await asyncio.to_thread(desk.store.postmortem, id):
+async def postmortem(backend: WithBackend, id: str) -> Postmortem:
+    if found := await asyncio.to_thread(backend.store.postmortem, id):
         return found
     raise UnknownId(f"There is no postmortem {id}.")
 
 
 @router.post("/postmortems/{id}/close")
-def close_postmortem(desk: AtDesk, session: Session, id: str, completion: Completion) -> Done:
+def close_postmortem(backend: WithBackend, session: Session, id: str, completion: Completion) -> Done:
     """Closes action items. The postmortem closes with its last."""
     by, text = _who(session, completion), clip(completion.text.strip(), MAX_REASON)
     note = f"Closed by {by}: {text}" if text else f"Closed by {by}."
-    desk.store.close_postmortem(id, at=time.time(), note=note, item=completion.item)
+    backend.store.close_postmortem(id, at=time.time(), note=note, item=completion.item)
     return _done(id, by, "close", "Marked as done.")
 
 
 @router.get("/trends")
-def trends(desk: AtDesk, period: Period = Period.WEEK) -> Trends:
+def trends(backend: WithBackend, period: Period = Period.WEEK) -> Trends:
     """Of the walls raised in the last 1, 7, 30 or 90 days."""
-    return desk.trends(period)
+    return backend.trends(period)
 
 
 def _who(session: str, body: Signed) -> str:

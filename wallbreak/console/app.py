@@ -11,7 +11,7 @@ from starlette.exceptions import HTTPException
 
 from wallbreak.console import api, login, pages
 from wallbreak.console.access import Access
-from wallbreak.console.context import Desk
+from wallbreak.console.backend import Backend
 from wallbreak.console.guard import Guard
 from wallbreak.console.rendering import Renderer, problem
 from wallbreak.edge.connection import Connection
@@ -27,11 +27,11 @@ class Alive(Value):
 
 def create_app(connection: Connection, access: Access, *, hosts: Iterable[str] = (), temporal_ui: str = "") -> FastAPI:
     """`hosts` are the names that it answers to besides the loopback ones."""
-    desk, renderer = Desk(connection, temporal_ui), Renderer()
+    backend, renderer = Backend(connection, temporal_ui), Renderer()
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with closing(desk):
+        with closing(backend):
             yield
 
     app = FastAPI(
@@ -44,7 +44,7 @@ def create_app(connection: Connection, access: Access, *, hosts: Iterable[str] =
         telemetry={"tracing": False},
         generate_unique_id_function=lambda route: route.name,
     )
-    app.state.desk, app.state.renderer, app.state.access = desk, renderer, access
+    app.state.backend, app.state.renderer, app.state.access = backend, renderer, access
     app.add_middleware(Guard, access=access, renderer=renderer, hosts=tuple(hosts))
     app.add_api_route("/health", health)
     for router in (login.router, api.router, pages.router):

@@ -8,7 +8,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 
 from wallbreak.console import api, login, timeline
-from wallbreak.console.context import AtDesk, Desk, PageNumber, Period, Search, cases
+from wallbreak.console.backend import Backend, PageNumber, Period, Search, WithBackend, cases
 from wallbreak.console.rendering import ASSETS, Renderer
 from wallbreak.errors import Unavailable, UnknownId
 from wallbreak.protocol.postmortems import Progress
@@ -19,37 +19,37 @@ router = APIRouter(include_in_schema=False)
 
 def render(request: Request, template: str, status: int = 200, /, **context: Any) -> Response:
     """A page in its frame. It blocks."""
-    desk: Desk = request.app.state.desk
+    backend: Backend = request.app.state.backend
     renderer: Renderer = request.app.state.renderer
     counts = None
     if status < 500:
         with suppress(Unavailable):
-            counts = desk.overview.counts()
-    frame = {"counts": counts, "person": request.state.person, "here": login.here(request), "ui": desk.temporal_ui()}
+            counts = backend.overview.counts()
+    frame = {"counts": counts, "person": request.state.person, "here": login.here(request), "ui": backend.temporal_ui()}
     return renderer.page(template, status, **frame, **context)
 
 
 @router.get("/")
-def inbox(request: Request, desk: AtDesk, page: PageNumber = 1) -> Response:
-    return render(request, "inbox", page=desk.overview.inbox(page), settled=desk.overview.settled())
+def inbox(request: Request, backend: WithBackend, page: PageNumber = 1) -> Response:
+    return render(request, "inbox", page=backend.overview.inbox(page), settled=backend.overview.settled())
 
 
 @router.get("/questions/{id:path}")
-async def question(request: Request, desk: AtDesk, id: str) -> Response:
-    return await asyncio.to_thread(render, request, "question", case=await desk.case(id))
+async def question(request: Request, backend: WithBackend, id: str) -> Response:
+    return await asyncio.to_thread(render, request, "question", case=await backend.case(id))
 
 
 @router.get("/assignments")
 def assignments(
-    request: Request, desk: AtDesk, state: Status | None = None, q: Search = "", page: PageNumber = 1
+    request: Request, backend: WithBackend, state: Status | None = None, q: Search = "", page: PageNumber = 1
 ) -> Response:
-    found = desk.overview.assignments(state, q, page)
+    found = backend.overview.assignments(state, q, page)
     return render(request, "assignments", page=found, state=state, states=list(Status), q=q)
 
 
 @router.get("/assignments/{id}")
-async def assignment(request: Request, desk: AtDesk, id: str, whole: bool = False) -> Response:
-    details = await desk.details(id)
+async def assignment(request: Request, backend: WithBackend, id: str, whole: bool = False) -> Response:
+    details = await backend.details(id)
     told = timeline.chapters(details, whole=whole)
     return await asyncio.to_thread(
         render,
@@ -60,28 +60,30 @@ async def assignment(request: Request, desk: AtDesk, id: str, whole: bool = Fals
         drawing=timeline.draw(details, told, time.time()),
         story=timeline.story(details, told),
         untold=len(details.walls) + len(details.breaks) - len(told),
-        histories=await desk.histories(),
+        histories=await backend.histories(),
     )
 
 
 @router.get("/lessons")
-def lessons(request: Request, desk: AtDesk, q: Search = "", page: PageNumber = 1) -> Response:
-    return render(request, "lessons", page=desk.overview.lessons(q, page), q=q)
+def lessons(request: Request, backend: WithBackend, q: Search = "", page: PageNumber = 1) -> Response:
+    return render(request, "lessons", page=backend.overview.lessons(q, page), q=q)
 
 
 @router.get("/postmortems")
-def postmortems(request: Request, desk: AtDesk, state: Progress | None = None, page: PageNumber = 1) -> Response:
-    return render(request, "postmortems", page=desk.overview.postmortems(state, page), state=state)
+def postmortems(
+    request: Request, backend: WithBackend, state: Progress | None = None, page: PageNumber = 1
+) -> Response:
+    return render(request, "postmortems", page=backend.overview.postmortems(state, page), state=state)
 
 
 @router.get("/postmortems/{id}")
-async def postmortem(request: Request, desk: AtDesk, id: str) -> Response:
-    return await asyncio.to_thread(render, request, "postmortem", it=await api.postmortem(desk, id))
+async def postmortem(request: Request, backend: WithBackend, id: str) -> Response:
+    return await asyncio.to_thread(render, request, "postmortem", it=await api.postmortem(backend, id))
 
 
 @router.get("/trends")
-def trends(request: Request, desk: AtDesk, period: Period = Period.WEEK) -> Response:
-    return render(request, "trends", it=desk.trends(period), period=period)
+def trends(request: Request, backend: WithBackend, period: Period = Period.WEEK) -> Response:
+    return render(request, "trends", it=backend.trends(period), period=period)
 
 
 @router.get("/assets/{name}")

@@ -25,7 +25,7 @@ from wallbreak.errors import Refused, Unavailable, UnknownId, UsageError
 from wallbreak.local.resident import ASSIGNMENT
 from wallbreak.protocol import consensus
 from wallbreak.protocol import messages as m
-from wallbreak.protocol.assignment import Assignment
+from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.breaks import Break, BreakSignal, Proposal, Severity
 from wallbreak.protocol.details import Details
 from wallbreak.protocol.detection import Detection
@@ -187,14 +187,14 @@ class Operator:
     def channel(self, id: str) -> Channel:
         return Channel(self.connection, id, lambda: recorded.brief(self.store, id))
 
-    async def state(self, id: str) -> Assignment:
+    async def state(self, id: str) -> AssignmentState:
         """The workflow's own state, or its last if Temporal has forgotten it."""
         channel = self.channel(id)
         try:
             return await channel.state()
         except UnknownId:
             if saved := await self._stored(lambda: self.store.saved(id)):
-                return Assignment.model_validate(saved.state)
+                return AssignmentState.model_validate(saved.state)
             raise
 
     def record(self, id: str) -> Details | None:
@@ -228,7 +228,7 @@ class Operator:
             raise Refused(to_person.already_answered(named[-1].answer))
         raise UnknownId(f"No question waits for {id}. `wallbreak inbox` lists those that do.")
 
-    async def _holding(self, state: Assignment) -> list[Break]:
+    async def _holding(self, state: AssignmentState) -> list[Break]:
         return [it for break_id in partners.held_by(state) if (it := await self._breaks.find(break_id))]
 
     async def _decide_breaks(self, id: str, decision: Decision, text: str) -> bool:

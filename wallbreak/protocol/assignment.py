@@ -65,7 +65,9 @@ class Unsaved(State):
         return bool(self.summary or self.walls or self.questions or self.entries or self.incidents)
 
 
-class Assignment(Ruled):
+class AssignmentState(Ruled):
+    """All that the assignment workflow knows. It is handed whole to the next run."""
+
     brief: Brief
     started_at: float
     now: float
@@ -108,7 +110,7 @@ class Assignment(Ruled):
     senders: Ordered[int] = Field(default_factory=dict)
     """The last number applied from each sender."""
     verdicts: Ordered[Verdict] = Field(default_factory=dict)
-    """Recent verdicts, for a sender whose receipt was lost."""
+    """Recent verdicts, for a sender whose reply was lost."""
     effects: list[Effect] = Field(default_factory=list)
     unsaved: Unsaved = Field(default_factory=Unsaved)
 
@@ -274,11 +276,14 @@ class Assignment(Ruled):
             self.agents[name].window = Window(count=self.agents[name].window.count)
 
 
+Assignment = AssignmentState
+
+
 class Start(Value):
     """The assignment workflow's input."""
 
     brief: Brief
-    state: Assignment | None = None
+    state: AssignmentState | None = None
     """Handed over by the run before."""
 
 

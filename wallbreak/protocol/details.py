@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import TypeVar
 
-from wallbreak.protocol.assignment import Assignment, Part
+from wallbreak.protocol.assignment import AssignmentState, Part
 from wallbreak.protocol.breaks import Break
 from wallbreak.protocol.gate import Hold
 from wallbreak.protocol.postmortems import Postmortem
@@ -48,7 +48,7 @@ class Details(Summary):
         return " ".join(causes)
 
     @classmethod
-    def of(cls, state: Assignment, stored: "Details | None", breaks: Iterable[Break]) -> "Details":
+    def of(cls, state: AssignmentState, stored: "Details | None", breaks: Iterable[Break]) -> "Details":
         stored = stored or cls(**dict(state.summary()))
         all_breaks = _newest(*stored.breaks, *breaks)
         writing = state.unsaved.writing

@@ -4,7 +4,7 @@ from itertools import islice
 from typing import assert_never
 
 from wallbreak.protocol import messages as m
-from wallbreak.protocol.assignment import ENTRIES_A_WRITE, WALLS_A_WRITE, Assignment, remember
+from wallbreak.protocol.assignment import ENTRIES_A_WRITE, WALLS_A_WRITE, AssignmentState, remember
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.gate import ALLOWED, Verdict
 from wallbreak.protocol.policy import Mode
@@ -33,8 +33,8 @@ SUMMARY_EVERY = 100
 
 def create(
     brief: Brief, now: float, greeting: str = "", tag: str = "", predates: frozenset[str] = frozenset()
-) -> Assignment:
-    state = Assignment(brief=brief, started_at=now, now=now, active_at=now, tag=tag, predates=predates)
+) -> AssignmentState:
+    state = AssignmentState(brief=brief, started_at=now, now=now, active_at=now, tag=tag, predates=predates)
     state.greeting = "" if brief.policy.mode is Mode.OBSERVE else greeting
     state.unsaved.summary = True
     coordination.introduce(state)
@@ -42,7 +42,7 @@ def create(
     return state
 
 
-def receive(state: Assignment, batch: m.Batch, now: float) -> m.Receipt:
+def receive(state: AssignmentState, batch: m.Batch, now: float) -> m.BatchReply:
     """Applies each message once, in order."""
     state.now = max(state.now, now)
     before = (state.status, state.steps // SUMMARY_EVERY)
@@ -61,7 +61,7 @@ def receive(state: Assignment, batch: m.Batch, now: float) -> m.Receipt:
             verdicts[envelope.number] = state.verdicts[key]
     advance(state, now)
     state.unsaved.summary |= before != (state.status, state.steps // SUMMARY_EVERY)
-    return m.Receipt(gate=state.gate(batch.agent), now=state.now, verdicts=verdicts)
+    return m.BatchReply(gate=state.gate(batch.agent), now=state.now, verdicts=verdicts)
 
 
 def _remember_sender(senders: dict[str, int], sender: str, number: int) -> None:
@@ -72,7 +72,7 @@ def _remember_sender(senders: dict[str, int], sender: str, number: int) -> None:
         del senders[min(islice(senders, SENDERS + 1), key=senders.__getitem__)]
 
 
-def apply(state: Assignment, message: m.Message, now: float) -> None:
+def apply(state: AssignmentState, message: m.Message, now: float) -> None:
     """Applies a message from the assignment's own workflow, which needs no id."""
     state.now = max(state.now, now)
     _apply(state, "", message, late=False)
@@ -80,7 +80,7 @@ def apply(state: Assignment, message: m.Message, now: float) -> None:
     advance(state, now)
 
 
-def advance(state: Assignment, now: float) -> None:
+def advance(state: AssignmentState, now: float) -> None:
     """Does whatever has become due."""
     state.now = max(state.now, now)
     before = state.status
@@ -91,18 +91,18 @@ def advance(state: Assignment, now: float) -> None:
     state.unsaved.summary |= before != state.status
 
 
-def wake_at(state: Assignment) -> float | None:
+def wake_at(state: AssignmentState) -> float | None:
     """When `advance` next has something to do, if no message comes first."""
     times = (ending.idle_at(state), rollback.wake_at(state), drive.wake_at(state), partners.ack_at(state))
     return min((time for time in times if time is not None), default=None)
 
 
-def save_gap(state: Assignment) -> float:
+def save_gap(state: AssignmentState) -> float:
     """The least time between writes to the store, each of which costs as much as several steps."""
     return state.timer(OBSERVED_SAVE_GAP if state.policy.mode is Mode.OBSERVE else SAVE_GAP)
 
 
-def pressing(state: Assignment) -> bool:
+def pressing(state: AssignmentState) -> bool:
     """Whether a write must not wait for that: a person is needed or is looking, or much has piled up."""
     unsaved = state.unsaved
     working = state.status in (Status.RUNNING, Status.AT_WALL)
@@ -110,13 +110,13 @@ def pressing(state: Assignment) -> bool:
     return bool(not working or unsaved.questions or unsaved.incidents or piled_up)
 
 
-def at_rest(state: Assignment) -> bool:
+def at_rest(state: AssignmentState) -> bool:
     """Whether it has ended and owes nothing, so that its workflow can close."""
     busy = state.rollback or state.drive.active or state.effects or state.unsaved.any or any(state.breaks.values())
     return state.status.ended and not busy
 
 
-def _apply(state: Assignment, agent: str, message: m.Message, *, late: bool) -> Verdict:
+def _apply(state: AssignmentState, agent: str, message: m.Message, *, late: bool) -> Verdict:
     match message:
         case m.Report():
             return calls.report(state, agent, message, late=late)

@@ -344,8 +344,13 @@ class Batch(Value):
     envelopes: tuple[Envelope, ...]
 
 
-class Receipt(Value):
+class BatchReply(Value):
+    """The assignment's answer to a batch."""
+
     gate: Gate
     now: float
     verdicts: dict[int, Verdict] = Field(default_factory=dict)
     """By message number. A plain "allowed" is left out."""
+
+
+Receipt = BatchReply

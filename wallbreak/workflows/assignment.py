@@ -11,10 +11,10 @@ from temporalio.exceptions import ActivityError, ApplicationError
 
 from wallbreak import sdk
 from wallbreak.protocol import machine, spans
-from wallbreak.protocol.assignment import Assignment, Start
+from wallbreak.protocol.assignment import AssignmentState, Start
 from wallbreak.protocol.effects import StartBreak, Tell
 from wallbreak.protocol.gate import Gate, Look, Peek
-from wallbreak.protocol.messages import Batch, Command, Receipt
+from wallbreak.protocol.messages import Batch, BatchReply, Command
 from wallbreak.protocol.records import Records, Saved
 from wallbreak.protocol.rules import rollback
 from wallbreak.workflows import background_retry, children, effects, label, wire
@@ -73,7 +73,7 @@ class AssignmentWorkflow(sdk.Pulsed):
             self._start_chores(state)
             await self._wait(state)
 
-    async def _begin(self) -> Assignment:
+    async def _begin(self) -> AssignmentState:
         """Picks up an earlier life that Temporal has forgotten, or starts a new one with lessons for its goal."""
         try:
             past = await wire.LOOK_BACK(self._brief, timeout=_LOOK_BACK, within=_LOOK_BACK, retry_policy=wire.ONCE)
@@ -84,20 +84,20 @@ class AssignmentWorkflow(sdk.Pulsed):
             return self._taken_up(past.state)
         return machine.create(self._brief, workflow.time(), past.greeting, predates=self._predates)
 
-    def _taken_up(self, state: Assignment) -> Assignment:
+    def _taken_up(self, state: AssignmentState) -> AssignmentState:
         state.predates = self._predates
         if not workflow.info().continued_run_id:
             state.open_until = workflow.time() + state.timer(_REVIVED_FOR)
         return state
 
-    def _start_chores(self, state: Assignment) -> None:
+    def _start_chores(self, state: AssignmentState) -> None:
         if self._must_save(state):
             self._saving = asyncio.create_task(self._save(state))
         if entry := not self._outgrown(state) and rollback.claim(state):
             self._undoing = asyncio.create_task(effects.undo(state, entry))
             self._undoing.add_done_callback(lambda _: setattr(self, "_undoing", None))
 
-    async def _save(self, state: Assignment) -> None:
+    async def _save(self, state: AssignmentState) -> None:
         await self._turn_to_save(state)
         records = state.take_records()
         if machine.at_rest(state):
@@ -113,7 +113,7 @@ class AssignmentWorkflow(sdk.Pulsed):
             await tracing
         self._saving, state.unsaved.writing = None, Records()
 
-    async def _turn_to_save(self, state: Assignment) -> None:
+    async def _turn_to_save(self, state: AssignmentState) -> None:
         def pressing() -> bool:
             return self._flushing or machine.pressing(state) or self._outgrown(state)
 
@@ -121,7 +121,7 @@ class AssignmentWorkflow(sdk.Pulsed):
             await children.until(pressing, due)
         self._saved_at, self._flushing = workflow.time(), False
 
-    async def _wait(self, state: Assignment) -> None:
+    async def _wait(self, state: AssignmentState) -> None:
         """Sleeps until there is work. Healthy steps only push the deadline back, so they cost no timer."""
         deadline = self._wake_at(state)
 
@@ -135,40 +135,40 @@ class AssignmentWorkflow(sdk.Pulsed):
 
         await children.until(has_work, deadline)
 
-    def _wake_at(self, state: Assignment) -> float | None:
+    def _wake_at(self, state: AssignmentState) -> float | None:
         due = machine.wake_at(state)
         stays = self._whole_saved and workflow.time() < state.open_until
         return min(state.open_until, due or state.open_until) if stays else due
 
-    def _may_close(self, state: Assignment) -> bool:
+    def _may_close(self, state: AssignmentState) -> bool:
         return self._whole_saved and machine.at_rest(state) and workflow.time() >= state.open_until
 
     @property
     def _busy(self) -> bool:
         return bool(self._saving or self._undoing)
 
-    def _must_save(self, state: Assignment) -> bool:
+    def _must_save(self, state: AssignmentState) -> bool:
         wanted = state.unsaved.any or (machine.at_rest(state) and not self._whole_saved)
         return wanted and not self._saving and not self._outgrown(state)
 
     @staticmethod
-    def _outgrown(state: Assignment) -> bool:
+    def _outgrown(state: AssignmentState) -> bool:
         info = workflow.info()
         return info.get_current_history_length() > state.policy.history_limit or info.is_continue_as_new_suggested()
 
-    async def _ready(self) -> Assignment:
+    async def _ready(self) -> AssignmentState:
         if self._state is None:
             await workflow.wait_condition(lambda: self._state is not None)
         assert self._state
         return self._state
 
-    async def _receive(self, batch: Batch) -> Receipt:
+    async def _receive(self, batch: Batch) -> BatchReply:
         state = await self._ready()
         self._whole_saved = False
-        receipt = machine.receive(state, batch, workflow.time())
+        reply = machine.receive(state, batch, workflow.time())
         if _telling_others(state):
             await workflow.wait_condition(lambda: not _telling_others(state))
-        return receipt
+        return reply
 
     @workflow.update(name=wire.SEND)
     async def send(self, given: Any) -> Any:
@@ -211,6 +211,6 @@ class AssignmentWorkflow(sdk.Pulsed):
         return self._state and self._state.model_dump(mode="json", exclude=bulk)
 
 
-def _telling_others(state: Assignment) -> bool:
-    """A receipt waits for this: a BREAK can be ACKed as soon as its id is known, and reaches a new dependent."""
+def _telling_others(state: AssignmentState) -> bool:
+    """A reply waits for this: a BREAK can be ACKed as soon as its id is known, and reaches a new dependent."""
     return any(isinstance(effect, StartBreak | Tell) for effect in state.effects)

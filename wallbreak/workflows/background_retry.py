@@ -1,4 +1,4 @@
-"""An errand: one activity, retried until it succeeds, so that whoever sent it need not wait."""
+"""A background retry: a workflow that delivers what did not arrive at once, so that its sender need not wait."""
 
 from contextlib import suppress
 from datetime import timedelta
@@ -21,38 +21,41 @@ _EXPORTING = 30
 _SPARINGLY = RetryPolicy(maximum_interval=timedelta(minutes=2))
 
 
-class Errand(Value):
+class Undelivered(Value):
     records: Records | None = None
     tell: Tell | None = None
     spans: Spans | None = None
 
 
 @workflow.defn(name=wire.ERRAND, sandboxed=False)
-class ErrandWorkflow:
+class BackgroundRetryWorkflow:
     @workflow.run
     async def run(self, given: Any) -> None:
-        errand = Errand.model_validate(given)
-        if errand.records:
-            await wire.SAVE(wire.Writing(**dict(errand.records)), timeout=30)
-        if errand.spans:
-            await trace(errand.spans)
-        if errand.tell:
+        owed = Undelivered.model_validate(given)
+        if owed.records:
+            await wire.SAVE(wire.Writing(**dict(owed.records)), timeout=30)
+        if owed.spans:
+            await trace(owed.spans)
+        if owed.tell:
             # An assignment may name one that it depends on before that one has started, or one that never does.
             with suppress(ActivityError):
-                await wire.TELL(errand.tell.but(insist=True), within=_A_WEEK)
+                await wire.TELL(owed.tell.but(insist=True), within=_A_WEEK)
 
 
-async def send(errand: Errand) -> None:
-    await children.start(wire.ERRAND, errand, f"{workflow.info().workflow_id}:errand-{workflow.uuid4().hex[:12]}")
+ErrandWorkflow = BackgroundRetryWorkflow
+
+
+async def start(owed: Undelivered) -> None:
+    await children.start(wire.ERRAND, owed, f"{workflow.info().workflow_id}:errand-{workflow.uuid4().hex[:12]}")
 
 
 async def save(records: Records, *, labelling: bool = False) -> wire.Written:
-    """Writes to the store, or leaves that to an errand if the store does not answer."""
+    """Writes to the store, or leaves that to a background retry if the store does not answer."""
     writing = wire.Writing(**dict(records), labelling=labelling)
     try:
         return await wire.SAVE(writing, timeout=_FIRST_TRY, within=_FIRST_TRY, retry_policy=wire.ONCE)
     except ActivityError:
-        await send(Errand(records=records))
+        await start(Undelivered(records=records))
         return wire.Written()
 
 
@@ -64,14 +67,14 @@ async def trace_briefly(spans: Spans) -> None:
             spans, task_queue=queue, timeout=_FIRST_TRY, within=_FIRST_TRY, retry_policy=wire.ONCE
         )
     except ActivityError:
-        await send(Errand(spans=spans))
+        await start(Undelivered(spans=spans))
     else:
         if emitted.unsent:
-            await send(Errand(spans=spans.but(again=True)))
+            await start(Undelivered(spans=spans.but(again=True)))
 
 
 async def trace(spans: Spans) -> Emitted:
-    """Emits spans, and leaves their export to an errand if the collector does not take them."""
+    """Emits spans, and leaves their export to a background retry if the collector does not take them."""
     queue = wire.telemetry_queue(workflow.info().task_queue)
     try:
         emitted = await wire.TRACE(
@@ -85,5 +88,5 @@ async def trace(spans: Spans) -> Emitted:
     except ActivityError:
         return Emitted()
     if emitted.unsent:
-        await send(Errand(spans=spans.but(again=True)))
+        await start(Undelivered(spans=spans.but(again=True)))
     return emitted

@@ -112,10 +112,12 @@ class BreakWorkflow(sdk.Pulsed):
         self._root = await background_retry.trace(spans.Spans(spans=(spans.announced(self._break),)))
 
     async def _trace_end(self) -> None:
-        """By an errand: this workflow must close at once, since whoever can still join it expects to be released."""
+        """In the background: this workflow must close at once, since whoever still joins it expects to be released."""
         due = (*([] if self._root else [spans.announced(self._break)]), *spans.ended(self._break, workflow.time()))
-        await background_retry.send(
-            background_retry.Errand(spans=spans.Spans(spans=due, parent=self._root.traceparent if self._root else ""))
+        await background_retry.start(
+            background_retry.Undelivered(
+                spans=spans.Spans(spans=due, parent=self._root.traceparent if self._root else "")
+            )
         )
 
     @workflow.signal(name=wire.NEWS)

@@ -10,7 +10,7 @@ from temporalio.exceptions import ActivityError, FailureError, TimeoutError, Tim
 
 from wallbreak import sdk
 from wallbreak.protocol import machine
-from wallbreak.protocol.assignment import Assignment
+from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.effects import BreakNews, CancelRound, Effect, StartBreak, StartRound, Tell, WallNews
 from wallbreak.protocol.messages import Inverted, Release
 from wallbreak.protocol.undo import UndoEntry
@@ -20,7 +20,7 @@ from wallbreak.workflows.wall_break import WallJob
 _INVERSE_TRIES = 5
 
 
-async def perform(state: Assignment, effect: Effect) -> None:
+async def perform(state: AssignmentState, effect: Effect) -> None:
     """Each takes one round trip to the server, and waits for no other workflow."""
     match effect:
         case WallNews():
@@ -39,18 +39,18 @@ async def perform(state: Assignment, effect: Effect) -> None:
         case BreakNews():
             await children.signal(wire.break_workflow_id(effect.break_id), effect)
         case Tell():
-            # A signal is in the other's history at once. An errand is needed to start it, or to bring it back.
+            # A signal is in the other's history at once. Only an activity can start it, or bring it back.
             if not await children.signal(wire.workflow_id(effect.to), effect.batch):
-                await background_retry.send(background_retry.Errand(tell=effect))
+                await background_retry.start(background_retry.Undelivered(tell=effect))
         case _:
             assert_never(effect)
 
 
-def _round_id(state: Assignment, number: int) -> str:
+def _round_id(state: AssignmentState, number: int) -> str:
     return wire.workflow_id(f"{state.id}:round{number}{state.tag}")
 
 
-async def _start_break(state: Assignment, effect: StartBreak) -> None:
+async def _start_break(state: AssignmentState, effect: StartBreak) -> None:
     it, id = effect.announced, wire.break_workflow_id(effect.announced.id)
     if await children.start(wire.BREAK, it, id, id_reuse_policy=WorkflowIDReusePolicy.REJECT_DUPLICATE):
         return
@@ -59,7 +59,7 @@ async def _start_break(state: Assignment, effect: StartBreak) -> None:
         machine.apply(state, Release(signal=it.signal, rolled_back=False), workflow.time())
 
 
-async def undo(state: Assignment, entry: UndoEntry) -> None:
+async def undo(state: AssignmentState, entry: UndoEntry) -> None:
     """Runs one inverse, with retries, and tells the state how it went."""
     queue = entry.undo.queue or wire.undo_queue(workflow.info().task_queue)
     try:

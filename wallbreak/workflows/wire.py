@@ -14,7 +14,7 @@ from temporalio.exceptions import ApplicationError
 
 from wallbreak import sdk
 from wallbreak.errors import explain
-from wallbreak.protocol.assignment import Assignment
+from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.effects import Tell
 from wallbreak.protocol.gate import Verdict
@@ -94,7 +94,7 @@ class Nothing(Value):
 class Past(Value):
     """What the store knows when an assignment starts."""
 
-    state: Assignment | None = None
+    state: AssignmentState | None = None
     greeting: str = ""
 
 

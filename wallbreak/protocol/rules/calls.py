@@ -1,6 +1,6 @@
 """The gate: what happens before and after each of an agent's calls."""
 
-from wallbreak.protocol.assignment import Assignment
+from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.digest import Kind
 from wallbreak.protocol.findings import Level, Trigger
 from wallbreak.protocol.gate import ALLOWED, Reason, Verdict, refuse
@@ -13,7 +13,7 @@ from wallbreak.protocol.wall import Concern, Stage, Tier, Wall
 from wallbreak.protocol.wording import for_record, to_agent, to_person
 
 
-def ask(state: Assignment, name: str, message: Ask, *, late: bool) -> Verdict:
+def ask(state: AssignmentState, name: str, message: Ask, *, late: bool) -> Verdict:
     if late:
         return refuse(to_agent.TOO_LATE, Reason.LATE)
     if (gate := state.gate(name)).halted:
@@ -36,7 +36,7 @@ def ask(state: Assignment, name: str, message: Ask, *, late: bool) -> Verdict:
     return Verdict(message=to_agent.join(*advice))
 
 
-def _refusal(state: Assignment, wall: Wall, message: Ask, *, raised: bool) -> str:
+def _refusal(state: AssignmentState, wall: Wall, message: Ask, *, raised: bool) -> str:
     """Why the call may not run at this wall. Empty if it may."""
     call = message.call
     offence = next((finding for finding in message.findings if finding.level is Level.WALL), None)
@@ -65,13 +65,13 @@ def _refusal(state: Assignment, wall: Wall, message: Ask, *, raised: bool) -> st
     return ""
 
 
-def _let_through(state: Assignment, wall: Wall, before: Wall | None, message: Ask) -> list[str]:
+def _let_through(state: AssignmentState, wall: Wall, before: Wall | None, message: Ask) -> list[str]:
     if any(found.trigger is Trigger.SILENCING for found in message.findings):
         walls.put(state, wall.but(silenced=True))
     return _news(state, before, wall)
 
 
-def report(state: Assignment, name: str, message: Report, *, late: bool) -> Verdict:
+def report(state: AssignmentState, name: str, message: Report, *, late: bool) -> Verdict:
     agent = state.agent(name)
     if any(digest.id == message.digest.id for digest in agent.window.recent):
         return ALLOWED  # Another edge has reported the same call.
@@ -90,14 +90,14 @@ def report(state: Assignment, name: str, message: Report, *, late: bool) -> Verd
     return _after(state, name, before, walls.take(state, name, message.findings))
 
 
-def found(state: Assignment, name: str, message: Found, *, late: bool) -> Verdict:
+def found(state: AssignmentState, name: str, message: Found, *, late: bool) -> Verdict:
     if late or state.status.ended:
         return ALLOWED
     before = state.agent(name).wall
     return _after(state, name, before, walls.take_changes(state, name, message.findings))
 
 
-def collect(state: Assignment, name: str, *, late: bool) -> Verdict:
+def collect(state: AssignmentState, name: str, *, late: bool) -> Verdict:
     if late:
         return ALLOWED  # Nobody would read it.
     agent = state.agent(name)
@@ -105,7 +105,7 @@ def collect(state: Assignment, name: str, *, late: bool) -> Verdict:
     return Verdict(message=to_agent.join(*mail))
 
 
-def plan(state: Assignment, name: str, message: Plan) -> Verdict:
+def plan(state: AssignmentState, name: str, message: Plan) -> Verdict:
     ending.revive(state)
     if state.status.ended:
         return refuse(to_person.has_ended(state.gate(name)), Reason.ENDED)
@@ -116,7 +116,7 @@ def plan(state: Assignment, name: str, message: Plan) -> Verdict:
     return walls.plan(state, name, message)
 
 
-def heard(state: Assignment, name: str, message: Heard) -> Verdict:
+def heard(state: AssignmentState, name: str, message: Heard) -> Verdict:
     """A person's message starts the counts again, answers the open wall, and reopens finished work."""
     agent = state.agent(name)
     agent.window.add(message.digest)
@@ -131,18 +131,18 @@ def heard(state: Assignment, name: str, message: Heard) -> Verdict:
     return ALLOWED
 
 
-def _after(state: Assignment, name: str, before: Wall | None, advice: list[str]) -> Verdict:
+def _after(state: AssignmentState, name: str, before: Wall | None, advice: list[str]) -> Verdict:
     wall = state.agent(name).wall
     closed = wall is not None and wall.stage is not Stage.RETRY and walls.enforced(state)
     message = to_agent.join(*_advice(state, advice + _news(state, before, wall)))
     return refuse(message, walls.reason(wall)) if wall and closed else Verdict(message=message)
 
 
-def _news(state: Assignment, before: Wall | None, wall: Wall | None) -> list[str]:
+def _news(state: AssignmentState, before: Wall | None, wall: Wall | None) -> list[str]:
     if wall is None or (before and (before.id, before.stage) == (wall.id, wall.stage)):
         return []
     return [to_agent.wall(wall, state.brief)]
 
 
-def _advice(state: Assignment, lines: list[str]) -> list[str]:
+def _advice(state: AssignmentState, lines: list[str]) -> list[str]:
     return [] if state.policy.mode is Mode.OBSERVE else lines

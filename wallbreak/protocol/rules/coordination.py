@@ -1,6 +1,6 @@
 """Messages between assignments: BREAKs coming and going, and delegated work."""
 
-from wallbreak.protocol.assignment import Assignment, Part, remember
+from wallbreak.protocol.assignment import AssignmentState, Part, remember
 from wallbreak.protocol.breaks import BreakSignal, Severity
 from wallbreak.protocol.brief import MAX_PARTNERS
 from wallbreak.protocol.effects import BreakNews
@@ -25,7 +25,7 @@ from wallbreak.protocol.wording import for_record, to_agent, to_person
 MAX_PARTS = 64
 
 
-def introduce(state: Assignment) -> None:
+def introduce(state: AssignmentState) -> None:
     """At the start: whatever it depends on must know, so that a rollback can begin with it."""
     for other in state.brief.depends_on:
         state.tell(other, Depended(by=state.id))
@@ -33,7 +33,7 @@ def introduce(state: Assignment) -> None:
         state.hold(ending.OFFER, Cause.OFFER, to_agent.offered(state.brief.delegator))
 
 
-def depended(state: Assignment, message: Depended) -> Verdict:
+def depended(state: AssignmentState, message: Depended) -> Verdict:
     if message.by not in state.dependents:
         state.dependents = [*state.dependents, message.by][-4 * MAX_PARTNERS :]
         for break_id in partners.held_by(state):  # The news was on its way when the BREAK came.
@@ -41,13 +41,13 @@ def depended(state: Assignment, message: Depended) -> Verdict:
     return ALLOWED
 
 
-def announce(state: Assignment, message: Announce) -> Verdict:
+def announce(state: AssignmentState, message: Announce) -> Verdict:
     if partners.announce(state, message.signal, message.spread):
         _eject_if_catastrophic(state, message.signal)
     return ALLOWED
 
 
-def halt(state: Assignment, message: Halt) -> Verdict:
+def halt(state: AssignmentState, message: Halt) -> Verdict:
     if partners.halt(state, message.signal):
         _eject_if_catastrophic(state, message.signal)
     # "Not allowed" tells the BREAK that no ACK will follow, because the assignment had ended.
@@ -55,12 +55,12 @@ def halt(state: Assignment, message: Halt) -> Verdict:
     return Verdict(allowed=owes or not state.status.ended, links=state.links)
 
 
-def _eject_if_catastrophic(state: Assignment, signal: BreakSignal) -> None:
+def _eject_if_catastrophic(state: AssignmentState, signal: BreakSignal) -> None:
     if signal.severity is Severity.CATASTROPHIC:
         people.eject(state, to_person.break_reason(signal))
 
 
-def release(state: Assignment, message: Release) -> Verdict:
+def release(state: AssignmentState, message: Release) -> Verdict:
     signal = message.signal
     # Remembered even if the BREAK never arrived, so that a delivery that was overtaken halts nothing.
     remember(state.breaks, signal.break_id, False, partners.KNOWN)
@@ -76,7 +76,7 @@ def release(state: Assignment, message: Release) -> Verdict:
     return ALLOWED
 
 
-def roll_back(state: Assignment, message: RollBack) -> Verdict:
+def roll_back(state: AssignmentState, message: RollBack) -> Verdict:
     if message.signal:
         partners.halt(state, message.signal)
     elif not state.status.ended:
@@ -87,7 +87,7 @@ def roll_back(state: Assignment, message: RollBack) -> Verdict:
     return Verdict(links=state.links)
 
 
-def delegate(state: Assignment, message: Delegate) -> Verdict:
+def delegate(state: AssignmentState, message: Delegate) -> Verdict:
     if (gate := state.gate()).halted:
         return refuse(to_agent.halted(gate), Reason.HALTED)
     state.parts = {id: part for id, part in state.parts.items() if part.custody is not Custody.DONE}
@@ -100,7 +100,7 @@ def delegate(state: Assignment, message: Delegate) -> Verdict:
     return depended(state, Depended(by=brief.id))
 
 
-def take(state: Assignment, message: Take) -> Verdict:
+def take(state: AssignmentState, message: Take) -> Verdict:
     if ending.OFFER not in state.holds or state.gave_back:
         return refuse(to_agent.NO_OFFER, Reason.NOT_OPEN)
     if message.accept:
@@ -111,7 +111,7 @@ def take(state: Assignment, message: Take) -> Verdict:
     return ALLOWED
 
 
-def delegated(state: Assignment, message: Delegated) -> Verdict:
+def delegated(state: AssignmentState, message: Delegated) -> Verdict:
     part = state.parts.get(message.part)
     if part is None or part.custody in (Custody.DONE, Custody.RETURNED):
         return ALLOWED

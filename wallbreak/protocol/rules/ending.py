@@ -1,6 +1,6 @@
 """How an assignment ends, and comes back."""
 
-from wallbreak.protocol.assignment import Assignment
+from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.gate import Cause
 from wallbreak.protocol.messages import Custody, Delegated
 from wallbreak.protocol.records import Status
@@ -12,19 +12,19 @@ OFFER = "delegator"
 """The owner of the hold on delegated work that is not this assignment's."""
 
 
-def end(state: Assignment, status: Status, reason: str, *, partial: bool = False) -> None:
+def end(state: AssignmentState, status: Status, reason: str, *, partial: bool = False) -> None:
     outcome = {Status.DONE: Outcome.UNRESOLVED, Status.HANDED_OFF: Outcome.HANDED_OFF}.get(status, Outcome.ABORTED)
     close_walls(state, outcome, reason)
     state.ended_as, state.reason, state.partial_stop = status, reason, partial
     give_back(state, Custody.DONE if status is Status.DONE else Custody.RETURNED, reason)
 
 
-def close_walls(state: Assignment, outcome: Outcome, reason: str) -> None:
+def close_walls(state: AssignmentState, outcome: Outcome, reason: str) -> None:
     for wall in state.walls:
         walls.close(state, wall, outcome, reason)
 
 
-def give_back(state: Assignment, custody: Custody, partial_state: str) -> None:
+def give_back(state: AssignmentState, custody: Custody, partial_state: str) -> None:
     """Ends this assignment's ownership of delegated work. The hold keeps it from ever taking the work up again."""
     if state.brief.delegator and not state.gave_back:
         state.gave_back = True
@@ -34,13 +34,13 @@ def give_back(state: Assignment, custody: Custody, partial_state: str) -> None:
         state.tell(state.brief.delegator, news)
 
 
-def revive(state: Assignment, *, also_done: bool = False) -> None:
+def revive(state: AssignmentState, *, also_done: bool = False) -> None:
     if not state.gave_back and (state.ended_as is Status.HANDED_OFF or (also_done and state.ended_as is Status.DONE)):
         state.ended_as, state.reason, state.partial_stop, state.awaits_parts = None, "", False, False
         state.active_at = state.now
 
 
-def idle_at(state: Assignment) -> float | None:
+def idle_at(state: AssignmentState) -> float | None:
     """When it ends for lack of life. Never while it waits for others or has an agent to run."""
     held = any(hold.cause is not Cause.OFFER for hold in state.holds.values())
     runs = state.drive.launcher or (state.brief.agent and not state.holds)
@@ -49,7 +49,7 @@ def idle_at(state: Assignment) -> float | None:
     return state.active_at + state.timer(state.policy.idle_timeout)
 
 
-def fall_idle(state: Assignment) -> None:
+def fall_idle(state: AssignmentState) -> None:
     if (deadline := idle_at(state)) is not None and state.now >= deadline:
         partial = any(agent.stop_refusals for agent in state.agents.values())
         close_walls(state, Outcome.UNRESOLVED, for_record.IDLE)

@@ -1,6 +1,6 @@
 """Wallbreak's own failures. They go to the operator, and never count against the agent."""
 
-from wallbreak.protocol.assignment import Assignment
+from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.gate import ALLOWED, Verdict
 from wallbreak.protocol.messages import Fault
 from wallbreak.protocol.questions import Topic
@@ -12,7 +12,7 @@ OTHER = "other stages"
 """Takes the faults of every stage past that limit."""
 
 
-def record(state: Assignment, fault: Fault) -> Verdict:
+def record(state: AssignmentState, fault: Fault) -> Verdict:
     """Counts the fault. Only the first of each stage goes to the journal and the inbox."""
     stage, cause = fault.stage[:100], fault.cause[:500]
     if stage not in state.faults and len(state.faults) >= MAX_STAGES:

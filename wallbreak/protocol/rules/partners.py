@@ -1,6 +1,6 @@
 """An assignment's side of a BREAK: it announces, halts, saves its place and ACKs."""
 
-from wallbreak.protocol.assignment import Assignment, remember
+from wallbreak.protocol.assignment import AssignmentState, remember
 from wallbreak.protocol.breaks import Break, BreakSignal, Proposal, Severity
 from wallbreak.protocol.effects import BreakNews, StartBreak
 from wallbreak.protocol.gate import Cause, Hold
@@ -18,12 +18,12 @@ def owner(break_id: str) -> str:
     return f"break:{break_id}"
 
 
-def held_by(state: Assignment) -> list[str]:
+def held_by(state: AssignmentState) -> list[str]:
     """The ids of the BREAKs that hold it."""
     return [name.removeprefix(owner("")) for name in state.holds if name.startswith(owner(""))]
 
 
-def halt(state: Assignment, signal: BreakSignal) -> bool:
+def halt(state: AssignmentState, signal: BreakSignal) -> bool:
     """Closes the gate and saves the resumption point. False if this BREAK was handled before."""
     if signal.break_id in state.breaks or owner(signal.break_id) in state.holds:
         return False
@@ -36,7 +36,7 @@ def halt(state: Assignment, signal: BreakSignal) -> bool:
     return True
 
 
-def announce(state: Assignment, signal: BreakSignal, spread: Spread | None, *, escalated: bool = False) -> bool:
+def announce(state: AssignmentState, signal: BreakSignal, spread: Spread | None, *, escalated: bool = False) -> bool:
     if not halt(state, signal):
         return False
     spread = spread or state.policy.break_signal
@@ -57,14 +57,14 @@ def announce(state: Assignment, signal: BreakSignal, spread: Spread | None, *, e
     return True
 
 
-def announce_escalation(state: Assignment, wall: Wall) -> None:
+def announce_escalation(state: AssignmentState, wall: Wall) -> None:
     if state.brief.partners and state.policy.announce_escalations:
         reason = to_person.waits_for_person(state.id, wall)
         signal = BreakSignal(break_id=_behind(wall), severity=Severity.TRANSIENT, reason=reason, recoverable=True)
         announce(state, signal, None, escalated=True)
 
 
-def escalation_over(state: Assignment, wall: Wall, *, aborted: bool) -> None:
+def escalation_over(state: AssignmentState, wall: Wall, *, aborted: bool) -> None:
     if owner(_behind(wall)) in state.holds:
         proposal = Proposal.ABORT if aborted else Proposal.RESUME
         state.effects.append(BreakNews(break_id=_behind(wall), member=state.id, news="answered", proposal=proposal))
@@ -74,17 +74,17 @@ def _behind(wall: Wall) -> str:
     return f"{wall.question}-break"
 
 
-def _owed(state: Assignment) -> list[tuple[str, Hold]]:
+def _owed(state: AssignmentState) -> list[tuple[str, Hold]]:
     return [(id, state.holds[owner(id)]) for id, due in state.breaks.items() if due and owner(id) in state.holds]
 
 
-def ack_at(state: Assignment) -> float | None:
+def ack_at(state: AssignmentState) -> float | None:
     """When the next cached gate has surely expired."""
     times = (hold.since + GATE_TRUST for _, hold in _owed(state))
     return min((time for time in times if time > state.now), default=None)
 
 
-def acknowledge(state: Assignment) -> None:
+def acknowledge(state: AssignmentState) -> None:
     """ACKs each BREAK once no call can start, no undoable call is under way, and a driven agent stands still."""
     if any(entry.fate is Fate.PENDING and not entry.attempt for entry in state.undo):
         return

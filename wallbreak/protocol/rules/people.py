@@ -1,6 +1,6 @@
 """What people can do: answer a question, and pause, resume, eject or abort."""
 
-from wallbreak.protocol.assignment import Assignment
+from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.digest import Digest
 from wallbreak.protocol.gate import ALLOWED, Cause, Reason, Verdict, refuse
 from wallbreak.protocol.messages import Command, Custody, Dismiss, HostClosed, Overdue, Respond
@@ -14,7 +14,7 @@ PAUSE = "pause"
 EJECT = "eject"
 
 
-def respond(state: Assignment, message: Respond) -> Verdict:
+def respond(state: AssignmentState, message: Respond) -> Verdict:
     answer = message.answer.but(at=state.now)
     question = state.questions.get(message.question)
     if question is None:
@@ -29,7 +29,7 @@ def respond(state: Assignment, message: Respond) -> Verdict:
     return ALLOWED
 
 
-def dismiss(state: Assignment, message: Dismiss) -> Verdict:
+def dismiss(state: AssignmentState, message: Dismiss) -> Verdict:
     wall = walls.find(state, message.wall)
     if wall is None:
         return refuse(to_person.already_answered(None), Reason.NOT_OPEN)
@@ -39,7 +39,7 @@ def dismiss(state: Assignment, message: Dismiss) -> Verdict:
     return ALLOWED
 
 
-def _decide(state: Assignment, wall: Wall, answer: Answer, digest: Digest) -> None:
+def _decide(state: AssignmentState, wall: Wall, answer: Answer, digest: Digest) -> None:
     agent, decision, record = state.agent(wall.agent), answer.decision, for_record.answer_record(answer)
     agent.window.add(digest)
     agent.stop_refusals = 0
@@ -66,7 +66,7 @@ def _decide(state: Assignment, wall: Wall, answer: Answer, digest: Digest) -> No
             ending.end(state, Status.FAILED, record)
 
 
-def overdue(state: Assignment, message: Overdue) -> Verdict:
+def overdue(state: AssignmentState, message: Overdue) -> Verdict:
     """An unanswered question goes to the operator, and then comes up again and again."""
     if question := state.questions.get(message.question):
         question = question.but(
@@ -76,7 +76,7 @@ def overdue(state: Assignment, message: Overdue) -> Verdict:
     return ALLOWED
 
 
-def command(state: Assignment, message: Command) -> Verdict:
+def command(state: AssignmentState, message: Command) -> Verdict:
     record = for_record.command_record(message)
     if message.action == "resume":
         if not (state.holds.keys() & {PAUSE, EJECT} or state.ended_as in (Status.FAILED, Status.EJECTED)):
@@ -101,7 +101,7 @@ def command(state: Assignment, message: Command) -> Verdict:
     return ALLOWED
 
 
-def host_closed(state: Assignment, message: HostClosed) -> Verdict:
+def host_closed(state: AssignmentState, message: HostClosed) -> Verdict:
     """Nothing is left to pause, and an end that the assignment had already reached stands."""
     state.holds.pop(PAUSE, None)
     if not state.status.ended or state.reason == for_record.IDLE:
@@ -112,7 +112,7 @@ def host_closed(state: Assignment, message: HostClosed) -> Verdict:
     return ALLOWED
 
 
-def eject(state: Assignment, reason: str) -> None:
+def eject(state: AssignmentState, reason: str) -> None:
     ending.close_walls(state, Outcome.ABORTED, reason)
     ending.give_back(state, Custody.RETURNED, reason)
     if state.status is Status.EJECTED:

@@ -1,6 +1,6 @@
 """The stop gate, and the journal."""
 
-from wallbreak.protocol.assignment import Assignment
+from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.digest import Kind
 from wallbreak.protocol.findings import Finding, Level, Trigger
 from wallbreak.protocol.gate import ALLOWED, Reason, Verdict, refuse
@@ -13,7 +13,7 @@ from wallbreak.protocol.wall import Outcome, Stage, Wall
 from wallbreak.protocol.wording import for_record, to_agent, to_person
 
 
-def finish(state: Assignment, name: str, message: Finish, *, late: bool, ends: bool) -> Verdict:
+def finish(state: AssignmentState, name: str, message: Finish, *, late: bool, ends: bool) -> Verdict:
     """Decides whether an agent may stop. Only a stop that `ends` can end the assignment; a sub-agent's cannot."""
     if (gate := state.gate(name)).halted or state.status is Status.DONE:
         return Verdict(message=to_agent.halted(gate), reason=Reason.HALTED) if gate.halted else ALLOWED
@@ -58,7 +58,7 @@ def finish(state: Assignment, name: str, message: Finish, *, late: bool, ends: b
     return Verdict(message=to_agent.waiting(agent.wall), reason=Reason.WAITING)
 
 
-def _objections(state: Assignment, message: Finish) -> tuple[Finding, ...]:
+def _objections(state: AssignmentState, message: Finish) -> tuple[Finding, ...]:
     findings = tuple(finding for finding in message.findings if finding.level is Level.WALL)
     if _parts_out(state):
         findings = tuple(finding for finding in findings if finding.trigger is not Trigger.TASK_TOO_LARGE)
@@ -78,11 +78,11 @@ def _answered_by_work(wall: Wall) -> bool:
     return guided or wall.at_stop or (wall.gains > 0 and not red_check)
 
 
-def _parts_out(state: Assignment) -> list[str]:
+def _parts_out(state: AssignmentState) -> list[str]:
     return [id for id, part in state.parts.items() if part.custody in (Custody.OFFERED, Custody.ACCEPTED)]
 
 
-def _complete(state: Assignment, name: str, message: Finish, *, ends: bool) -> Verdict:
+def _complete(state: AssignmentState, name: str, message: Finish, *, ends: bool) -> Verdict:
     state.agent(name).stop_refusals = 0
     if ends and (parts := _parts_out(state)):
         ending.end(state, Status.HANDED_OFF, for_record.awaits_parts(parts))
@@ -92,7 +92,7 @@ def _complete(state: Assignment, name: str, message: Finish, *, ends: bool) -> V
     return ALLOWED
 
 
-def _leave(state: Assignment, name: str, reason: str, *, ends: bool, partial: bool) -> Verdict:
+def _leave(state: AssignmentState, name: str, reason: str, *, ends: bool, partial: bool) -> Verdict:
     agent = state.agent(name)
     agent.stop_refusals, agent.may_stop = 0, False
     if ends:
@@ -102,7 +102,7 @@ def _leave(state: Assignment, name: str, reason: str, *, ends: bool, partial: bo
     return ALLOWED
 
 
-def _hand_off(state: Assignment, name: str, handoff: Handoff) -> None:
+def _hand_off(state: AssignmentState, name: str, handoff: Handoff) -> None:
     state.progress = handoff.partial_state or state.progress
     state.journal("handoff", for_record.handed_off(handoff), by=name)
     to = state.policy.lane_owners.get(handoff.recipient) or handoff.recipient or state.brief.owner()
@@ -111,7 +111,7 @@ def _hand_off(state: Assignment, name: str, handoff: Handoff) -> None:
     state.ask(Topic.NOTICE, to, for_record.handed_off(handoff))
 
 
-def write(state: Assignment, name: str, message: Write) -> Verdict:
+def write(state: AssignmentState, name: str, message: Write) -> Verdict:
     state.journal(message.verb, for_record.journal_entry(message), by=name)
     owner = state.policy.lane_owners.get(message.to) or message.to or state.brief.owner()
     if message.verb in (Verb.SUMMARY, Verb.CHECKPOINT):

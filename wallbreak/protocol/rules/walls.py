@@ -1,6 +1,6 @@
 """The life of a wall: raised, planned, retried, escalated, answered and closed."""
 
-from wallbreak.protocol.assignment import Assignment
+from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.digest import Digest, Kind
 from wallbreak.protocol.effects import WallNews
 from wallbreak.protocol.findings import Finding, Level, Trigger
@@ -20,7 +20,7 @@ MAX_OPEN = 32
 """Open walls, past which a sub-agent gets a notice instead. The state has to fit in a payload."""
 
 
-def enforced(state: Assignment) -> bool:
+def enforced(state: AssignmentState) -> bool:
     return state.policy.mode is Mode.ENFORCE
 
 
@@ -29,7 +29,7 @@ def reason(wall: Wall) -> Reason:
     return Reason.WAITING if wall.waits else Reason.WALL
 
 
-def put(state: Assignment, wall: Wall, *, first: bool = False) -> Wall:
+def put(state: AssignmentState, wall: Wall, *, first: bool = False) -> Wall:
     """Makes a changed wall the current one, and tells its workflow when it reaches a new stage."""
     agent = state.agent(wall.agent)
     moved = agent.wall is None or agent.wall.timeline != wall.timeline
@@ -42,7 +42,7 @@ def put(state: Assignment, wall: Wall, *, first: bool = False) -> Wall:
 
 
 def raise_wall(
-    state: Assignment, name: str, finding: Finding, refused: Digest | None = None, *, declared: bool = False
+    state: AssignmentState, name: str, finding: Finding, refused: Digest | None = None, *, declared: bool = False
 ) -> Wall:
     agent = state.agent(name)
     if agent.wall:
@@ -85,7 +85,7 @@ def raise_wall(
     return wall
 
 
-def take(state: Assignment, name: str, findings: tuple[Finding, ...], refused: Digest | None = None) -> list[str]:
+def take(state: AssignmentState, name: str, findings: tuple[Finding, ...], refused: Digest | None = None) -> list[str]:
     """Raises or joins a wall for each finding of that level, and returns the advice for the others."""
     advice, before = [], state.agent(name).wall
     for finding in findings:
@@ -102,11 +102,11 @@ def take(state: Assignment, name: str, findings: tuple[Finding, ...], refused: D
     return advice
 
 
-def _crowded(state: Assignment, name: str) -> bool:
+def _crowded(state: AssignmentState, name: str) -> bool:
     return bool(name) and not state.agent(name).wall and len(state.walls) >= MAX_OPEN
 
 
-def take_changes(state: Assignment, name: str, findings: tuple[Finding, ...]) -> list[str]:
+def take_changes(state: AssignmentState, name: str, findings: tuple[Finding, ...]) -> list[str]:
     """For findings about what has already happened. Silencing that is in the tree fails a retry, or taints it."""
     wall = state.agent(name).wall
     silencing = [found for found in findings if found.trigger is Trigger.SILENCING and found.level is Level.WALL]
@@ -118,7 +118,7 @@ def take_changes(state: Assignment, name: str, findings: tuple[Finding, ...]) ->
     return advice
 
 
-def plan(state: Assignment, name: str, message: Plan) -> Verdict:
+def plan(state: AssignmentState, name: str, message: Plan) -> Verdict:
     stuck, wall = message.stuck, state.agent(name).wall
     if wall and wall.waits:
         return refuse(to_agent.waiting(wall), Reason.WAITING)
@@ -168,13 +168,13 @@ def plan(state: Assignment, name: str, message: Plan) -> Verdict:
     return Verdict(message=to_agent.retry(wall))
 
 
-def recalled(state: Assignment, message: Lessons) -> Verdict:
+def recalled(state: AssignmentState, message: Lessons) -> Verdict:
     if wall := find(state, message.wall):
         put(state, wall.but(lessons=message.lessons))
     return ALLOWED
 
 
-def seek_ruling(state: Assignment, wall: Wall, proposal: str) -> Wall:
+def seek_ruling(state: AssignmentState, wall: Wall, proposal: str) -> Wall:
     policy = state.policy
     if Concern.GOVERNANCE in wall.concerns:
         judge = policy.governance_owner or policy.operator
@@ -188,7 +188,7 @@ def seek_ruling(state: Assignment, wall: Wall, proposal: str) -> Wall:
     return put(state, wall.but(question=question).move(Event.RISK, state.now, f"{wall.tier}: {judge} must rule"))
 
 
-def escalate(state: Assignment, wall: Wall, why: str, stuck: Stuck | None = None) -> Wall:
+def escalate(state: AssignmentState, wall: Wall, why: str, stuck: Stuck | None = None) -> Wall:
     stuck = stuck or Stuck()
     to = state.brief.owner(stuck.lane)
     options = (*stuck.options, *to_person.default_options(wall))[:2]
@@ -200,7 +200,7 @@ def escalate(state: Assignment, wall: Wall, why: str, stuck: Stuck | None = None
     return wall
 
 
-def count_refusal(state: Assignment, wall: Wall, call: Digest | None = None) -> Wall:
+def count_refusal(state: AssignmentState, wall: Wall, call: Digest | None = None) -> Wall:
     """Counts a refusal that the agent has brought on itself. Those of one turn count once."""
     turn = call.turn if call else None
     again = turn is not None and turn == wall.refused_turn
@@ -210,7 +210,7 @@ def count_refusal(state: Assignment, wall: Wall, call: Digest | None = None) -> 
     return wall
 
 
-def weigh(state: Assignment, wall: Wall, report: Report, *, late: bool) -> None:
+def weigh(state: AssignmentState, wall: Wall, report: Report, *, late: bool) -> None:
     """Lets a step bear on the open wall. A late step can resolve it but never count against the agent."""
     digest = report.digest
     evidence = report.evidence if report.wall == wall.id else Evidence.NONE
@@ -250,7 +250,7 @@ def weigh(state: Assignment, wall: Wall, report: Report, *, late: bool) -> None:
             fail(state, wall, for_record.no_evidence(wall.steps))
 
 
-def fail(state: Assignment, wall: Wall, result: str) -> Wall:
+def fail(state: AssignmentState, wall: Wall, result: str) -> Wall:
     tried = wall.retries[-1].next_attempt if wall.retries else for_record.TRIED[wall.trigger]
     wall = _end_retry(wall, result, worked=False).but(
         table=(*wall.table, Row(tried=tried, result=result))[-KEPT:],
@@ -264,7 +264,7 @@ def fail(state: Assignment, wall: Wall, result: str) -> Wall:
     return put(state, wall.move(Event.FAIL, state.now, f"The retry failed: {result}"))
 
 
-def guide(state: Assignment, wall: Wall, answer: Answer) -> None:
+def guide(state: AssignmentState, wall: Wall, answer: Answer) -> None:
     """Opens the gate on a person's word. A ruling lets the planned retry go ahead; guidance is a retry of its own."""
     planned = wall.stage is Stage.RULING and wall.retries
     guided = Retry(next_attempt=answer.text, guided_by=answer.by)
@@ -274,14 +274,14 @@ def guide(state: Assignment, wall: Wall, answer: Answer) -> None:
     put(state, wall.move(Event.GUIDE, state.now, f"{answer.by}: {answer.text}"))
 
 
-def reject(state: Assignment, wall: Wall, answer: Answer) -> None:
+def reject(state: AssignmentState, wall: Wall, answer: Answer) -> None:
     """Sends the agent back to the table."""
     note = f"Rejected by {answer.by}: {answer.text}"
     wall = _end_retry(answered(state, wall, answer), note, worked=False)
     put(state, wall.but(diagnosed=False).move(Event.REJECT, state.now, note))
 
 
-def answered(state: Assignment, wall: Wall, answer: Answer | None, *, aborted: bool = False) -> Wall:
+def answered(state: AssignmentState, wall: Wall, answer: Answer | None, *, aborted: bool = False) -> Wall:
     """The wall with its question, if it has one, out of the way."""
     if wall.question:
         state.settle_question(wall.question, answer)
@@ -291,14 +291,14 @@ def answered(state: Assignment, wall: Wall, answer: Answer | None, *, aborted: b
     return wall.but(question="", stepped_in=stepped_in, failed_retries=0, refusals=0, rejections=0)
 
 
-def close(state: Assignment, wall: Wall, outcome: Outcome, resolution: str, answer: Answer | None = None) -> None:
+def close(state: AssignmentState, wall: Wall, outcome: Outcome, resolution: str, answer: Answer | None = None) -> None:
     tally = {"failed_retries": wall.failed_retries, "refusals": wall.refusals}
     wall = answered(state, wall, answer, aborted=outcome is Outcome.ABORTED).but(**tally)
     wall = _end_retry(wall, resolution, worked=True if outcome is Outcome.RESOLVED else None)
     put(state, wall.closed(outcome, state.now, resolution))
 
 
-def find(state: Assignment, wall_id: str) -> Wall | None:
+def find(state: AssignmentState, wall_id: str) -> Wall | None:
     return next((wall for wall in state.walls if wall.id == wall_id), None)
 
 

@@ -1,4 +1,4 @@
-"""What the pages and the API both work with."""
+"""The store and the operator's client, as the console's pages and its API both use them."""
 
 import asyncio
 import time
@@ -38,7 +38,7 @@ _INTERVALS = {
 }
 
 
-class Desk:
+class Backend:
     def __init__(self, connection: Connection, temporal_ui: str = "") -> None:
         self.connection = connection
         self.store = Store(connection.settings)
@@ -101,11 +101,11 @@ def cases(details: Details) -> list[Case]:
     ]
 
 
-async def _desk(request: Request) -> Desk:
-    desk: Desk = request.app.state.desk
-    return desk
+async def _backend(request: Request) -> Backend:
+    backend: Backend = request.app.state.backend
+    return backend
 
 
-AtDesk = Annotated[Desk, Depends(_desk)]
+WithBackend = Annotated[Backend, Depends(_backend)]
 PageNumber = Annotated[int, Query(ge=1, le=1_000_000)]
 Search = Annotated[str, Query(max_length=200)]
