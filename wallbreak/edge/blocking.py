@@ -1,15 +1,13 @@
-"""The sync client. It runs the async one on a thread of its own, so that batches leave while the agent works."""
+"""The sync client. It runs the async one on the bridge's thread, so that batches leave while the agent works."""
 
-import asyncio
 import atexit
 import functools
-import threading
 from collections.abc import Callable, Coroutine, Iterator
-from contextlib import AbstractAsyncContextManager, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from wallbreak.edge import supervised
+from wallbreak.edge import bridge, supervised
 from wallbreak.edge.client import AsyncAssignment
 from wallbreak.edge.effects import Effect
 from wallbreak.errors import UsageError
@@ -25,7 +23,7 @@ def _blocking(
     method: Callable[Concatenate[AsyncAssignment, P], Coroutine[Any, Any, R]],
 ) -> Callable[Concatenate["Assignment", P], R]:
     def call(self: "Assignment", /, *args: P.args, **kwargs: P.kwargs) -> R:
-        return self._run(functools.partial(method, self._inner, *args, **kwargs))
+        return bridge.call(functools.partial(method, self._job, *args, **kwargs))
 
     functools.update_wrapper(call, method)
     return call
@@ -33,7 +31,7 @@ def _blocking(
 
 def _constructor(like: Callable[P, AsyncAssignment]) -> Callable[Concatenate["Assignment", P], None]:
     def __init__(self: "Assignment", /, *args: P.args, **kwargs: P.kwargs) -> None:
-        self._adopt(like(*args, **kwargs), None)
+        self._open(like(*args, **kwargs))
 
     __init__.__wrapped__ = AsyncAssignment.__init__  # type: ignore[attr-defined]
     return __init__
@@ -47,16 +45,11 @@ class Assignment:
 
     __init__ = _constructor(AsyncAssignment)
 
-    def _adopt(self, inner: AsyncAssignment, loop: asyncio.AbstractEventLoop | None) -> None:
-        self._inner, self.id = inner, inner.id
-        self._loop = loop or asyncio.new_event_loop()
-        self._thread = None if loop else threading.Thread(target=self._loop.run_forever, name="wallbreak", daemon=True)
-        self._closed = False
-        if self._thread:
-            self._thread.start()
+    def _open(self, inner: AsyncAssignment) -> None:
+        self._inner, self.id, self._closed = inner, inner.id, False
         atexit.register(self.close)
         try:
-            self._run(inner.open)
+            bridge.call(inner.open)
         except BaseException:
             self.close()
             raise
@@ -69,15 +62,10 @@ class Assignment:
 
     def close(self) -> None:
         """Delivers or spools what is queued. The assignment stays open."""
-        if self._closed or self._loop.is_closed():
-            return
-        atexit.unregister(self.close)
-        self._run(self._inner.close)
-        self._closed = True
-        if self._thread:
-            self._loop.call_soon_threadsafe(self._loop.stop)
-            self._thread.join()
-            self._loop.close()
+        if not self._closed:
+            atexit.unregister(self.close)
+            bridge.call(self._inner.close)
+            self._closed = True
 
     @property
     def brief(self) -> Brief:
@@ -109,37 +97,39 @@ class Assignment:
     decline = _blocking(AsyncAssignment.decline)
 
     def subagent(self, name: str) -> "Assignment":
-        """Close it before this one."""
+        """A client for a sub-agent, which has its own window and walls. Use it with `with`."""
         twin: Assignment = Assignment.__new__(Assignment)
-        twin._adopt(self._inner.subagent(name), self._loop)
+        twin._open(self._job.subagent(name))
         return twin
 
     def supervise(
         self, function: Callable[P, R], *, undo: Callable[P, Undo] | None = None, tool: str | None = None
     ) -> Callable[P, R]:
-        """Decorates a function, so that each call is checked and reported. A refusal raises `Refused`."""
-        return supervised.wrap(self, function, undo, tool)
+        """Decorates a function, so that each call is checked and reported. A refusal raises `Refused`.
+
+        A result stays as it is. So advice and a person's answer wait for `mail`, or for the next exception.
+        """
+        return supervised.wrap(lambda *call: self._job._enter(*call), self._job._leave, function, undo, tool)
 
     @contextmanager
     def undoable(self, tool: str, args: Any, undo: Undo) -> Iterator[Effect]:
-        yield from self._within(self._inner.undoable(tool, args, undo))
+        """Admits a side effect and logs its inverse, or raises `Refused`. An exception leaves the outcome unknown."""
+        with bridge.within(self._job.undoable(tool, args, undo)) as effect:
+            yield effect
 
     @contextmanager
     def writing(self, path: Path | str) -> Iterator[Path]:
-        yield from self._within(self._inner.writing(path))
+        """Makes whatever the block does to one file undoable."""
+        with bridge.within(self._job.writing(path)) as written:
+            yield written
 
-    def _within(self, manager: AbstractAsyncContextManager[R]) -> Iterator[R]:
-        value = self._run(manager.__aenter__)
-        try:
-            yield value
-        except BaseException as error:
-            # An interrupt that is raised on the loop's thread would stop the loop.
-            cause = error if isinstance(error, Exception) else RuntimeError(type(error).__name__)
-            self._run(functools.partial(manager.__aexit__, type(cause), cause, cause.__traceback__))
-            raise
-        self._run(functools.partial(manager.__aexit__, None, None, None))
-
-    def _run(self, work: Callable[[], Coroutine[Any, Any, R]]) -> R:
-        if self._closed or self._loop.is_closed():
+    @property
+    def _job(self) -> AsyncAssignment:
+        if self._closed:
             raise UsageError(f"This client of {self.id} is closed. Make a new one with the same id.")
-        return asyncio.run_coroutine_threadsafe(work(), self._loop).result()
+        return self._inner
+
+
+def behind(job: Assignment) -> AsyncAssignment:
+    """The async client behind a sync one. It belongs to the bridge's loop."""
+    return job._inner

@@ -1,6 +1,8 @@
 """Calls to one assignment's workflow. A workflow that has closed is brought back, with its state, by a message."""
 
 import asyncio
+import random
+import time
 import uuid
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -8,12 +10,16 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from temporalio import client as temporal
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.workflowservice.v1 import QueryWorkflowRequest
 from temporalio.common import WorkflowIDConflictPolicy
+from temporalio.converter import WorkflowSerializationContext
 from temporalio.exceptions import ApplicationError, TemporalError
 from temporalio.service import RPCError, RPCStatusCode
 
 from wallbreak import sdk
 from wallbreak.edge.connection import Connection
+from wallbreak.edge.holds import SeenHolds
 from wallbreak.errors import Unavailable, UnknownId, UsageError, explain
 from wallbreak.logs import traceparent
 from wallbreak.protocol.assignment import Assignment, Start
@@ -28,6 +34,7 @@ PATIENCE = 15.0
 """Seconds for one call. An Update with no worker would otherwise hang for ever."""
 _MAX_ID = 900
 """Temporal takes workflow ids of up to 1,000 bytes."""
+_QUERY_PAUSES = (0.02, 0.02, 0.04, 0.04, 0.08, 0.08, 0.16, 0.16, 0.32, 0.32, 0.5, 0.5)
 _OPEN = (temporal.WorkflowExecutionStatus.RUNNING, temporal.WorkflowExecutionStatus.CONTINUED_AS_NEW)
 
 
@@ -79,7 +86,9 @@ class Channel:
         """Sends one message from a sender of its own."""
         envelope = Envelope(number=1, message=message, traceparent=traceparent())
         batch = Batch(sender=uuid.uuid4().hex, agent=agent, envelopes=(envelope,))
-        return (await self.send(batch)).verdicts.get(1, ALLOWED)
+        asked_at, receipt = time.time(), await self.send(batch)
+        SeenHolds(self._connection.settings.home, self.id, agent).see(receipt.gate, asked_at)
+        return receipt.verdicts.get(1, ALLOWED)
 
     async def send(self, batch: Batch) -> Receipt:
         # Sending a batch again joins the first try, so that tries do not pile up against Temporal's limit of ten.
@@ -100,19 +109,41 @@ class Channel:
                     return _read(Receipt, receipt)
 
     async def look(self, peek: Peek) -> Look:
-        return _read(Look, await self._query(wire.LOOK, wire.pack(peek)))
+        """The gate, which an agent is waiting for.
+
+        Temporal holds one query for a workflow that is busy, and turns the others away. The SDK would ask again only
+        after a second, which is all the time that a call has, so this asks without the SDK's retries first.
+        """
+        client = await self._connection.client()
+        id = wire.workflow_id(self.id)
+        converter = client.data_converter.with_context(
+            WorkflowSerializationContext(namespace=client.namespace, workflow_id=id)
+        )
+        request = QueryWorkflowRequest(namespace=client.namespace, execution=WorkflowExecution(workflow_id=id))
+        request.query.query_type = wire.LOOK
+        request.query.query_args.payloads.extend(await converter.encode([wire.pack(peek)]))
+        async with reaching(self._what), self._connection.healing():
+            for pause in _QUERY_PAUSES:
+                try:
+                    answer = await client.workflow_service.query_workflow(request, retry=False)
+                    return _read(Look, (await converter.decode(answer.query_result.payloads))[0])
+                except RPCError as error:
+                    if error.status is not RPCStatusCode.RESOURCE_EXHAUSTED:
+                        break
+                await asyncio.sleep(pause * random.uniform(0.5, 1))
+            return _read(Look, await self._handle(client).query(wire.LOOK, wire.pack(peek)))
 
     async def state(self) -> Assignment:
         """Without the agents' windows."""
         async with reaching(self._what):
-            while (state := await self._query(wire.STATE)) is None:  # noqa: ASYNC110 (It is another process.)
+            while (state := await self._state()) is None:  # noqa: ASYNC110 (It is another process.)
                 await asyncio.sleep(0.05)
         return _read(Assignment, state)
 
-    async def _query(self, name: str, *args: Any) -> Any:
+    async def _state(self) -> Any:
         client = await self._connection.client()
         async with reaching(self._what), self._connection.healing():
-            return await self._handle(client).query(name, args=args)
+            return await self._handle(client).query(wire.STATE)
 
     def _handle(self, client: temporal.Client) -> temporal.WorkflowHandle[Any, Any]:
         return client.get_workflow_handle(wire.workflow_id(self.id))

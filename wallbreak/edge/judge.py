@@ -1,6 +1,7 @@
 """Turns what an agent does and says into messages: redacted, cut, and with every judgement already made."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 
 from wallbreak.detect.changes import edits
@@ -26,6 +27,7 @@ ENTRY = 4000
 PRIOR = 5_000_000
 """Characters of each prior in which a quote is looked for."""
 _QUOTE = 20_000
+_UNREAD = "(Wallbreak failed to read this.)"
 
 
 class Judge:
@@ -33,10 +35,14 @@ class Judge:
 
     def __init__(self, brief: Brief, window: Sequence[Digest] = ()) -> None:
         self.brief = brief
-        self.watch = Watch(brief.goal, brief.policy, window)
         self.window = Window()
         for digest in window:
             self.window.add(digest)
+
+    @cached_property
+    def watch(self) -> Watch:
+        """Made at its first use, where a failure is guarded."""
+        return Watch(self.brief.goal, self.brief.policy, self.window.digests())
 
     def ask(self, call: Call, preview: Digest, wall: Wall | None) -> Ask:
         ask = Ask(call=preview, findings=tuple(self.watch.before(call)))
@@ -101,9 +107,9 @@ class Judge:
         if given is None:
             return finish
         given = given.but(**{name: clip(value, CELL) for name, value in given})
-        return finish.but(handoff=given, objection=self._against(given))
+        return finish.but(handoff=given, objection=self.against(given))
 
-    def _against(self, given: Handoff) -> str:
+    def against(self, given: Handoff) -> str:
         lanes = self.brief.policy.lane_owners
         to_lane_owner = given.recipient in (*lanes, *lanes.values()) and given.partial_state.strip()
         if to_lane_owner and not given.next_action and not handoff.vague(given.partial_state):
@@ -115,8 +121,9 @@ class Judge:
         return ""
 
     def _add(self, digest: Digest) -> tuple[Finding, ...]:
+        found = tuple(self.watch.add(digest))
         self.window.add(digest)
-        return tuple(self.watch.add(digest))
+        return found
 
     def _names_prior(self, text: str) -> bool:
         return any(Path(prior).name in text for prior in self.brief.priors)
@@ -131,6 +138,20 @@ class Judge:
             except OSError:
                 continue
         return {prior: text for prior, text in texts.items() if text.strip()}
+
+
+def unjudged_call(id: str) -> Ask:
+    """This and the next two stand in for what a `Judge` failed to make. They hold none of the agent's text."""
+    return Ask(call=Digest(id=id, kind=Kind.OTHER, summary=_UNREAD))
+
+
+def unjudged_plan(given: Stuck) -> Plan:
+    told = {"need_person": given.need_person, "tier": given.tier, "concerns": given.concerns}
+    return Plan(stuck=Stuck(problem=_UNREAD, why_failed=_UNREAD, assumption=_UNREAD, next_attempt=_UNREAD).but(**told))
+
+
+def unjudged_stop(given: Handoff | None, passed: bool | None) -> Finish:
+    return Finish(passed=passed, handoff=given and Handoff(next_action=_UNREAD))
 
 
 def journal_entry(verb: Verb, text: str, next_action: str, to: str) -> Write:

@@ -9,17 +9,18 @@ import uuid
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from wallbreak.edge import spool
+from wallbreak.edge import faults, spool
+from wallbreak.edge.advice import Advice
 from wallbreak.edge.channel import Channel
 from wallbreak.edge.connection import Connection
-from wallbreak.errors import Unavailable, UnknownId, WallbreakError
+from wallbreak.edge.holds import SeenHolds
+from wallbreak.errors import Unavailable, UnknownId, UsageError, WallbreakError
 from wallbreak.logs import log, traceparent
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.digest import Digest
-from wallbreak.protocol.gate import ALLOWED, Gate, Peek, Verdict
+from wallbreak.protocol.gate import ALLOWED, Gate, Peek, Reason, Verdict
 from wallbreak.protocol.messages import Ask, Batch, Collect, Envelope, Heard, Message, Report
-from wallbreak.protocol.policy import GATE_TRUST
-from wallbreak.protocol.wording import to_agent
+from wallbreak.protocol.policy import GATE_TRUST, Policy
 
 DELIBERATE = 10.0
 """Seconds of patience for what an agent asks for on purpose and cannot do without, such as `stuck`."""
@@ -45,6 +46,8 @@ class Link:
         self.gate = Gate()
         self.agent = agent
         self.down = False
+        self.advice = Advice()
+        self.holds = SeenHolds(connection.settings.home, id, agent)
         self._connection = connection
         self._channel = Channel(connection, id, lambda: brief)
         self._header = spool.Header(sender=_new_sender(), agent=agent, assignment=id, brief=brief)
@@ -61,11 +64,21 @@ class Link:
         self._count = -1
         self._trusted_until = 0.0
         self._skew = 0.0
-        self._unread: list[str] = []
+        self._policy: Policy | None = None
 
     @property
     def fresh(self) -> bool:
         return time.monotonic() < self._trusted_until
+
+    @property
+    def disk_trouble(self) -> str:
+        """Why what is queued could not be spooled, so that it would be lost with this process."""
+        return self._spool.trouble
+
+    def last_seen(self) -> Gate:
+        """The gate, brought up to date with the holds that any process of this home has seen."""
+        self.gate = self.holds.over(self.gate)
+        return self.gate
 
     def post(self, message: Message, *, expires: float | None = None) -> int:
         """Queues a message that waits for nothing."""
@@ -93,11 +106,6 @@ class Link:
         finally:
             future.cancel()
 
-    def with_unread(self, verdict: Verdict) -> Verdict:
-        """Puts first what came in verdicts that nobody was waiting for any more, such as a person's answer."""
-        unread, self._unread = self._unread, []
-        return verdict.but(message=to_agent.join(*unread, verdict.message)) if unread else verdict
-
     async def refresh(self, *, insist: bool = False) -> bool:
         """Brings the gate up to date, and delivers what is queued. False if that could not be done in time."""
         if self.down and not insist:
@@ -120,8 +128,13 @@ class Link:
     async def close(self) -> None:
         """Leaves everything either in Temporal or in the spool."""
         if self._pending:
-            await self.refresh()
+            await self.refresh(insist=bool(self.disk_trouble))
         self._spool.keep(self._pending)
+        if lost := sum(not self._spool.holds(envelope) for envelope in self._pending):
+            log(assignment=self._header.assignment).error(
+                "messages are lost: Temporal is out of reach, and the disk does not take them",
+                messages=lost, cause=self.disk_trouble,
+            )  # fmt: skip
         if self._pump:
             self._pump.cancel()
             await asyncio.wait([self._pump])
@@ -141,13 +154,7 @@ class Link:
             self._hurry.clear()
             try:
                 await self._exchange()
-            except Unavailable as error:
-                self._go_down(str(error))
-                self._give_up_waiting(None)
-                self._leave_to_disk()
-                pause = backoff = min(2 * backoff, _MAX_BACKOFF)
-                await self._connection.heal()
-            except WallbreakError as error:  # Sending it again cannot help.
+            except UsageError as error:  # Sending it again cannot help.
                 log(assignment=self._header.assignment).error("messages refused", error=str(error))
                 refused = self._in_flight.envelopes if self._in_flight else ()
                 if not isinstance(error, UnknownId):  # Those who wait get the error. The rest must not be lost.
@@ -156,12 +163,18 @@ class Link:
                 self._give_up_waiting(error)
                 del self._pending[: len(refused)]
                 self._in_flight, self.down = None, False
+            except Exception as error:
+                self._go_down(str(error) if isinstance(error, Unavailable) else faults.cause(error))
+                self._give_up_waiting(None)
+                self._leave_to_disk()
+                pause = backoff = min(2 * backoff, _MAX_BACKOFF)
+                await self._connection.heal()
             else:
                 backlog = self.down or self._waiters or len(self._pending) >= spool.BATCH
                 pause, backoff = 0 if backlog else _LINGER, 0.1
 
     async def _exchange(self) -> None:
-        header, lookers, started = self._header, list(self._lookers), time.monotonic()
+        header, lookers, started, asked_at = self._header, list(self._lookers), time.monotonic(), time.time()
         if self._count < 0:
             await spool.drain(self._connection, header.assignment)
         # The receipt for a batch that is sent again may be the first try's, with an old gate.
@@ -180,6 +193,7 @@ class Link:
         try:
             if stale or not verdicts or self.gate.count != self._count:
                 await self._look()
+            self.holds.see(self.gate, asked_at, self._policy)
         finally:
             for envelope, verdict in verdicts:
                 self._hand_over(envelope, verdict, had_mail=had_mail)
@@ -201,14 +215,15 @@ class Link:
             waiter.set_result(verdict)
             return
         took_mail = isinstance(envelope.message, Ask | Collect) and (verdict.allowed or had_mail)
-        if took_mail and verdict.message not in ("", to_agent.TOO_LATE):
-            self._unread.append(verdict.message)
+        if took_mail and verdict.reason is not Reason.LATE:
+            self.advice.keep(verdict.message)
 
     async def _look(self) -> None:
         look = await self._channel.look(Peek(agent=self._header.agent, count=self._count))
         if look.gate.count >= 0:
             self.gate, self._count = look.gate, look.gate.count
         if look.brief:
+            self._policy = look.brief.policy
             self._on_window(look.brief, [*look.window, *_digests(self._pending)])
 
     def _go_down(self, why: str) -> None:
@@ -217,6 +232,7 @@ class Link:
                 "out of reach: calls go ahead, and steps are spooled", cause=why
             )
         self.down = True
+        self.last_seen()
         self._spool.keep(self._pending)
         self._wake(hurry=False)
 

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from wallbreak.detect.text.bounds import Text, bounded, cut, plain_turn, worded
+from wallbreak.edge import briefs
 from wallbreak.protocol.limits import MAX_NAME
 from wallbreak.protocol.steps import Call, Step
 
@@ -15,7 +16,7 @@ _OF_AN_OBJECT = 10_000
 
 
 def call(tool: str, args: Any, id: str | None, turn: int | str | None, text: str | None) -> Call:
-    return Call(**_asked(tool, args, id, turn, text))
+    return briefs.valid(Call, "call", _asked(tool, args, id, turn, text))
 
 
 def step(
@@ -23,7 +24,8 @@ def step(
     result: Any, is_error: bool | None, exit_code: int | None,
 ) -> Step:  # fmt: skip
     failed = True if isinstance(result, BaseException) else is_error
-    return Step(**_asked(tool, args, id, turn, text), result=result_text(result), is_error=failed, exit_code=exit_code)
+    outcome = {"result": result_text(result), "is_error": failed, "exit_code": exit_code}
+    return briefs.valid(Step, "call", _asked(tool, args, id, turn, text) | outcome)
 
 
 def call_id(given: str | None = None) -> str:

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from wallbreak.edge.channel import Channel
 from wallbreak.edge.connection import Connection
-from wallbreak.errors import UsageError
+from wallbreak.errors import UsageError, WallbreakError
 from wallbreak.local.disk import private_folder
 from wallbreak.logs import log
 from wallbreak.protocol.brief import Brief
@@ -54,6 +54,8 @@ class Spool:
         self._file: IO[bytes] | None = None
         self._path = Path()
         self._last = 0
+        self.trouble = ""
+        """Why the latest write failed, if it did."""
 
     def keep(self, envelopes: Sequence[Envelope]) -> None:
         """Writes those that are not on disk yet, as late: nobody waits for their verdicts any more."""
@@ -62,11 +64,14 @@ class Spool:
             return
         try:
             file = self._file or self._create()
-            file.write(b"".join(b"\n" + envelope.model_dump_json().encode() for envelope in new))
+            for envelope in new:
+                _write(file, b"\n" + envelope.model_dump_json().encode())
             os.fsync(file.fileno())
-            self._last = new[-1].number
-        except OSError as error:
-            log().warning("cannot spool; steps wait in memory", assignment=self._header.assignment, error=str(error))
+            self._last, self.trouble = new[-1].number, ""
+        except (OSError, WallbreakError) as error:
+            if not self.trouble:
+                log(assignment=self._header.assignment).warning("cannot spool; steps wait in memory", error=str(error))
+            self.trouble = str(error)
 
     def set_aside(self, envelopes: Sequence[Envelope]) -> None:
         """Keeps what a worker has refused, for a newer one."""
@@ -82,6 +87,7 @@ class Spool:
         if self._file:
             self._path.unlink(missing_ok=True)
             self.release()
+        self.trouble = ""
 
     def release(self) -> None:
         if self._file:
@@ -92,12 +98,24 @@ class Spool:
         folder = private_folder(self._connection.settings.home, "spool", self._connection.key)
         self._path = folder / f"{_prefix(self._header.assignment)}-{self._header.sender}.jsonl"
         # It gets its name only once it is locked and has its header.
-        file = self._path.with_suffix(".new").open("wb", buffering=0)
-        fcntl.flock(file, fcntl.LOCK_EX)
-        file.write(self._header.model_dump_json().encode())
-        self._path.with_suffix(".new").replace(self._path)
+        draft = self._path.with_suffix(".new")
+        file = draft.open("wb", buffering=0)
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX)
+            _write(file, self._header.model_dump_json().encode())
+            draft.replace(self._path)
+        except OSError:
+            file.close()
+            draft.unlink(missing_ok=True)
+            raise
         self._file = file
         return file
+
+
+def _write(file: IO[bytes], data: bytes) -> None:
+    """A disk that fills up takes a part without an error. Only the next write raises."""
+    while data:
+        data = data[file.write(data) :]
 
 
 async def drain(connection: Connection, assignment: str | None = None) -> None:

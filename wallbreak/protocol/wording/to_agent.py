@@ -24,6 +24,10 @@ _DRIVEN_HANDOFF = (
 )
 NO_OFFER = "Wallbreak: no offer of work is open for this assignment."
 OUT_OF_REACH = "Wallbreak is out of reach. Calls go ahead unsupervised, and their record is sent later."
+NOT_KEPT = (
+    "Wallbreak is out of reach, and cannot write to its disk. Calls go ahead unsupervised, and their record is lost "
+    "if this process ends first."
+)
 FAIL_CLOSED = "Wallbreak is out of reach, and this call may not run without it. Wait a little, then try again."
 OPERATOR_ONLY = f"Wallbreak: that is for the operator, not for the agent that it supervises. {WAY_OUT}"
 

@@ -1,13 +1,13 @@
 """The part of the client that concerns other assignments: BREAKs, delegation, and what a rollback may undo."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from wallbreak.detect.redact import clip
 from wallbreak.edge import briefs, judge
+from wallbreak.edge.attachment import Attachment
 from wallbreak.edge.channel import Channel
-from wallbreak.edge.connection import Connection
-from wallbreak.edge.judge import Judge
-from wallbreak.edge.link import DELIBERATE, Link
+from wallbreak.edge.link import DELIBERATE
 from wallbreak.edge.rate import Rate
 from wallbreak.errors import Refused, Unavailable
 from wallbreak.protocol import messages as m
@@ -15,14 +15,12 @@ from wallbreak.protocol.breaks import BreakSignal, Severity
 from wallbreak.protocol.policy import Spread
 
 
-class Partner:
-    """A base of `AsyncAssignment`, which sets these."""
+class Coordination(Attachment):
+    """The verbs of `AsyncAssignment` that reach beyond its own agent."""
 
-    id: str
-    _connection: Connection
-    _judge: Judge
-    _link: Link
-    _rate: Rate
+    @cached_property
+    def _rate(self) -> Rate:
+        return Rate()
 
     async def keep(self) -> None:
         """Makes the effects so far permanent: no rollback will undo them."""
@@ -62,6 +60,8 @@ class Partner:
 
     async def _command(self, message: m.Message) -> None:
         verdict = await self._link.send(message, insist=True, patience=DELIBERATE)
+        if verdict is None and (trouble := self._link.disk_trouble):
+            raise Unavailable(f"Temporal is out of reach, and the request cannot be spooled: {trouble}")
         if verdict is None:
             raise Unavailable("Temporal is out of reach. The request is spooled, and is made when it is back.")
         if not verdict:
