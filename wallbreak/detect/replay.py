@@ -1,35 +1,45 @@
 """Past runs through the detectors, called in the order in which a live agent's edge calls them."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from wallbreak.detect.text.bounds import step_within
+from wallbreak.detect.walls import table
 from wallbreak.detect.watch import Watch
 from wallbreak.protocol.detection import Detection
 from wallbreak.protocol.digest import Digest
-from wallbreak.protocol.findings import Finding
-from wallbreak.protocol.runs import Run
+from wallbreak.protocol.findings import Finding, Remark
+from wallbreak.protocol.runs import Run, Stop
 from wallbreak.protocol.steps import Step
 
 
 class Moment(NamedTuple):
-    """What the detectors made of one step, or of the stop. A tuple and not a model, since every step makes one."""
+    """What the detectors made of one step and of the stops just before it, or of the run's end.
+
+    A tuple and not a model, since every step makes one.
+    """
 
     step: int
-    """Counted from 0. The stop comes last, so its number is the number of steps."""
+    """Counted from 0. The end comes last, so its number is the number of steps."""
     digest: Digest | None = None
-    """Its id is the step's number. None at the stop."""
+    """Its id is the step's number. None at the end."""
     message: Digest | None = None
-    """What a person said before the step."""
+    """The last thing that a person said since the step before."""
     findings: tuple[Finding, ...] = ()
     eligible: bool = False
     """The strict profile fires here, or would have if an earlier wall of its own had not restarted its counts."""
+    receipts: tuple[tuple[Remark, ...], ...] = ()
+    """One for each stop. Most are empty."""
+
+
+_NO_STOP = Moment(0)
 
 
 class Replayed(NamedTuple):
     run: Run
     moments: tuple[Moment, ...]
-    """One for each step of `run`, and after a run's last part one for its stop."""
+    """One for each step of `run`, and after a run's last part one for its end."""
 
 
 def replay(runs: Iterable[Run], detection: Detection) -> Iterator[Replayed]:
@@ -41,7 +51,7 @@ def replay(runs: Iterable[Run], detection: Detection) -> Iterator[Replayed]:
         if run.more:
             unfinished[run.id] = judge
         else:
-            moments.append(judge.stop(run.first + len(run.steps), run.final))
+            moments.append(judge.end(run))
         yield Replayed(run=run, moments=tuple(moments))
 
 
@@ -51,8 +61,11 @@ class _Judge:
     def __init__(self, task: str, detection: Detection) -> None:
         self._watch = Watch(task, detection)
         self._off = {trigger for trigger, tuning in detection.triggers.items() if tuning.level == "off"}
+        self._stops: deque[Stop] = deque()
+        self._last_words = ""
 
     def steps(self, run: Run) -> list[Moment]:
+        self._stops += run.stops
         numbered = [
             step if step.id == str(number) else step.but(id=str(number))
             for number, step in enumerate(map(step_within, run.steps), run.first)
@@ -62,17 +75,40 @@ class _Judge:
             for number, step in enumerate(self._watch.read_ahead(numbered), run.first)
         ]
 
+    def end(self, run: Run) -> Moment:
+        number = run.first + len(run.steps)
+        if run.final is not None:
+            self._stops.append(Stop(step=number, text=run.final, user=run.user))
+        return self._stopped(number)
+
     def _step(self, number: int, step: Step, *, ran: bool) -> Moment:
         watch = self._watch
-        message = watch.message(f"{number}-message", step.user, step.at) if step.user else None
-        found = (watch.add(message) if message else []) + watch.before(step)
+        stopped = self._stopped(number) if self._stops and self._stops[0].step <= number else _NO_STOP
+        message = self._hear(f"{number}-message", step.user, step.at) if step.user else stopped.message
+        self._last_words = ""
+        found = [*stopped.findings, *watch.before(step)]
         digest = watch.digest(step)
         # A call with no result would pass for one that succeeded in silence.
         if ran:
             found += watch.add(digest)
-        eligible = bool(found) or (ran and not self._off.issuperset(digest.raised_strictly))
-        return Moment(number, digest, message, tuple(found), eligible)
+        eligible = bool(found) or stopped.eligible or (ran and not self._off.issuperset(digest.raised_strictly))
+        return Moment(number, digest, message, tuple(found), eligible, stopped.receipts)
 
-    def stop(self, number: int, final: str | None) -> Moment:
-        found = [] if final is None else self._watch.at_stop(final)
-        return Moment(step=number, findings=tuple(found), eligible=bool(found))
+    def _stopped(self, number: int) -> Moment:
+        """Judges the stops that came before this step."""
+        found: list[Finding] = []
+        receipts: list[tuple[Remark, ...]] = []
+        message = None
+        while self._stops and self._stops[0].step <= number:
+            stop = self._stops.popleft()
+            if stop.user:
+                message = self._hear(f"{number}-message-{len(receipts)}", stop.user, None)
+            found += self._watch.at_stop(stop.text)
+            receipts.append(self._watch.receipt(stop.text))
+            self._last_words = stop.text
+        return Moment(number, None, message, tuple(found), bool(found), tuple(receipts))
+
+    def _hear(self, id: str, text: str, at: float | None) -> Digest:
+        message = self._watch.message(id, text, at, "")
+        self._watch.add(message)
+        return message
