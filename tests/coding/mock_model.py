@@ -1,6 +1,7 @@
 """A scripted model behind the three APIs that the real clients speak.
 
 A step is {"shell": line}, {"edit": [path, old, new]}, {"read": path}, {"verb": name, "args": {...}} or {"say": text}.
+Claude Code also takes {"tool": name, "args": {...}}.
 With "full": true it also reports a full context window, which makes the client compact the conversation.
 """
 
@@ -117,6 +118,8 @@ def _messages(step, id):
             name, args = "Edit", {"file_path": path, "old_string": old, "new_string": new}
         case {"verb": verb, "args": args}:
             name = f"mcp__wallbreak__{verb}"
+        case {"tool": name, "args": args}:
+            pass
         case _:
             name = None
     if name:
