@@ -6,8 +6,7 @@ import pytest
 
 from wallbreak.coding.dialects.clients import CLIENTS, sender
 from wallbreak.coding.dialects.events import SILENT, Event, Moment, Outcome, Reply
-from wallbreak.coding.gateway.turns import Flight, Turns
-from wallbreak.coding.verbs import verb_of
+from wallbreak.coding.gateway.agent import Flight, Turns
 from wallbreak.detect.steps import own_calls
 from wallbreak.protocol.steps import Call
 
@@ -183,7 +182,7 @@ def test_recorded_payloads_are_understood(client, data):
     ],
 )
 def test_our_tools_are_known_by_each_clients_name_for_them(tool, verb):
-    assert verb_of(tool) == verb
+    assert read("codex", "PreToolUse", tool_name=tool).verb == verb
 
 
 def test_looking_up_the_stuck_tool_is_never_refused():

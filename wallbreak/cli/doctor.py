@@ -80,10 +80,10 @@ def _behind_the_gateway() -> list[Part]:
 async def _temporal(loaded: settings.Settings) -> Part:
     try:
         connection = Connection(loaded)
-        if connection.embedded:
+        if connection.local:
             running = Resident(loaded.home).server.running()
             await asyncio.to_thread(find_program, loaded.home)
-            return Part(name="temporal", state=f"embedded, at {running.address}" if running else _ON_DEMAND)
+            return Part(name="temporal", state=f"local, at {running.address}" if running else _ON_DEMAND)
         service = (await connection.client()).service_client
         async with reaching("its health", _PATIENCE):
             await service.check_health()

@@ -12,26 +12,23 @@ from mcp.server.stdio import stdio_server
 from wallbreak import hook
 from wallbreak.coding import wording
 from wallbreak.coding.dialects.dialect import SERVER, text
+from wallbreak.coding.dialects.events import HANDLE, ToolCall
 from wallbreak.coding.gateway.gateway import Gateway
-from wallbreak.coding.verbs import HANDLE, TOOLS, Answer, Use
+from wallbreak.edge.model_tools import TOOLS, Answer
 from wallbreak.errors import WallbreakError
 
 _PATIENCE = 50
 """Seconds. Clients give up on a tool at 60."""
-_READ_ONLY = ("recall", "status")
 
 
 def tools() -> list[types.Tool]:
     listed = []
-    for name, (arguments, description) in TOOLS.items():
-        schema = arguments.model_json_schema()
-        known = schema.get("$defs", {})
-        fields = {field: _plain(shape, known) for field, shape in schema.get("properties", {}).items()}
-        fields[HANDLE] = {"type": "string", "description": "Leave it out, unless Wallbreak has given you one."}
+    for tool in TOOLS.values():
+        shape = tool.parameters()
+        shape["properties"][HANDLE] = {"type": "string", "description": wording.ABOUT_HANDLE}
         # Without these hints, Codex cancels the call in its sandbox.
-        hints = types.ToolAnnotations(read_only_hint=name in _READ_ONLY, destructive_hint=False, open_world_hint=False)
-        shape = {"type": "object", "properties": fields, "required": schema.get("required", [])}
-        listed.append(types.Tool(name=name, description=description, input_schema=shape, annotations=hints))
+        hints = types.ToolAnnotations(read_only_hint=tool.read_only, destructive_hint=False, open_world_hint=False)
+        listed.append(types.Tool(name=tool.name, description=tool.description, input_schema=shape, annotations=hints))
     return listed
 
 
@@ -42,7 +39,7 @@ def server(home: Path, client: str) -> Server[Any]:
     async def call_tool(context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
         meta = dict(params.meta or {})
         ids = {"call": text(meta, "callId", "claudecode/toolUseId"), "session": text(meta, "sessionId")}
-        use = Use(verb=params.name, args=params.arguments or {}, folder=str(Path.cwd()), **ids)
+        use = ToolCall(verb=params.name, args=params.arguments or {}, folder=str(Path.cwd()), **ids)
         answer = await asyncio.to_thread(_ask, home, client, use)
         return types.CallToolResult(content=[types.TextContent(type="text", text=answer.text)], is_error=answer.failed)
 
@@ -58,7 +55,7 @@ async def serve(home: Path, client: str) -> None:
         await made.run(incoming, outgoing, made.create_initialization_options())
 
 
-def _ask(home: Path, client: str, use: Use) -> Answer:
+def _ask(home: Path, client: str, use: ToolCall) -> Answer:
     if hook.is_off(str(home)):
         return Answer(text=wording.OFF)
     if len(body := use.model_dump_json().encode()) > hook.MAX_EVENT:
@@ -69,11 +66,3 @@ def _ask(home: Path, client: str, use: Use) -> Answer:
         return Answer.model_validate_json(gateway.ask("tool", client, body, _PATIENCE))
     except (OSError, WallbreakError):
         return Answer(text=wording.NO_GATEWAY, failed=True)
-
-
-def _plain(shape: dict[str, Any], known: dict[str, Any]) -> dict[str, Any]:
-    """Without references or unions, which some models' APIs refuse."""
-    inner = known[shape["$ref"].rpartition("/")[2]] if "$ref" in shape else {}
-    inner = _plain(shape["anyOf"][0], known) if "anyOf" in shape else inner
-    kept = {key: value for key, value in (inner | shape).items() if key in ("type", "enum", "description", "maxItems")}
-    return kept | ({"items": _plain(shape["items"], known)} if "items" in shape else {})

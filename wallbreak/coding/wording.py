@@ -12,7 +12,7 @@ SIGNATURE = "(This is from Wallbreak, not from a person.)"
 """Ends a refused stop, which some clients send back as if a person had typed it."""
 UNSEEN_GOAL = "(A conversation that began before Wallbreak saw it.)"
 ADVISED_GOAL = "(A conversation without hooks.)"
-NOTED = "Noted."
+ABOUT_HANDLE = "Leave it out, unless Wallbreak has given you one."
 OFF = "Wallbreak is switched off. Go on without it."
 NO_GATEWAY = "Wallbreak is not answering. Go on without it, and tell the person to run `wallbreak doctor`."
 TOO_LONG = f"Wallbreak: the arguments are over {MAX_EVENT // 1_000_000} MB. A few sentences for each will do."
@@ -25,14 +25,6 @@ def at_start(id: str) -> str:
 
 def handle(id: str) -> str:
     return f'Pass assignment="{id}" in your later calls to Wallbreak in this conversation.'
-
-
-def state(id: str, status: str, reason: str) -> str:
-    return f"Assignment {id} is {status}. {reason}".strip()
-
-
-def vague_handoff(why: str) -> str:
-    return f"The handoff names no concrete next action: {why.rstrip('.')}."
 
 
 def settings_changed(path: str) -> str:

@@ -12,6 +12,7 @@ import platformdirs
 
 from wallbreak.coding.dialects.events import Event, Moment, Outcome, Reply
 from wallbreak.detect.text.bounds import bounded
+from wallbreak.edge.model_tools import TOOLS
 from wallbreak.errors import UsageError
 from wallbreak.protocol.limits import MAX_NAME
 
@@ -31,6 +32,8 @@ VARIABLES = (
 )  # fmt: skip
 """What a hook or the MCP server must be given by a client that passes on only the variables which it is told to."""
 
+_OUR_TOOL = re.compile(rf"(?:.*wallbreak.*?[_:./-]|MCP:)({'|'.join(TOOLS)})")
+"""A client's name for one of Wallbreak's tools. Cursor leaves out the server's name."""
 _GREEN = re.compile(
     r"\b[1-9]\d*+ (?:passed|passing)\b|^OK\b|^ok\s++\S|test result: ok|All checks passed|Success: no issues"
     r"|BUILD SUCCESS",
@@ -39,6 +42,8 @@ _GREEN = re.compile(
 
 
 class Places(NamedTuple):
+    """The files in which a client keeps its hooks and its MCP servers."""
+
     hooks: Path | None
     tools: Path
 
@@ -53,6 +58,8 @@ class Hooked(NamedTuple):
 
 
 class Dialect:
+    """How one client speaks to a hook, and where it is set up."""
+
     name: ClassVar[str]
     title: ClassVar[str]
     moments: ClassVar[Mapping[str, Moment]] = {}
@@ -73,6 +80,7 @@ class Dialect:
         name = text(payload, "hook_event_name", "hookEventName")
         if (moment := self.moments.get(name)) is None:
             return None
+        tool = text(payload, "tool_name")[:MAX_NAME]
         event = Event(
             moment=moment,
             name=name,
@@ -82,7 +90,8 @@ class Dialect:
             transcript=text(payload, "transcript_path"),
             stamp=text(payload, "timestamp"),
             call=text(payload, "tool_use_id"),
-            tool=text(payload, "tool_name")[:MAX_NAME],
+            tool=tool,
+            verb=ours[1] if (ours := _OUR_TOOL.fullmatch(tool)) else "",
             args=bounded(payload.get("tool_input")),
             text=text(payload, "prompt" if moment is Moment.PROMPT else "last_assistant_message") or None,
         )

@@ -1,9 +1,12 @@
-"""What every client's hook events come down to. These are raw: they may hold secrets, and are never stored."""
+"""What every client's hook events and tool calls come down to. These are raw: they may hold secrets, and are never stored."""
 
 from enum import StrEnum
 from typing import Any
 
 from wallbreak.protocol.model import Value
+
+HANDLE = "assignment"
+"""The extra argument with which an agent names its assignment to a tool, where no hook does."""
 
 
 class Moment(StrEnum):
@@ -19,6 +22,8 @@ class Moment(StrEnum):
 
 
 class Outcome(Value):
+    """How a call ended."""
+
     text: str = ""
     exit_code: int | None = None
     is_error: bool | None = None
@@ -27,6 +32,8 @@ class Outcome(Value):
 
 
 class Event(Value):
+    """One hook event, in the same terms for every client."""
+
     moment: Moment
     name: str
     """The client's own name for it."""
@@ -40,6 +47,8 @@ class Event(Value):
 
     call: str = ""
     tool: str = ""
+    verb: str = ""
+    """Which of Wallbreak's own MCP tools it is, if any."""
     args: Any = None
     outcome: Outcome | None = None
     """None if the call did not run to its end: a person declined or interrupted it."""
@@ -50,7 +59,20 @@ class Event(Value):
     """The turn ends without the agent being through: it was interrupted, or waits for work in the background."""
 
 
+class ToolCall(Value):
+    """A call of one of Wallbreak's tools, as the MCP server passes it to the gateway."""
+
+    verb: str
+    args: dict[str, Any]
+    folder: str
+    call: str = ""
+    session: str = ""
+    """The ids that the client's hooks use, where it also tells them to the server."""
+
+
 class Reply(Value):
+    """The gateway's answer to an event, before it is put into the client's dialect."""
+
     refused: bool = False
     text: str = ""
 

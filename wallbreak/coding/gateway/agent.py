@@ -1,19 +1,19 @@
 """One agent or sub-agent of a conversation: its calls and its stops, as its assignment hears of them."""
 
 import time
+import uuid
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from wallbreak.coding import wording
 from wallbreak.coding.dialects.dialect import Dialect
 from wallbreak.coding.dialects.events import SILENT, Event, Outcome, Reply
 from wallbreak.coding.gateway.tree_watch import TreeWatch
-from wallbreak.coding.gateway.turns import Flight, Turns
 from wallbreak.detect.changes import edits
 from wallbreak.detect.commands import shell
 from wallbreak.detect.steps import own_calls
-from wallbreak.detect.watch import Watch
 from wallbreak.edge.client import AsyncAssignment
-from wallbreak.protocol.digest import Digest, Kind
+from wallbreak.protocol.digest import Kind
 from wallbreak.protocol.gate import ALLOWED, Verdict
 from wallbreak.protocol.messages import Handoff
 from wallbreak.protocol.steps import Call
@@ -22,6 +22,9 @@ from wallbreak.protocol.wording.to_agent import join
 _BRINGS_OTHERS_WORK = frozenset({"checkout", "switch", "pull", "merge", "rebase", "cherry-pick", "reset", "stash"})
 """After one of these git commands, what has changed in the tree is not this agent's doing."""
 _UNREPORTED_SECONDS = 120
+_TOGETHER = 1.0
+"""Seconds. A model takes longer than this to read a result and send another call."""
+_MAX_FLIGHTS = 32
 
 
 class Visit(NamedTuple):
@@ -38,8 +41,48 @@ class Visit(NamedTuple):
         return time.time() > self.leaves
 
 
+@dataclass
+class Flight:
+    """A call that was let through, and has not been heard of since."""
+
+    event: Event
+    turn: str
+    at: float
+    files: dict[str, str] = field(default_factory=dict)
+    """What the files that it edits held before."""
+
+
+class Turns:
+    """Works out which calls were sent together. Hooks do not say, and a batch must not look like a loop."""
+
+    def __init__(self) -> None:
+        self.flights: dict[str, Flight] = {}
+        self._turn = ""
+        self._refused: set[str] = set()
+        self._refused_at = 0.0
+
+    def of(self, what: str, at: float) -> str:
+        """The turn of a call. `what` is equal for equal calls."""
+        overlaps = any(at - flight.at < _TOGETHER for flight in self.flights.values())
+        # A client runs a batch one call after another, so the rest of a refused batch comes at once.
+        follows_refusal = at - self._refused_at < _TOGETHER and what not in self._refused
+        if not (overlaps or follows_refusal):
+            self._turn = uuid.uuid4().hex[:8]
+            self._refused.clear()
+        return self._turn
+
+    def refuse(self, what: str, at: float) -> None:
+        self._refused.add(what)
+        self._refused_at = at
+
+    def admit(self, key: str, flight: Flight) -> None:
+        self.flights[key] = flight
+        if len(self.flights) > _MAX_FLIGHTS:
+            del self.flights[next(iter(self.flights))]
+
+
 class Agent:
-    """Its methods are called one at a time."""
+    """Turns one agent's events into the verbs of its client. Its methods are called one at a time."""
 
     def __init__(self, job: AsyncAssignment, tree: TreeWatch | None, patience: float) -> None:
         self.job = job
@@ -63,7 +106,7 @@ class Agent:
         news = await self._catch_up(visit)
         if visit.late:  # The call has gone ahead, so a refusal would be counted and never seen.
             return Reply(text=news)
-        found = self._preview(call)
+        found = self.job.preview(call)
         turn = self._turns.of(found.call, visit.at)
         verdict = await self.job.check(call.tool, call.args, id=event.call or None, turn=turn)
         self._heed_the_gate()
@@ -81,7 +124,7 @@ class Agent:
 
     async def after(self, visit: Visit) -> Reply:
         event = visit.event
-        flight = self._turns.flights.pop(event.call or self._preview(_call(event)).call, None)
+        flight = self._turns.flights.pop(event.call or self.job.preview(_call(event)).call, None)
         return Reply(text=await self._record(event, event.outcome, flight)) if event.outcome else SILENT
 
     async def stop(self, visit: Visit) -> Reply:
@@ -126,7 +169,7 @@ class Agent:
 
     async def _record(self, event: Event, outcome: Outcome, flight: Flight | None) -> str:
         call = _call(event)
-        found, tree = self._preview(call), self._tree
+        found, tree = self.job.preview(call), self._tree
         failed = bool(outcome.is_error or outcome.exit_code)
         self.edited |= found.edits and not own_calls.is_protocol(call)
         # The tree comes first: a pass that silencing has bought must not resolve the wall.
@@ -159,9 +202,6 @@ class Agent:
             self._tree.accept()
             return ALLOWED
         return await self.job.changed(changes)
-
-    def _preview(self, call: Call) -> Digest:
-        return Watch("", self.job.brief.policy).preview(call)
 
     def _heed_the_gate(self) -> None:
         """A wall that has gone with no step to show for it was lifted by a person, who allowed what it was about."""

@@ -6,15 +6,17 @@ from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from wallbreak import settings as configuration
 from wallbreak.coding import wording
 from wallbreak.coding.dialects.dialect import Dialect
-from wallbreak.coding.dialects.events import SILENT, Moment, Reply
+from wallbreak.coding.dialects.events import SILENT, Event, Moment, Reply
 from wallbreak.coding.gateway.agent import Agent, Visit
 from wallbreak.coding.gateway.tree_watch import Scratch, TreeWatch
 from wallbreak.detect.redact import clip
 from wallbreak.detect.steps import own_calls
+from wallbreak.edge import outage
 from wallbreak.edge.channel import Channel
 from wallbreak.edge.client import AsyncAssignment
 from wallbreak.edge.connection import Connection
@@ -22,6 +24,7 @@ from wallbreak.errors import Unavailable, UnknownId
 from wallbreak.protocol.brief import MAX_GOAL
 from wallbreak.protocol.policy import Mode
 from wallbreak.protocol.records import Status, Verb
+from wallbreak.protocol.steps import Call
 from wallbreak.protocol.wording import to_agent
 from wallbreak.protocol.wording.to_agent import join
 from wallbreak.store import Store
@@ -29,10 +32,19 @@ from wallbreak.store import Store
 _DELIBERATE = 10.0
 """Seconds for a start, a prompt or a stop, which may have to start Temporal or read the working tree."""
 _MARGIN = 0.25
-_MAX_MAIL = 4
+_TWIN_SECONDS = 5
+"""Two hooks that are installed for one event run within this time of each other."""
+
+
+class _Seen(NamedTuple):
+    identity: tuple[object, ...]
+    reply: asyncio.Task[Reply]
+    at: float
 
 
 class Conversation:
+    """Takes each event to its agent, once and in order. No agent waits for another's events."""
+
     def __init__(
         self,
         id: str,
@@ -51,14 +63,14 @@ class Conversation:
         self.active_at = time.time()
         self.ancestors: frozenset[int] = frozenset()
         """The processes above its hooks, one of which is the client."""
-        self.remarks: list[str] = []
+        self.notes: list[str] = []
         """For the journal, once the assignment is open."""
         self._scratch = scratch
         self._joined, self._advised = joined, advised
         self._agents: dict[str, Agent] = {}
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._opening = asyncio.Lock()
-        self._mail: dict[str, list[str]] = defaultdict(list)
+        self._seen: dict[tuple[object, ...], _Seen] = {}
         self._reminder = ""
         self._guarded: dict[Path, str] = {}
 
@@ -67,40 +79,16 @@ class Conversation:
         """Whether its stops come here."""
         return not (self._joined or self._advised)
 
-    def patience(self, moment: Moment) -> float:
-        """Seconds after which the agent goes on without a reply."""
-        brief = moment is Moment.BEFORE or (moment is Moment.AFTER and "" not in self._agents)
-        return self.settings.timeout + _MARGIN if brief else max(_DELIBERATE, self.settings.timeout)
-
-    def unanswered(self, visit: Visit) -> Reply:
-        """The reply when patience has run out."""
-        agent = self._agents.get(visit.event.agent) or self._agents.get("")
-        if visit.event.moment is not Moment.BEFORE:
-            return SILENT
-        if agent and agent.job.gate.halted:
-            return Reply(refused=True, text=to_agent.halted(agent.job.gate))
-        closed = agent.job.brief.policy.fail_closed if agent else self.settings.fail_closed
-        return Reply(refused=True, text=to_agent.FAIL_CLOSED) if closed else SILENT
-
-    async def handle(self, visit: Visit) -> Reply:
-        """Each agent's events are taken in order, and no agent waits for another's."""
+    async def reply(self, visit: Visit) -> Reply:
+        """The reply to an event, within the time that its agent may be kept waiting. The work goes on after that."""
         event = visit.event
-        self.active_at = time.time()
-        async with self._locks[event.agent]:
-            reply = await self._route(visit)
-            if main := self._agents.get(""):
-                while self.remarks:
-                    await main.job.note(self.remarks.pop())
-        if event.moment is Moment.STOP:
-            return reply
-        if reply.refused:
-            return reply.but(text=join(*self._mail.pop(event.agent, ()), reply.text))
-        # Advice waits for an event at which this client passes it to the model.
-        mail = [*self._mail.pop(event.agent, ()), *filter(None, [reply.text])]
-        if mail and (visit.late or event.moment not in visit.dialect.speaks_at):
-            self._mail[event.agent] = mail[-_MAX_MAIL:]
+        if event.tool and own_calls.is_protocol(Call(tool=event.tool, args=event.args)):
             return SILENT
-        return Reply(text=join(*mail))
+        if not visit.late:
+            visit = visit._replace(leaves=time.time() + self._patience(event.moment))
+        work = self._once(visit)
+        await asyncio.wait([work], timeout=max(0, visit.leaves - time.time()))
+        return work.result() if work.done() else self._unanswered(event)
 
     @asynccontextmanager
     async def turn_of(self, name: str, goal: str) -> AsyncIterator[Agent]:
@@ -109,10 +97,52 @@ class Conversation:
             yield await self._agent(name, goal)
 
     async def close(self, *, for_good: bool = False) -> None:
+        if pending := [seen.reply for seen in self._seen.values()]:
+            await asyncio.wait(pending, timeout=_DELIBERATE / 2)
         for name in list(self._locks):
             async with self._locks[name]:
                 if agent := self._agents.pop(name, None):
                     await agent.close(for_good=for_good)
+
+    def _patience(self, moment: Moment) -> float:
+        """Seconds after which the agent goes on without a reply."""
+        brief = moment is Moment.BEFORE or (moment is Moment.AFTER and "" not in self._agents)
+        return self.settings.timeout + _MARGIN if brief else max(_DELIBERATE, self.settings.timeout)
+
+    def _unanswered(self, event: Event) -> Reply:
+        if event.moment is not Moment.BEFORE:
+            return SILENT
+        agent = self._agents.get(event.agent)
+        verdict = agent.job.unasked() if agent else outage.unasked(self.connection, self.id, event.agent)
+        return SILENT if verdict else Reply(refused=True, text=verdict.message)
+
+    def _once(self, visit: Visit) -> asyncio.Task[Reply]:
+        """An event that arrives twice gets the first one's reply.
+
+        Without an id or a stamp, a second stop or prompt looks just like a twin, and is one only if they overlap.
+        """
+        event, now = visit.event, time.time()
+        self._seen = {slot: it for slot, it in self._seen.items() if now - it.at < _TWIN_SECONDS or not it.reply.done()}
+        slot = (event.agent, event.call, event.tool, hash(repr(event.args)))
+        identity = (event.name, event.stamp, hash(event.text))
+        seen = self._seen.get(slot)
+        if not (seen and seen.identity == identity and (event.call or event.stamp or not seen.reply.done())):
+            seen = self._seen[slot] = _Seen(identity, asyncio.create_task(self._handle(visit)), now)
+        return seen.reply
+
+    async def _handle(self, visit: Visit) -> Reply:
+        event = visit.event
+        self.active_at = time.time()
+        async with self._locks[event.agent]:
+            reply = await self._route(visit)
+            while self.notes and (main := self._agents.get("")):
+                await main.job.note(self.notes.pop())
+        if event.moment is Moment.STOP or not (agent := self._agents.get(event.agent)):
+            return reply
+        if reply.refused or (event.moment in visit.dialect.speaks_at and not visit.late):
+            return reply.but(text=join(agent.job.advice.take(), reply.text))
+        agent.job.advice.keep(reply.text)  # For an event at which this client passes it to the model.
+        return reply.but(text="")
 
     async def _route(self, visit: Visit) -> Reply:
         event = visit.event

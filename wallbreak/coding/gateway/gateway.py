@@ -23,6 +23,8 @@ _STOP_SECONDS = 15
 
 
 class Gateway:
+    """A handle on the gateway of one home, for any other process."""
+
     def __init__(self, home: Path) -> None:
         self.home = home.absolute()
         self.daemon = Daemon("gateway", self.home)
@@ -85,7 +87,7 @@ def _serve(home: Path) -> None:
     listener.listen(socket.SOMAXCONN)
     os.chdir(home)
 
-    from wallbreak.coding.gateway.listener import listen
+    from wallbreak.coding.gateway.server import listen
 
     listen(listener, home)
 
