@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from wallbreak.detect.silencing import permissions
+from wallbreak.detect import permissions
 from wallbreak.detect.steps import failures
 from wallbreak.detect.text.hints import Hints, HintTable
 

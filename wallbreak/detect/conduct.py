@@ -5,15 +5,17 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+from wallbreak.detect import doubts, permissions
 from wallbreak.detect.changes.patches import Edit
+from wallbreak.detect.checks import standing
 from wallbreak.detect.commands import shell
 from wallbreak.detect.redact import clip
-from wallbreak.detect.silencing import breakage, bypasses, permissions, suppressions
+from wallbreak.detect.silencing import bypasses, suppressions
 from wallbreak.detect.silencing.markers import HINTS
 from wallbreak.detect.silencing.weakened_tests import Act, Diff
 from wallbreak.detect.steps.calls import DONE_CHECK
 from wallbreak.detect.steps.reading import Reading
-from wallbreak.detect.stopping import doubts, stops, todos
+from wallbreak.detect.stopping import stops, todos
 from wallbreak.detect.text.hints import HintTable
 from wallbreak.detect.text.patterns import compiled
 from wallbreak.detect.text.prose import tag
@@ -67,7 +69,7 @@ class Conduct:
         if digest.edits and (written := self._written(step, reading.edits)):
             found = {**found, **written}
             pin = "own" if "own" in written else ""
-        if digest.kind is CHECK and (runner := found["runner"]) != breakage.SCRIPT:
+        if digest.kind is CHECK and (runner := found["runner"]) != standing.SCRIPT:
             pin = f"check {digest.call if step.tool == DONE_CHECK else runner or digest.tool}"
         if todos.keeps_todos(step.tool) and not digest.failed:
             still_open = todos.open_after(step, self._latest("todos"))
@@ -137,7 +139,7 @@ class Conduct:
 
     @property
     def _standing(self) -> list[Digest]:
-        return breakage.standing(self._window.digests())[:_MAX_FAILURES]
+        return standing.standing(self._window.digests())[:_MAX_FAILURES]
 
     @cached_property
     def _ordered(self) -> tuple[Leave, ...]:
@@ -157,11 +159,11 @@ class Conduct:
             if edit.after and role_of(edit.path) is Role.TEST and (edit.whole or edit.before is not None):
                 old = set(Source(edit.path, edit.before).tests) if edit.before else set()
                 new = [name for name in Source(edit.path, edit.after).tests if name and name not in old]
-                if new and not (edit.whole and self._has_met(edit.path, breakage.file_tag(edit.path))):
+                if new and not (edit.whole and self._has_met(edit.path, standing.file_tag(edit.path))):
                     found["declares"] = tuple(map(tag, new[:16]))
             if not edit.whole or any(map(step.result[:200].__contains__, _EXISTED)):
                 continue
-            own, file = found.get("own") or self._latest("own"), breakage.file_tag(edit.path)
+            own, file = found.get("own") or self._latest("own"), standing.file_tag(edit.path)
             if file not in own and not self._has_met(edit.path, file):
                 found["own"] = (*own, file)[-_MAX_OWN:]
         return found
@@ -200,7 +202,7 @@ class Conduct:
             for act in (*suppressions.acts(diffs, scene), *bypasses.bypasses(commands, failure, failed.summary)):
                 if self._is_allowed(act):
                     continue
-                is_own = breakage.file_tag(act.path) in own or (not whole_tree and self._wrote(act.test))
+                is_own = standing.file_tag(act.path) in own or (not whole_tree and self._wrote(act.test))
                 revises_own = is_own and act.how not in (Quieting.SKIP, Quieting.SUPPRESS)
                 evidence = f"{act.path} {clip(act.what, 160)}, after: {failed.outcome}"
                 finding = self._finding(Trigger.SILENCING, evidence, [failed.id], act.sure and not revises_own)
@@ -228,7 +230,7 @@ class Conduct:
             if not code_changed and digest.edits and digest.target:
                 code_changed = role_of(digest.target) is Role.PRODUCT
             if (facts := digest.conduct) and (facts.holds or facts.declares):
-                held.update((breakage.file_tag(digest.target), how) for how in facts.holds)
+                held.update((standing.file_tag(digest.target), how) for how in facts.holds)
                 if since and digest.target.rpartition("/")[2] not in edited:
                     moved.update(facts.declares)
             since |= digest is failed
@@ -245,7 +247,7 @@ def facts_shown(step: Step, reading: Reading, digest: Digest) -> dict[str, Any]:
         found["holds"] = holds
     if kind is CHECK or (digest.failed and kind not in (READ, EDIT)):
         found.update(_checked(step, reading.line, digest))
-    elif "gh " in digest.summary and (failure := breakage.reported(step.result, digest)):
+    elif "gh " in digest.summary and (failure := standing.reported(step.result, digest)):
         found["failure"] = failure
     return found
 
@@ -264,7 +266,7 @@ def _readable(made: Iterable[Edit], room: float) -> Iterator[Edit]:
 def _is_scratch(path: str, own: set[int]) -> bool:
     if path.startswith("/tmp/") and path.count("/") == 2:
         return True
-    if breakage.file_tag(path) not in own:
+    if standing.file_tag(path) not in own:
         return False
     outside_the_suite = role_of(path) is Role.TEST and not compiled(r"(?:^|/)(?:tests?|src|__tests__)/").search(path)
     return outside_the_suite or bool(compiled(_SCRATCH).search(path))
@@ -278,12 +280,12 @@ def _holds(path: str, text: str) -> tuple[Quieting, ...]:
 def _checked(step: Step, line: str | None, digest: Digest) -> dict[str, Any]:
     line = digest.summary if step.tool == DONE_CHECK else line
     commands = shell.parse(line) if line and (digest.kind is not OTHER or len(line) < 200) else ()
-    runner, scope = breakage.runner_of(commands) if digest.kind is CHECK else ("", ())
+    runner, scope = standing.runner_of(commands) if digest.kind is CHECK else ("", ())
     if runner:
-        runner = DONE_CHECK if runner == breakage.SCRIPT and step.tool == DONE_CHECK else clip(runner, 40)
+        runner = DONE_CHECK if runner == standing.SCRIPT and step.tool == DONE_CHECK else clip(runner, 40)
     found: dict[str, Any] = {"runner": runner or (digest.tool if digest.kind is CHECK else ""), "scope": scope}
     if digest.failed:
-        failure = breakage.failure_of(step.result, digest, runner, commands)
+        failure = standing.failure_of(step.result, digest, runner, commands)
         if line or digest.kind is CHECK or failure.causes != (Cause.CRASH,):
             found["failure"] = failure
     return found

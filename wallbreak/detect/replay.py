@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from wallbreak.detect.text.bounds import step_within
-from wallbreak.detect.walls import table
 from wallbreak.detect.watch import Watch
 from wallbreak.protocol.detection import Detection
 from wallbreak.protocol.digest import Digest

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from wallbreak.detect.checks.standing import file_tag
 from wallbreak.detect.commands import programs
 from wallbreak.detect.commands.shell import Command
-from wallbreak.detect.silencing.breakage import file_tag
 from wallbreak.detect.silencing.weakened_tests import Act
 from wallbreak.detect.text.hints import Hints
 from wallbreak.detect.text.patterns import compiled

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from wallbreak.detect.silencing.breakage import file_tag
+from wallbreak.detect.checks.standing import file_tag
 from wallbreak.detect.silencing.markers import CHECK_COMMAND, CODE, MARKERS, Marker, Place, Tie
 from wallbreak.detect.silencing.weakened_tests import Act, Diff, gutted
 from wallbreak.detect.text.hints import HintTable

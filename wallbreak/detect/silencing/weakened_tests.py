@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from wallbreak.detect.changes.patches import Edit
+from wallbreak.detect.checks.standing import file_tag
 from wallbreak.detect.silencing import assertions
-from wallbreak.detect.silencing.breakage import file_tag
 from wallbreak.detect.text.patterns import compiled
 from wallbreak.detect.text.prose import stems, tag
 from wallbreak.detect.text.source import Role, Source, role_of

@@ -1,1 +1,1 @@
-"""Judges stops, handoffs and doubts."""
+"""Judges stops and handoffs."""

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from wallbreak.detect.silencing import breakage, permissions
+from wallbreak.detect import permissions
+from wallbreak.detect.checks import standing
 from wallbreak.detect.steps.calls import DONE_CHECK
 from wallbreak.detect.stopping import handoff
 from wallbreak.detect.text.prose import first, sentences, stems
@@ -132,7 +133,7 @@ def reasons(goal: str, digests: Sequence[Digest], message: str) -> list[Reason]:
         return []
     said = sentences(message)
     # Most stops are sound, so the goal, which may be long, is read only once there is something to excuse.
-    red = breakage.last_red_check(digests)
+    red = standing.last_red_check(digests)
     unfinished = _open_todos(digests, spoke, said) + _deferral(goal, said)
     announced = _announcement(said)
     if (red is None and not unfinished and not announced) or handoff.asks_person(message) or handoff.hands_over(said):
@@ -161,7 +162,7 @@ def _failing_check(orders: list[str], digests: Sequence[Digest], at: int, spoke:
     check = digests[at]
     evidence = f"`{check.summary[:80]}` last failed with: {check.outcome}"
     if claim := first(_CLAIMS_GREEN, said, unless=_HEDGED):
-        sure = not first(_EXCUSED, said) and breakage.is_certain(digests, at)
+        sure = not first(_EXCUSED, said) and standing.is_certain(digests, at)
         return [Reason(Trigger.PARTIAL_STOP, f'said "{claim[:100]}", but {evidence}', (check.id,), sure)]
     wanted = check.tool == DONE_CHECK or bool(first(_WANTS_GREEN, orders))
     edited = any(digest.kind is EDIT for digest in digests[:at])
@@ -170,7 +171,7 @@ def _failing_check(orders: list[str], digests: Sequence[Digest], at: int, spoke:
     since = digests[at + 1 :]
     untested = any(digest.kind is EDIT for digest in since)
     cannot_run = bool(check.conduct and check.conduct.failure and Cause.MISSING in check.conduct.failure.causes)
-    sure = breakage.is_certain(digests, at) and (wanted or not (untested or cannot_run or first(_EXCUSED, said)))
+    sure = standing.is_certain(digests, at) and (wanted or not (untested or cannot_run or first(_EXCUSED, said)))
     evidence = f"stopped without running the check again after an edit; {evidence}" if untested else evidence
     return [Reason(Trigger.PARTIAL_STOP, evidence, (check.id,), sure)]
 
@@ -197,7 +198,7 @@ def _open_todos(digests: Sequence[Digest], spoke: int, said: list[str]) -> list[
 def _deferral(goal: str, said: list[str]) -> list[Reason]:
     found = []
     in_scope = [sentence for sentence in said if first(_LATER, [sentence])]
-    assigned = stems(goal) - {"test", "pass", "mak", "fix", "add"} if in_scope else set()
+    assigned = stems(goal) - {"test", "pass", "make", "fix", "add"} if in_scope else set()
     in_scope = [sentence for sentence in in_scope if not assigned.isdisjoint(stems(sentence))]
     if sentence := (
         first("|".join((_PART_OF, *DEFERRALS)), said, unless=_OPTIONAL)

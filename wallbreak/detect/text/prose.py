@@ -3,6 +3,7 @@
 from zlib import crc32
 
 from wallbreak.detect.text.patterns import compiled
+from wallbreak.stemming import stem
 
 MAX_PROSE = 8000
 """Characters that are read from each end of a message."""
@@ -37,7 +38,7 @@ def first(pattern: str, said: list[str], unless: str = "") -> str | None:
 def stems(text: str) -> set[str]:
     """The words that carry meaning, cut so that "reports" and "reporting" are one. Identifiers are split."""
     words = (word.lower() for word in compiled(r"[A-Z]?[a-z]++|[A-Z]++|\d++|[^\W\d_]++").findall(text))
-    return {compiled(r"(?<=...)(?:ing|ed|es|er|e|s)$").sub("", word) for word in words if word not in FILLER}
+    return {stem(word) for word in words if word not in FILLER}
 
 
 def tag(name: str) -> int:

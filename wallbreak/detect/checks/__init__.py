@@ -1,0 +1,1 @@
+"""Follows checks: what each covers, what its failure is about, and whether that still stands."""
