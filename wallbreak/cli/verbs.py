@@ -5,32 +5,40 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from wallbreak import settings
 from wallbreak.cli import session
 from wallbreak.cli.output import JsonOption, print_json, printable
 from wallbreak.edge.client import AsyncAssignment
-from wallbreak.errors import UsageError
+from wallbreak.errors import Unavailable, UsageError
 from wallbreak.local.resident import ASSIGNMENT
 from wallbreak.protocol.findings import Trigger
+from wallbreak.protocol.gate import Reason
 from wallbreak.protocol.records import Verb
 from wallbreak.protocol.wall import Concern, Stuck, Tier
 
 R = TypeVar("R")
 IdOption = Annotated[str | None, typer.Option(envvar=ASSIGNMENT, help="The assignment. `wallbreak run` sets it.")]
+AgentOption = Annotated[str, typer.Option(help="The sub-agent that speaks. Leave it out for the main agent.")]
 _PATIENCE = 10
+_NOT_SENT = (
+    "Wallbreak is out of reach from here, so nothing was sent. A sandbox may be blocking the network: "
+    "use Wallbreak's tool of the same name, or run this outside the sandbox."
+)
 
 
 def _field(name: str, *flags: str) -> Any:
     return typer.Option(*flags, help=Stuck.model_fields[name].description, show_default=False)
 
 
-def _joined(id: str | None, work: Callable[[AsyncAssignment], Awaitable[R]]) -> R:
+def _joined(id: str | None, work: Callable[[AsyncAssignment], Awaitable[R]], agent: str = "") -> R:
     if not id:
         raise UsageError(f"Name the assignment with --id or {ASSIGNMENT}. `wallbreak status` lists them.")
-    loaded = settings.load()
+    loaded = session.usable_settings()
 
     async def joined() -> R:
-        async with AsyncAssignment(id=id, settings=loaded.but(timeout=max(loaded.timeout, _PATIENCE))) as job:
+        patient = loaded.but(timeout=max(loaded.timeout, _PATIENCE))
+        async with AsyncAssignment(id=id, agent=agent, settings=patient) as job:
+            if job.out_of_reach:
+                raise Unavailable(_NOT_SENT)
             return await work(job)
 
     return session.run(joined())
@@ -59,6 +67,7 @@ def stuck(
     concerns: Annotated[list[Concern] | None, _field("concerns", "--concern")] = None,
     tier: Annotated[Tier, _field("tier")] = Tier.R1,
     id: IdOption = None,
+    agent: AgentOption = "",
     as_json: JsonOption = False,
 ) -> None:
     """Give the solution table and critique at a wall, or ask for a person.
@@ -69,10 +78,12 @@ def stuck(
 
     async def answer(job: AsyncAssignment) -> int:
         verdict = await job.stuck(**fields)
+        if verdict.reason is Reason.OUT_OF_REACH:
+            raise Unavailable("Wallbreak went out of reach, so the gate has not opened. The answer is sent later.")
         _say(as_json, verdict.message, allowed=verdict.allowed, message=verdict.message, state=job.gate.state)
         return 0 if verdict else 3 if job.gate.wall and job.gate.wall.waits else 1
 
-    raise typer.Exit(_joined(id, answer))
+    raise typer.Exit(_joined(id, answer, agent))
 
 
 def note(

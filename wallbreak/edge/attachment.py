@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,10 +10,10 @@ from temporalio.client import Client
 
 from wallbreak import settings as configuration
 from wallbreak.detect.redact import clip
-from wallbreak.edge import briefs, faults, outage
+from wallbreak.edge import briefs, faults, link, outage
 from wallbreak.edge.advice import Advice
 from wallbreak.edge.connection import Connection
-from wallbreak.edge.judge import Judge
+from wallbreak.edge.judge import Judge, instructions
 from wallbreak.edge.link import DELIBERATE, Link
 from wallbreak.errors import Unavailable, UsageError
 from wallbreak.logs import log
@@ -45,6 +45,7 @@ class Attachment:
         folder: Path | str | None = None,
         policy: Policy | dict[str, Any] | None = None,
         agent: str = "",
+        workflow_id: str = "",
         settings: Settings | None = None,
         client: Client | Connection | None = None,
     ) -> None:
@@ -53,8 +54,8 @@ class Attachment:
         if isinstance(client, Connection):
             self._connection = client
         else:
-            self._connection = Connection(settings or configuration.load(Path(folder) if folder else None), client)
-        terms = {"partners": partners, "depends_on": depends_on, "surface": surface}
+            self._connection = Connection(settings or load_settings(folder, under_way=goal is None), client)
+        terms = {"partners": partners, "depends_on": depends_on, "surface": surface, "workflow_id": workflow_id}
         brief = briefs.brief(
             self._connection.settings,
             "(not known yet)" if goal is None else goal,
@@ -62,7 +63,8 @@ class Attachment:
         )  # fmt: skip
         self.id = brief.id
         self._done = done
-        self._judge = Judge(brief)
+        self._instructions: dict[str, str] = {}
+        self._adopt(brief, ())
         self._link = Link(self._connection, self.id, clip(agent, 100), None if goal is None else brief, self._adopt)
         self._opening: asyncio.Future[Verdict | None] | None = None
         self._admitted: set[str] = set()
@@ -81,13 +83,13 @@ class Attachment:
         try:
             await self._connection.start()
         except Unavailable as error:
-            log().warning("the embedded server did not start", assignment=self.id, cause=str(error))
+            log().warning("the local server did not start", assignment=self.id, cause=str(error))
         timeout = self._connection.settings.timeout
         with suppress(Unavailable, TimeoutError):
             await asyncio.wait_for(briefs.refuse_cycle(self._connection, self.brief), timeout)
         self._opening = self._link.submit(m.Open())
-        # The embedded worker is known to be up, and its first assignment is slow.
-        await self._link.wait(self._opening, max(timeout, DELIBERATE) if self._connection.embedded else timeout)
+        # The local worker is known to be up, and its first assignment is slow.
+        await self._link.wait(self._opening, max(timeout, DELIBERATE) if self._connection.local else timeout)
 
     async def close(self) -> None:
         """Delivers or spools what is queued. The assignment stays open."""
@@ -95,7 +97,8 @@ class Attachment:
 
     @property
     def brief(self) -> Brief:
-        return self._judge.brief
+        """The assignment's goal and terms."""
+        return self._brief
 
     @property
     def gate(self) -> Gate:
@@ -145,6 +148,14 @@ class Attachment:
         self._admitted.discard(call)
         await self._link.send(m.Settle(call=call, fate=fate, args=args))
 
+    def once(self, key: str) -> AbstractContextManager[None]:
+        """For a block that its host may run again. What it sends is applied once, and gets the first verdict again."""
+        return link.once(key)
+
+    def detection(self, brief: Brief) -> Policy:
+        """The policy by which this client's detectors judge. A way in may override it. The constructor calls it."""
+        return brief.policy
+
     def preview(self, call: Call) -> Digest:
         """How the detectors read a call that has not run."""
         return self._judge.watch.preview(call)
@@ -157,17 +168,16 @@ class Attachment:
 
     def unasked(self, undo: Undo | None = None) -> Verdict:
         """The verdict on a call that could not be checked. It waits for nothing, and holds even before `open`."""
-        link = self._link
-        gate = link.gate if link.fresh else link.last_seen()
-        return outage.verdict(gate, self.brief.policy, needs_answer=bool(undo) or link.holds.fails_closed)
+        gate = self.gate if self.fresh else self._link.last_seen()
+        return outage.verdict(gate, self.brief.policy, needs_answer=bool(undo) or self._link.holds.fails_closed)
 
-    def fault(self, stage: str, error: BaseException) -> None:
+    def fault(self, stage: str, error: BaseException, *, missed_step: bool = False) -> None:
         """Tells the operator that Wallbreak itself has failed. `stage` follows "while", as in "judging a call"."""
         cause = faults.cause(error)
         if stage not in self._faulted:
             self._faulted.add(stage)
             log(assignment=self.id).error("Wallbreak failed, and the work goes on", stage=stage, cause=cause)
-        self._link.post(m.Fault(stage=stage, cause=cause))
+        self._link.post(m.Fault(stage=stage, cause=cause, missed_step=missed_step))
 
     @contextmanager
     def guarding(self, stage: str) -> Iterator[None]:
@@ -178,7 +188,10 @@ class Attachment:
             self.fault(stage, error)
 
     def _adopt(self, brief: Brief, window: Sequence[Digest]) -> None:
-        self._judge = Judge(brief, window)
+        if brief.folder not in self._instructions:
+            self._instructions[brief.folder] = instructions(brief.folder)
+        self._brief = brief
+        self._judge = Judge(brief.but(policy=self.detection(brief)), window, self._instructions[brief.folder])
 
     def _outage_text(self) -> str:
         return to_agent.NOT_KEPT if self._link.disk_trouble else to_agent.OUT_OF_REACH
@@ -189,3 +202,14 @@ class Attachment:
         if told == self._told_of_outage or self.brief.policy.mode is Mode.OBSERVE:
             return ALLOWED
         return Verdict(message=self._told_of_outage, reason=Reason.OUT_OF_REACH)
+
+
+def load_settings(folder: Path | str | None, *, under_way: bool) -> Settings:
+    """A bad setting keeps new work from starting. Work that is `under_way` goes on with the settings that are good."""
+    where = Path(folder) if folder else None
+    if not under_way:
+        return configuration.load(where)
+    settings, problem = configuration.salvage(where)
+    if problem:
+        log().warning(problem)
+    return settings

@@ -12,8 +12,7 @@ from wallbreak.detect.steps import own_calls
 from wallbreak.edge import briefs, judge, raw, recorded, supervised
 from wallbreak.edge.coordination import Coordination
 from wallbreak.edge.effects import Effect, FileEffect, fate
-from wallbreak.edge.judge import Judge
-from wallbreak.edge.link import DELIBERATE
+from wallbreak.edge.link import DELIBERATE, ONCE
 from wallbreak.errors import Refused, UsageError
 from wallbreak.local.process import Guarded
 from wallbreak.protocol import messages as m
@@ -47,7 +46,9 @@ class AsyncAssignment(Coordination):
     def subagent(self, name: str) -> "AsyncAssignment":
         """A client for a sub-agent, which has its own window and walls. Use it with `async with`."""
         twin = AsyncAssignment(id=self.id, agent=name, client=self._connection)
-        twin._judge = Judge(self.brief)
+        twin._instructions = self._instructions
+        twin._adopt(self.brief, ())
+        twin._link.start_from(self._link)
         return twin
 
     async def state(self) -> Status:
@@ -64,13 +65,15 @@ class AsyncAssignment(Coordination):
         turn: int | str | None = None,
         text: str | None = None,
         undo: Undo | None = None,
+        by_code: bool = False,
     ) -> Verdict:
         """May this call run? If not, give the agent the verdict's message as the call's result.
 
         Calls with one `turn` were sent together. `text` is what the agent said first. With `undo`, the inverse is
-        logged as the call is admitted, and `report` must be given the same `id`.
+        logged as the call is admitted, and `report` must be given the same `id`. `by_code` says that a program
+        chose the call, and no model did, so a wall refuses only the calls that met it.
         """
-        return self.advice.before(await self._check(tool, args, id, turn, text, undo))
+        return self.advice.before(await self._check(tool, args, id, turn, text, undo, by_code=by_code))
 
     async def report(
         self,
@@ -85,18 +88,21 @@ class AsyncAssignment(Coordination):
         text: str | None = None,
         happened: bool | None = None,
         unknown: bool = False,
+        transient: bool = False,
     ) -> Verdict:
         """Records a call that ran. Add the verdict's message, if it has one, to the result that the agent sees.
 
         `result` can be the exception that the call raised. A call with one `id` counts once. For an undoable call,
         `happened` says whether it took effect; by default a success did, and a failure's outcome is unknown.
         `unknown` says that nothing shows whether the call succeeded, so that it is not taken for a pass.
+        `transient` says that a failure may pass by itself, whatever its text.
         """
         step = report = None
         link, before = self._link, self._judge
-        with self._judging("judging a step"):
-            step = raw.step(tool, args, id, turn, text, result, is_error, exit_code)
-            if own_calls.is_protocol(step) or (id and any(seen.id == step.id for seen in self.recent)):
+        with self._judging("judging a step", of_a_step=True):
+            step = raw.step(tool, args, id, turn, text, result, is_error, exit_code, transient=transient)
+            repeated = id and not ONCE.get() and any(seen.id == step.id for seen in self.recent)
+            if repeated or own_calls.is_protocol(step):
                 return ALLOWED
             report = before.report(step, link.gate.wall, unknown=unknown)
         call = step.id if step else raw.call_id(id)
@@ -162,8 +168,13 @@ class AsyncAssignment(Coordination):
         recalled = to_agent.lessons(link.gate.wall.lessons) if verdict and link.gate.wall else ""
         return verdict.but(message=to_agent.join(verdict.message, recalled))
 
-    async def finish(self, message: str | None = None, handoff: m.Handoff | dict[str, str] | None = None) -> Verdict:
-        """May the agent stop, with this last message? If not, give it the verdict's message and let it go on."""
+    async def finish(
+        self, message: str | None = None, handoff: m.Handoff | dict[str, str] | None = None, *, waiting: bool = False
+    ) -> Verdict:
+        """May the agent stop, with this last message? If not, give it the verdict's message and let it go on.
+
+        Show the verdict's `receipt` to the person. `waiting` says that a sub-agent, job or timer will wake the agent.
+        """
         try:
             handoff = None if handoff is None else briefs.valid(m.Handoff, "handoff", handoff)
         except UsageError as error:
@@ -173,12 +184,12 @@ class AsyncAssignment(Coordination):
             return ALLOWED  # A driven attempt's stop is judged after it, once the done checks have run.
         passed = None
         ours = self.brief.done and not self.brief.attempts and not self._link.agent
-        if ours and not self.gate.halted and self.gate.state is not Status.DONE:
+        if ours and not waiting and not self.gate.halted and self.gate.state is not Status.DONE:
             with self._judging("running the done checks"):
                 passed = all([await self._done_check(command) for command in briefs.commands(self.brief, self._done)])
         judged = judge.unjudged_stop(handoff, passed)
         with self._judging("judging a stop"):
-            judged = self._judge.finish(message, handoff, passed=passed)
+            judged = self._judge.finish(message, handoff, passed=passed, waiting=waiting)
         verdict = await self._link.send(judged.but(findings=()) if self._missed_steps else judged)
         return self._say_outage() if verdict is None else verdict
 
@@ -252,7 +263,15 @@ class AsyncAssignment(Coordination):
         return finished.exit_code == 0
 
     async def _check(
-        self, tool: str, args: Any, id: str | None, turn: int | str | None, text: str | None, undo: Undo | None
+        self,
+        tool: str,
+        args: Any,
+        id: str | None,
+        turn: int | str | None,
+        text: str | None,
+        undo: Undo | None,
+        *,
+        by_code: bool = False,
     ) -> Verdict:
         if undo and not id:
             raise UsageError("A call with an inverse needs an id, so that its report can settle it.")
@@ -272,7 +291,7 @@ class AsyncAssignment(Coordination):
         self._told_of_outage = self._told_of_outage if link.down else ""
         with self._judging("judging a call"):
             ask = call and preview and self._judge.ask(call, preview, link.gate.wall)
-        ask = (ask or judge.unjudged_call(raw.call_id(id))).but(undo=undo and briefs.undo(undo))
+        ask = (ask or judge.unjudged_call(raw.call_id(id))).but(undo=undo and briefs.undo(undo), by_code=by_code)
         gated = link.gate.wall and self.brief.policy.mode is Mode.ENFORCE
         if not (gated or link.gate.mail or ask.findings or undo):
             return ALLOWED
@@ -301,11 +320,11 @@ class AsyncAssignment(Coordination):
             self.advice.keep(verdict.message, fleeting=True)
 
     @contextmanager
-    def _judging(self, stage: str) -> Iterator[None]:
+    def _judging(self, stage: str, *, of_a_step: bool = False) -> Iterator[None]:
         """Like `guarding`, but the caller still hears of a mistake of its own."""
         try:
             yield
         except UsageError:
             raise
         except Exception as error:
-            self.fault(stage, error)
+            self.fault(stage, error, missed_step=of_a_step)

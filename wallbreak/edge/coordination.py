@@ -42,7 +42,7 @@ class Coordination(Attachment):
 
     async def delegate(self, goal: str, *, done: Sequence[str] = (), lane: str | None = None) -> str:
         """Offers part of the work as a new assignment, and returns its id. Its agent joins it and calls `accept`."""
-        mine = self._judge.brief
+        mine = self.brief
         part = briefs.brief(
             self._connection.settings, goal, id=f"{self.id[:140]}.{briefs.new_id()}", done=done, policy=mine.policy,
             lane=mine.lane if lane is None else lane, depends_on=[self.id], delegator=self.id,

@@ -4,6 +4,7 @@ The assignment is still the only authority. These copies count only while it is 
 """
 
 import functools
+import hashlib
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -11,20 +12,14 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from wallbreak.errors import WallbreakError
-from wallbreak.local import holds as files
 from wallbreak.local.disk import private_folder, write_file
 from wallbreak.logs import log
 from wallbreak.protocol.gate import Gate
-from wallbreak.protocol.model import Value
 from wallbreak.protocol.policy import Mode, Policy
-from wallbreak.protocol.wording import to_agent
 
+FOLDER = "holds"
+"""In the home. It is empty while nothing is held, which a hook can see without importing anything."""
 _KEPT_SECONDS = 90 * 24 * 3600
-
-
-class _Record(Value):
-    refusal: str
-    gate: Gate = Gate()
 
 
 class SeenHolds:
@@ -32,8 +27,9 @@ class SeenHolds:
 
     def __init__(self, home: Path, assignment: str, agent: str = "") -> None:
         self._home, self._assignment = home, assignment
-        scopes = (files.HALTED, files.waiting(agent), files.FAILS_CLOSED)
-        self._halted, self._waiting, self._closed = (files.path(home, assignment, scope) for scope in scopes)
+        names = (ascii((assignment, scope)).encode() for scope in ("halted", f"agent {agent}", "fails closed"))
+        paths = (home / FOLDER / f"{hashlib.sha256(name).hexdigest()[:24]}.json" for name in names)
+        self._halted, self._waiting, self._closed = paths
 
     @property
     def fails_closed(self) -> bool:
@@ -42,9 +38,9 @@ class SeenHolds:
     def over(self, gate: Gate) -> Gate:
         """The gate, closed by whatever has been seen."""
         if waiting := _read(self._waiting):
-            gate = gate.but(state=gate.state if gate.halted else waiting.gate.state, wall=waiting.gate.wall)
+            gate = gate.but(state=gate.state if gate.halted else waiting.state, wall=waiting.wall)
         if halted := _read(self._halted):
-            gate = gate.but(state=halted.gate.state, reason=halted.gate.reason, holds=halted.gate.holds)
+            gate = gate.but(state=halted.state, reason=halted.reason, holds=halted.holds)
         return gate
 
     def see(self, gate: Gate, asked_at: float, policy: Policy | None = None) -> None:
@@ -53,34 +49,33 @@ class SeenHolds:
         Without the policy, a wait for a person and `fail_closed` can only be lifted.
         """
         halt = Gate(state=gate.state, reason=gate.reason, holds=gate.holds)
-        records = {self._halted: _Record(refusal=to_agent.halted(gate), gate=halt) if gate.halted else None}
+        records = {self._halted: halt if gate.halted else None}
         if not (gate.wall and gate.wall.waits) or (policy and policy.mode is not Mode.ENFORCE):
             records[self._waiting] = None
         elif policy:
-            waits = Gate(state=gate.state, wall=gate.wall)
-            records[self._waiting] = _Record(refusal=to_agent.waiting(gate.wall), gate=waits)
+            records[self._waiting] = Gate(state=gate.state, wall=gate.wall)
         if gate.state.ended or policy:
             closed = policy and policy.fail_closed and not gate.state.ended
-            records[self._closed] = _Record(refusal=to_agent.FAIL_CLOSED) if closed else None
+            records[self._closed] = Gate() if closed else None
         try:
             for path, record in records.items():
                 self._put(path, record, asked_at)
         except (OSError, WallbreakError) as error:
             log(assignment=self._assignment).warning("a hold cannot be kept on disk", error=str(error))
 
-    def _put(self, path: Path, record: _Record | None, asked_at: float) -> None:
+    def _put(self, path: Path, record: Gate | None, asked_at: float) -> None:
         if record is None:
             with suppress(FileNotFoundError, NotADirectoryError):
                 if not asked_at < path.stat().st_mtime <= time.time():
                     path.unlink()
         elif record != _read(path):
-            _forget_old(private_folder(self._home, files.FOLDER))
+            _forget_old(private_folder(self._home, FOLDER))
             write_file(path, record.model_dump_json(exclude_defaults=True).encode(), None)
 
 
-def _read(path: Path) -> _Record | None:
+def _read(path: Path) -> Gate | None:
     with suppress(OSError, ValidationError):
-        return _Record.model_validate_json(path.read_bytes())
+        return Gate.model_validate_json(path.read_bytes())
     return None
 
 

@@ -1,6 +1,7 @@
 """Turns what an agent does and says into messages: redacted, cut, and with every judgement already made."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -27,14 +28,15 @@ ENTRY = 4000
 PRIOR = 5_000_000
 """Characters of each prior in which a quote is looked for."""
 _QUOTE = 20_000
+_INSTRUCTIONS = 100_000
 _UNREAD = "(Wallbreak failed to read this.)"
 
 
 class Judge:
-    """For one agent."""
+    """Makes the messages of one agent, from the detectors' view of its window."""
 
-    def __init__(self, brief: Brief, window: Sequence[Digest] = ()) -> None:
-        self.brief = brief
+    def __init__(self, brief: Brief, window: Sequence[Digest] = (), instructions: str = "") -> None:
+        self.brief, self._instructions = brief, instructions
         self.window = Window()
         for digest in window:
             self.window.add(digest)
@@ -42,7 +44,7 @@ class Judge:
     @cached_property
     def watch(self) -> Watch:
         """Made at its first use, where a failure is guarded."""
-        return Watch(self.brief.goal, self.brief.policy, self.window.digests())
+        return Watch(self.brief.goal, self.brief.policy, self.window.digests(), self._instructions)
 
     def ask(self, call: Call, preview: Digest, wall: Wall | None) -> Ask:
         ask = Ask(call=preview, findings=tuple(self.watch.before(call)))
@@ -76,7 +78,7 @@ class Judge:
         index = next((index for index, digest in enumerate(digests) if digest.id == id), None)
         if index is None:
             return ()
-        found = Watch(self.brief.goal, self.brief.policy, digests[:index]).add(digests[index])
+        found = Watch(self.brief.goal, self.brief.policy, digests[:index], self._instructions).add(digests[index])
         return tuple(finding for finding in found if finding.level is Level.WALL)
 
     def plan(self, raw: Stuck, wall: Wall | None) -> Plan:
@@ -96,11 +98,13 @@ class Judge:
             stuck = stuck.but(takes_default=stuck.takes_default or table.gives_default(quote))
         return Plan(stuck=stuck, prior=source or "", objection=objection)
 
-    def finish(self, text: str | None, given: Handoff | None = None, *, passed: bool | None = None) -> Finish:
+    def finish(
+        self, text: str | None, given: Handoff | None = None, *, passed: bool | None = None, waiting: bool = False
+    ) -> Finish:
         text = text and cut(text)
         finish = Finish(
             text=clip((text or "")[-ENTRY:], ENTRY),
-            findings=tuple(self.watch.at_stop(text)),
+            findings=tuple(self.watch.at_stop(text, waiting=waiting)),
             passed=passed,
             asks=bool(text) and handoff.asks_person(text or ""),
         )
@@ -130,14 +134,21 @@ class Judge:
 
     def _priors(self) -> dict[str, str]:
         """Those that this edge can read. An agent is never asked to quote a file that has gone."""
-        texts = {}
-        for prior in self.brief.priors:
-            try:
-                with Path(self.brief.folder, prior).open(encoding="utf-8-sig", errors="replace") as file:
-                    texts[prior] = file.read(PRIOR)
-            except OSError:
-                continue
+        texts = {prior: _text(Path(self.brief.folder, prior), PRIOR) for prior in self.brief.priors}
         return {prior: text for prior, text in texts.items() if text.strip()}
+
+
+def instructions(folder: str) -> str:
+    """What the project tells every agent. Read it before the agent works, so that it cannot write its own leave."""
+    return "\n".join(_text(Path(folder, name), _INSTRUCTIONS) for name in ("AGENTS.md", "CLAUDE.md"))
+
+
+def _text(path: Path, most: int) -> str:
+    with suppress(OSError):
+        if path.is_file():
+            with path.open(encoding="utf-8-sig", errors="replace") as file:
+                return file.read(most)
+    return ""
 
 
 def unjudged_call(id: str) -> Ask:

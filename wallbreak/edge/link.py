@@ -6,8 +6,9 @@ One task makes every call to Temporal, so the cached gate and window only ever m
 import asyncio
 import time
 import uuid
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 
 from wallbreak.edge import faults, spool
 from wallbreak.edge.advice import Advice
@@ -19,7 +20,7 @@ from wallbreak.logs import log, traceparent
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.digest import Digest
 from wallbreak.protocol.gate import ALLOWED, Gate, Peek, Reason, Verdict
-from wallbreak.protocol.messages import Ask, Batch, Collect, Envelope, Heard, Message, Report
+from wallbreak.protocol.messages import Ask, Batch, Collect, Envelope, Fault, Heard, Message, Report
 from wallbreak.protocol.policy import GATE_TRUST, Policy
 
 DELIBERATE = 10.0
@@ -31,6 +32,17 @@ _LINGER = 1.5
 _GRACE = 2.0
 """A message that arrives this soon after its caller gave up still counts as on time."""
 _MAX_BACKOFF = 2.0
+ONCE = ContextVar("wallbreak.once", default="")
+"""The key of the `once` block that the running task is in."""
+
+
+@contextmanager
+def once(key: str) -> Iterator[None]:
+    token = ONCE.set(key)
+    try:
+        yield
+    finally:
+        ONCE.reset(token)
 
 
 class Link:
@@ -49,7 +61,7 @@ class Link:
         self.advice = Advice()
         self.holds = SeenHolds(connection.settings.home, id, agent)
         self._connection = connection
-        self._channel = Channel(connection, id, lambda: brief)
+        self._channel = Channel(connection, id, lambda: self._header.brief)
         self._header = spool.Header(sender=_new_sender(), agent=agent, assignment=id, brief=brief)
         self._spool = spool.Spool(connection, self._header)
         self._on_window = on_window
@@ -65,6 +77,11 @@ class Link:
         self._trusted_until = 0.0
         self._skew = 0.0
         self._policy: Policy | None = None
+
+    def start_from(self, parent: "Link") -> None:
+        """Lets a sub-agent's line start the assignment, if an outage kept its parent's from doing so."""
+        self._header = self._header.but(brief=parent._header.brief)
+        self._spool = spool.Spool(self._connection, self._header)
 
     @property
     def fresh(self) -> bool:
@@ -83,7 +100,9 @@ class Link:
     def post(self, message: Message, *, expires: float | None = None) -> int:
         """Queues a message that waits for nothing."""
         self._number += 1
-        self._pending.append(Envelope(number=self._number, message=message, expires=expires, traceparent=traceparent()))
+        key = f"{ONCE.get()}/{message.type}" if ONCE.get() and not isinstance(message, Fault) else ""
+        envelope = Envelope(number=self._number, message=message, expires=expires, traceparent=traceparent(), key=key)
+        self._pending.append(envelope)
         if self.down:
             self._spool.keep(self._pending)
         self._wake(hurry=len(self._pending) >= spool.BATCH and not self.down)

@@ -21,10 +21,10 @@ def call(tool: str, args: Any, id: str | None, turn: int | str | None, text: str
 
 def step(
     tool: str, args: Any, id: str | None, turn: int | str | None, text: str | None,
-    result: Any, is_error: bool | None, exit_code: int | None,
+    result: Any, is_error: bool | None, exit_code: int | None, *, transient: bool,
 ) -> Step:  # fmt: skip
     failed = True if isinstance(result, BaseException) else is_error
-    outcome = {"result": result_text(result), "is_error": failed, "exit_code": exit_code}
+    outcome = {"result": result_text(result), "is_error": failed, "exit_code": exit_code, "transient": transient}
     return briefs.valid(Step, "call", _asked(tool, args, id, turn, text) | outcome)
 
 

@@ -1,7 +1,6 @@
 """Messages that wait on disk while Temporal is out of reach. They keep their ids, so each is still applied once."""
 
 import bisect
-import fcntl
 import hashlib
 import os
 from collections.abc import Iterator, Sequence
@@ -14,7 +13,7 @@ from pydantic import ValidationError
 from wallbreak.edge.channel import Channel
 from wallbreak.edge.connection import Connection
 from wallbreak.errors import UsageError, WallbreakError
-from wallbreak.local.disk import private_folder
+from wallbreak.local.disk import private_folder, try_lock
 from wallbreak.logs import log
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.messages import Batch, Envelope
@@ -77,16 +76,16 @@ class Spool:
         """Keeps what a worker has refused, for a newer one."""
         self.keep(envelopes)
         if self._file:
-            self._path.replace(self._path.with_suffix(_REFUSED))
             self.release()
+            _set_aside(self._path)
 
     def holds(self, envelope: Envelope) -> bool:
         return envelope.number <= self._last
 
     def clear(self) -> None:
         if self._file:
-            self._path.unlink(missing_ok=True)
             self.release()
+            _remove(self._path)
         self.trouble = ""
 
     def release(self) -> None:
@@ -97,16 +96,13 @@ class Spool:
     def _create(self) -> IO[bytes]:
         folder = private_folder(self._connection.settings.home, "spool", self._connection.key)
         self._path = folder / f"{_prefix(self._header.assignment)}-{self._header.sender}.jsonl"
-        # It gets its name only once it is locked and has its header.
-        draft = self._path.with_suffix(".new")
-        file = draft.open("wb", buffering=0)
+        file = self._path.open("wb", buffering=0)
         try:
-            fcntl.flock(file, fcntl.LOCK_EX)
+            try_lock(file)
             _write(file, self._header.model_dump_json().encode())
-            draft.replace(self._path)
         except OSError:
             file.close()
-            draft.unlink(missing_ok=True)
+            _remove(self._path)
             raise
         self._file = file
         return file
@@ -129,10 +125,11 @@ async def drain(connection: Connection, assignment: str | None = None) -> None:
                 batch = next_batch(header.sender, header.agent, envelopes)
                 await channel.send(batch)
                 del envelopes[: len(batch.envelopes)]
-            path.unlink()
+            file.close()
+            _remove(path)
         except (ValidationError, UsageError) as error:
-            kept = path.replace(path.with_suffix(_REFUSED))
-            log().error("a spool file cannot be delivered", kept=str(kept), error=str(error)[:300])
+            file.close()
+            log().error("a spool file cannot be delivered", kept=str(_set_aside(path)), error=str(error)[:300])
 
 
 def retry_refused(connection: Connection) -> None:
@@ -140,6 +137,18 @@ def retry_refused(connection: Connection) -> None:
     for path in _folder(connection).glob(f"*{_REFUSED}"):
         with suppress(OSError):
             path.replace(path.with_suffix(".jsonl"))
+
+
+def _remove(path: Path) -> None:
+    """Windows removes no open file, so this comes after the lock has gone. Whoever takes it meanwhile sends repeats."""
+    with suppress(OSError):
+        path.unlink()
+
+
+def _set_aside(path: Path) -> Path:
+    with suppress(OSError):
+        return path.replace(path.with_suffix(_REFUSED))
+    return path
 
 
 def _folder(connection: Connection) -> Path:
@@ -167,11 +176,8 @@ def _orphans(connection: Connection, assignment: str | None) -> Iterator[tuple[P
         except FileNotFoundError:
             continue
         with file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                continue
-            if path.exists():
+            # A file is empty until its edge has locked it.
+            if os.fstat(file.fileno()).st_size and try_lock(file) and path.exists():
                 yield path, file
 
 

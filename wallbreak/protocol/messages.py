@@ -153,6 +153,8 @@ class Fault(Value):
     """What it was doing, to follow "while": "judging a call". The operator is told once for each stage."""
     cause: str
     """The exception's type and message, redacted."""
+    missed_step: bool = False
+    """A step went unjudged, so the sender's open wall may never get its evidence."""
 
 
 # From a person.

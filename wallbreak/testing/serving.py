@@ -13,7 +13,7 @@ from wallbreak.activities.inverses import Inverses
 from wallbreak.edge.client import AsyncAssignment
 from wallbreak.edge.connection import Connection
 from wallbreak.edge.operator import Operator
-from wallbreak.local.dev_server import EmbeddedServer
+from wallbreak.local.dev_server import LocalServer
 from wallbreak.protocol.policy import Policy
 from wallbreak.settings import Settings
 from wallbreak.worker import workers
@@ -31,11 +31,11 @@ def short_timers(seconds: float = 3, **policy: Any) -> Policy:
 @contextmanager
 def server(folder: Path) -> Iterator[str]:
     """Runs a Temporal server that keeps its state in the folder, and gives its address."""
-    embedded = EmbeddedServer(folder)
+    local = LocalServer(folder)
     try:
-        yield embedded.start().address
+        yield local.start().address
     finally:
-        embedded.stop()
+        local.stop()
 
 
 @dataclass(frozen=True)
