@@ -220,7 +220,7 @@ async def test_a_companion_that_was_let_go_for_being_idle_keeps_its_counts(host,
         flow = await host.start(Remote)
         for expected in ("KeyError", "KeyError", "WallHit"):
             assert await flow.execute_update("call", Call("charge", tries=1)) == expected
-            await eventually(lambda: not kept.any)
+            await eventually(lambda: not kept.pool)
 
 
 OWN_MODULES = {

@@ -21,10 +21,9 @@ from wallbreak.errors import WallbreakError
 from wallbreak.logs import log
 from wallbreak.protocol import messages as m
 from wallbreak.protocol.assignment import remember
-from wallbreak.protocol.gate import ALLOWED, Verdict, refuse
+from wallbreak.protocol.gate import ALLOWED, Reason, Verdict, refuse
 from wallbreak.protocol.policy import GATE_TRUST, Mode, Policy
 from wallbreak.protocol.records import Status
-from wallbreak.protocol.undo import Fate
 from wallbreak.protocol.wall import Stage
 from wallbreak.protocol.wording import to_agent
 from wallbreak.workflows import companion, verbs, wire
@@ -88,7 +87,7 @@ class Companion(AsyncAssignment):
         remember(self._ended, attempt.id, True, _REMEMBERED)
         if failed:
             await self.ready()
-        recent = self._judge.window.recent
+        recent = self.recent
         turn = attempt.turn(recent)
         if failed and sum(digest.failed and digest.turn == turn for digest in recent) >= _CROWD:
             return ALLOWED
@@ -107,16 +106,12 @@ class Companion(AsyncAssignment):
         started = pending and pending.state == PendingActivityState.PENDING_ACTIVITY_STATE_STARTED
         return not (pending and started and pending.attempt == attempt.number)
 
-    async def settle(self, call: str, fate: Fate, args: dict[str, Any]) -> None:
-        self._admitted.discard(call)
-        await self._link.send(m.Settle(call=call, fate=fate, args=args))
-
     def refusal(self, verdict: Verdict) -> ApplicationError:
         """The error that an activity ends with. Temporal retries only one whose cause will pass."""
         gate, text = self.gate, verdict.message
         if gate.state in (Status.FAILED, Status.EJECTED):
             return ApplicationError(text, type=verbs.REFUSED, non_retryable=True)
-        if gate.halted or text in (to_agent.FAIL_CLOSED, to_agent.TOO_LATE):
+        if gate.halted or verdict.reason in (Reason.OUT_OF_REACH, Reason.LATE):
             return held(text)
         if gate.wall:
             return ApplicationError(text, wire.pack(gate.wall), type=verbs.WALL_HIT, non_retryable=True)
@@ -125,7 +120,7 @@ class Companion(AsyncAssignment):
     async def _ask(self, attempt: Attempt) -> Verdict:
         await self.ready()
         # Another worker may have run the attempt before, or opened the gate, within the last second.
-        if attempt.number > 1 or not (self.gate.quiet and self._link.fresh):
+        if attempt.number > 1 or not (self.gate.quiet and self.fresh):
             await self._refresh()
         elif time.monotonic() > self._renew_at:
             # A busy workflow renews its copy of the gate before that expires, and so never waits for it.
@@ -139,7 +134,7 @@ class Companion(AsyncAssignment):
         if wall is None:
             return await self.check(attempt.tool, attempt.args, id=attempt.id)
         shut = wall.stage is not Stage.RETRY and self.brief.policy.mode is Mode.ENFORCE
-        if shut and attempt.scheduled_before(wall.opened_at) and not (gate.halted or self._link.down):
+        if shut and attempt.scheduled_before(wall.opened_at) and not (gate.halted or self.out_of_reach):
             # The workflow could not have known of the wall, so this is no refusal that it has ignored.
             return refuse(to_agent.refused(wall, self.brief))
         together = isinstance(wall.refused_turn, int) and attempt.scheduled < wall.refused_turn
@@ -149,12 +144,12 @@ class Companion(AsyncAssignment):
     async def _refresh(self) -> None:
         self._renew_at = time.monotonic() + _RENEW_AFTER
         with suppress(WallbreakError):  # The check that follows meets the same error.
-            await self._link.refresh()
+            await self.refresh()
 
     async def _timed_out(self, attempt: Attempt) -> bool:
         """Whether an attempt that has been retried ended by a time-out which nobody has reported."""
         ended = self._ended.get(attempt.id)
-        if ended or any(digest.id == attempt.id for digest in self._judge.window.recent):
+        if ended or any(digest.id == attempt.id for digest in self.recent):
             return False
         if attempt.info.is_local:
             return ended is False
@@ -163,9 +158,9 @@ class Companion(AsyncAssignment):
         return pending is not None and pending.last_failure.HasField("timeout_failure_info")
 
     async def _pending(self, attempt: Attempt) -> PendingActivityInfo | None:
-        client, info = await self._connection.client(), attempt.info
+        client, info = await self.connection.client(), attempt.info
         with suppress(WallbreakError):
-            async with reaching(f"workflow {self._host.workflow_id}", self._connection.settings.timeout):
+            async with reaching(f"workflow {self._host.workflow_id}", self.connection.settings.timeout):
                 run = await client.get_workflow_handle(self._host.workflow_id, run_id=info.workflow_run_id).describe()
             return next(
                 (it for it in run.raw_description.pending_activities if it.activity_id == info.activity_id), None
@@ -175,7 +170,7 @@ class Companion(AsyncAssignment):
     async def _reopen(self) -> None:
         """Only a reset makes a closed workflow run an activity. A person did that, so the counts start again."""
         if self.gate.state is Status.FAILED:
-            await self._link.send(m.Command(action="resume", by="Temporal", reason=_REOPENED))
+            await self.send(m.Command(action="resume", by="Temporal", reason=_REOPENED))
         await self.hear(_REOPENED)
         self._watching = asyncio.create_task(self._watch())
 
@@ -191,14 +186,14 @@ class Companion(AsyncAssignment):
     async def _watch(self) -> None:
         if self._starting:
             await asyncio.wait([self._starting])
-        client = await self._connection.client()
+        client = await self.connection.client()
         try:
             async with reaching(f"assignment {self.id}"):
                 await client.start_workflow(
                     companion.HOST_WATCH,
                     wire.pack(self._host),
                     id=wire.workflow_id(f"{self.id}:host"),
-                    task_queue=self._connection.settings.task_queue,
+                    task_queue=self.connection.settings.task_queue,
                     id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
                     task_timeout=wire.TASK_TIMEOUT,
                 )

@@ -7,5 +7,5 @@ from wallbreak.edge.connection import Connection
 
 
 async def connect() -> Client:
-    """Connects as `wallbreak` does: to the Temporal that the environment names, or else to the embedded one."""
+    """Connects as `wallbreak` does: to the Temporal that the environment names, or else to the local one."""
     return await Connection(settings.load()).client()

@@ -103,9 +103,12 @@ class Hosting(Supervisor):
                 # Leaving `async with worker` waits for a shutdown, and a worker that never ran never has one.
                 await asyncio.gather(worker.shutdown(), next(worker), return_exceptions=True)
                 raise
-            async with self.companions.kept():
+            try:
                 await next(worker)
-            if options.serve and self.companions.any:
+            finally:
+                used = bool(self.companions.pool)
+                await self.companions.pool.close()
+            if options.serve and used:
                 await workers.flush(connection)
 
     def _hosts_own(self, config: WorkerConfig) -> list[Callable[..., Any]]:

@@ -9,6 +9,7 @@ from typing import Any
 from temporalio import activity, exceptions, worker
 
 from wallbreak.detect.redact import redact
+from wallbreak.edge import faults, outage
 from wallbreak.edge.client import AsyncAssignment
 from wallbreak.embedded import attempts
 from wallbreak.embedded.attempts import Attempt
@@ -17,8 +18,7 @@ from wallbreak.embedded.companions import Companions
 from wallbreak.embedded.selection import Selection
 from wallbreak.errors import UsageError
 from wallbreak.logs import log
-from wallbreak.protocol.gate import ALLOWED, Verdict
-from wallbreak.protocol.wording import to_agent
+from wallbreak.protocol.gate import ALLOWED, Reason, Verdict
 from wallbreak.workflows import wire
 
 _CURRENT: ContextVar[Callable[[], Awaitable[AsyncAssignment]]] = ContextVar("wallbreak.assignment")
@@ -70,9 +70,9 @@ class _Inbound(worker.ActivityInboundInterceptor):
                     verdict = await companion.admit(attempt)
             except Exception as error:
                 self.attempt = None
-                log(activity=info.activity_type).warning("an attempt cannot be supervised", cause=_cause(error))
-                if self._companions.policy.fail_closed:
-                    raise held(to_agent.FAIL_CLOSED) from None
+                log(activity=info.activity_type).warning("an attempt cannot be supervised", cause=faults.cause(error))
+                if not (verdict := outage.unasked(self._companions.connection, "", policy=self._companions.policy)):
+                    raise held(verdict.message) from None
             if self.attempt is None:
                 return await super().execute_activity(input)
             if not verdict:
@@ -134,7 +134,8 @@ async def _end(
     """A cancellation is no failure, unless it is how a time-out arrived."""
     cancelled = isinstance(error, asyncio.CancelledError | exceptions.CancelledError)
     why = activity.cancellation_details()
-    try:
+    verdict = ALLOWED
+    with companion.guarding("recording an activity"):
         if (why and why.timed_out) or await companion.given_up(attempt):
             verdict = await companion.record(attempt, attempt.timeout_text(), failed=True)
         elif cancelled or (why and error):
@@ -143,18 +144,11 @@ async def _end(
             verdict = await companion.record(attempt, attempts.error_text(error), failed=True)
         else:
             verdict = await companion.record(attempt, result, failed=False)
-    except Exception as fault:
-        log(assignment=companion.id, activity=attempt.tool).warning("an attempt was not recorded", cause=_cause(fault))
-        return ALLOWED
     _advise(verdict)
     return verdict
 
 
 def _advise(verdict: Verdict) -> None:
     """No model reads an activity's advice, so it goes to the log. The link has already spoken of an outage."""
-    if verdict and verdict.message and verdict.message != to_agent.OUT_OF_REACH:
+    if verdict and verdict.message and verdict.reason is not Reason.OUT_OF_REACH:
         activity.logger.warning(verdict.message)
-
-
-def _cause(error: Exception) -> str:
-    return redact(f"{type(error).__name__}: {error}")[:500]
