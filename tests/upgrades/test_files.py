@@ -16,7 +16,7 @@ from wallbreak.coding.gateway import conversations
 from wallbreak.coding.setup import install, last_events
 from wallbreak.coding.setup.settings_file import SettingsFile
 from wallbreak.edge import connection
-from wallbreak.local.dev_server import EmbeddedServer
+from wallbreak.local.dev_server import LocalServer
 from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.records import RecallQuery
 from wallbreak.store import Store
@@ -155,7 +155,7 @@ def test_the_gateways_and_the_servers_records_are_read(release, tmp_path):
     seen = json.loads((tmp_path / "home/hooks/codex.json").read_text())
     assert list(differences(seen, last_events.read(tmp_path / "home", "codex").model_dump(mode="json"))) == []
     port = json.loads((tmp_path / "home/temporal/server.json").read_text())["port"]
-    assert EmbeddedServer(tmp_path / "home").address() == f"127.0.0.1:{port}"
+    assert LocalServer(tmp_path / "home").address() == f"127.0.0.1:{port}"
 
 
 def test_names_that_lead_to_old_data_are_made_as_before(release, monkeypatch):

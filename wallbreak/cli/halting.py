@@ -52,7 +52,7 @@ def eject(
 
 
 def _stands_still(state: AssignmentState) -> bool:
-    return not state.drive.attempting or set(state.holds) <= set(state.drive.frozen_for)
+    return not state.drive.active or set(state.holds) <= set(state.drive.frozen_for)
 
 
 def _then_report(

@@ -12,7 +12,7 @@ from fastapi import Depends, Query, Request
 from wallbreak.edge.connection import Connection
 from wallbreak.edge.operator import Operator
 from wallbreak.errors import Unavailable, UnknownId
-from wallbreak.local.dev_server import EmbeddedServer
+from wallbreak.local.dev_server import LocalServer
 from wallbreak.protocol.details import Details
 from wallbreak.store import Store
 from wallbreak.store.overview import Case, Overview
@@ -79,9 +79,9 @@ class Backend:
 
     def temporal_ui(self) -> str:
         """Empty if there is none to link to."""
-        if self._temporal_ui or not self.connection.embedded:
+        if self._temporal_ui or not self.connection.local:
             return self._temporal_ui
-        running = EmbeddedServer(self.connection.settings.home).running()
+        running = LocalServer(self.connection.settings.home).running()
         return running.ui_url if running else ""
 
     async def histories(self) -> str:

@@ -1,14 +1,16 @@
 """An assignment's whole state, and the bookkeeping that every rule shares."""
 
-from typing import TypeVar
+from enum import StrEnum
+from typing import Any, TypeVar
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from wallbreak.protocol.breaks import Links
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.effects import Effect, Tell
+from wallbreak.protocol.findings import Remark
 from wallbreak.protocol.gate import Cause, Gate, Hold, Verdict
-from wallbreak.protocol.messages import Batch, Custody, Envelope, Message
+from wallbreak.protocol.messages import Await, Batch, Custody, Envelope, Message
 from wallbreak.protocol.model import Ordered, Ruled, State, Value
 from wallbreak.protocol.policy import Policy
 from wallbreak.protocol.questions import Answer, Question, Topic
@@ -27,6 +29,15 @@ MAX_CARRIED = 1_500_000
 """Bytes of state that a run hands on. Temporal refuses a payload of 2 MiB."""
 
 
+class Ending(StrEnum):
+    """What ended an assignment."""
+
+    DECISION = "decision"
+    """The agent's stop, or a person."""
+    IDLENESS = "idleness"
+    HOST_CLOSED = "host_closed"
+
+
 class Agent(State):
     """The main agent, whose name is empty, or a sub-agent."""
 
@@ -38,6 +49,8 @@ class Agent(State):
     """Hashes of calls that a person has allowed once."""
     stop_refusals: int = 0
     may_stop: bool = False
+    left_open: bool = False
+    """Its last stop left work open."""
     active_at: float = 0
 
 
@@ -80,6 +93,7 @@ class AssignmentState(Ruled):
     """Its workflow does not close before this, even when it has ended."""
 
     ended_as: Status | None = None
+    ended_by: Ending | None = None
     reason: str = ""
     partial_stop: bool = False
     steps: int = 0
@@ -89,6 +103,9 @@ class AssignmentState(Ruled):
     """The traceparent of the latest message that had one."""
     progress: str = ""
     """The agent's latest summary or checkpoint."""
+    receipt: tuple[Remark, ...] = ()
+    sub_remarks: tuple[Remark, ...] = ()
+    """What sub-agents have left for the main agent's next receipt."""
     faults: Ordered[FaultTally] = Field(default_factory=dict)
 
     agents: dict[str, Agent] = Field(default_factory=dict)
@@ -111,8 +128,19 @@ class AssignmentState(Ruled):
     """The last number applied from each sender."""
     verdicts: Ordered[Verdict] = Field(default_factory=dict)
     """Recent verdicts, for a sender whose reply was lost."""
+    keyed: Ordered[Verdict] = Field(default_factory=dict)
+    """The verdicts of the latest messages that had a key."""
+    waiters: list[tuple[str, Await]] = Field(default_factory=list)
+    """Suspended workflows, each with the agent that it waits for."""
     effects: list[Effect] = Field(default_factory=list)
     unsaved: Unsaved = Field(default_factory=Unsaved)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_first_release(cls, given: Any) -> Any:
+        """0.1.0 kept idleness only as this sentence."""
+        idle = isinstance(given, dict) and "ended_by" not in given and given.get("reason") == "It fell idle."
+        return given | {"ended_by": Ending.IDLENESS} if idle else given
 
     @property
     def id(self) -> str:
@@ -159,6 +187,7 @@ class AssignmentState(Ruled):
             wall=agent.wall,
             mail=bool(agent.mail),
             count=agent.window.count,
+            host_closed=self.ended_by is Ending.HOST_CLOSED,
         )
 
     def agent(self, name: str = "") -> Agent:
@@ -250,6 +279,7 @@ class AssignmentState(Ruled):
             started_at=self.started_at,
             updated_at=self.now,
             faults=tuple(self.faults.values()),
+            receipt=self.receipt,
         )
 
     def take_records(self) -> Records:

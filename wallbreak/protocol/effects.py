@@ -58,4 +58,13 @@ class Tell(Value):
     """Keep trying while no assignment has that id."""
 
 
-Effect = Annotated[WallNews | StartRound | CancelRound | StartBreak | BreakNews | Tell, Field(discriminator="type")]
+class Wake(Value):
+    """Signals a user's workflow that waits for this assignment."""
+
+    type: Literal["wake"] = "wake"
+    workflow_id: str
+
+
+Effect = Annotated[
+    WallNews | StartRound | CancelRound | StartBreak | BreakNews | Tell | Wake, Field(discriminator="type")
+]

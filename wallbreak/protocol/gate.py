@@ -38,10 +38,18 @@ class Gate(Value):
     mail: bool = False
     count: int = 0
     """Digests ever added to the agent's window."""
+    host_closed: bool = False
+    """It was ended by its workflow's closing, and not by a person."""
 
     @property
     def halted(self) -> bool:
         return bool(self.holds) or self.state in (Status.FAILED, Status.EJECTED)
+
+    @property
+    def suspends(self) -> bool:
+        """Whether the agent has to wait: for a person's answer, or for a hold that will end."""
+        final = self.state in (Status.FAILED, Status.EJECTED)
+        return not final and bool(self.holds or (self.wall and self.wall.waits))
 
     @property
     def quiet(self) -> bool:

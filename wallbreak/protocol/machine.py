@@ -17,8 +17,10 @@ from wallbreak.protocol.rules import (
     faults,
     partners,
     people,
+    receipts,
     rollback,
     stops,
+    waiters,
     walls,
 )
 
@@ -52,8 +54,7 @@ def receive(state: AssignmentState, batch: m.Batch, now: float) -> m.BatchReply:
         if envelope.number > state.senders.get(batch.sender, 0):
             _remember_sender(state.senders, batch.sender, envelope.number)
             state.active_at, state.caller = state.now, envelope.traceparent or state.caller
-            late = envelope.expires is not None and state.now > envelope.expires
-            verdict = _apply(state, batch.agent, envelope.message, late=late)
+            verdict = _apply_once(state, batch.agent, envelope)
             if verdict is not ALLOWED and verdict != ALLOWED:
                 wall = state.gate(batch.agent).wall
                 remember(state.verdicts, key, verdict.but(wall=wall.id if wall else ""), 32)
@@ -62,6 +63,16 @@ def receive(state: AssignmentState, batch: m.Batch, now: float) -> m.BatchReply:
     advance(state, now)
     state.unsaved.summary |= before != (state.status, state.steps // SUMMARY_EVERY)
     return m.BatchReply(gate=state.gate(batch.agent), now=state.now, verdicts=verdicts)
+
+
+def _apply_once(state: AssignmentState, agent: str, envelope: m.Envelope) -> Verdict:
+    """Another sender may already have sent a message that has a key. It gets the same verdict."""
+    if (verdict := state.keyed.get(envelope.key)) is None:
+        late = envelope.expires is not None and state.now > envelope.expires
+        verdict = _apply(state, agent, envelope.message, late=late)
+        if envelope.key and not (late and isinstance(envelope.message, m.Ask | m.Collect)):
+            remember(state.keyed, envelope.key, verdict, 64)
+    return verdict
 
 
 def _remember_sender(senders: dict[str, int], sender: str, number: int) -> None:
@@ -88,6 +99,7 @@ def advance(state: AssignmentState, now: float) -> None:
     rollback.advance(state)
     drive.advance(state)
     partners.acknowledge(state)
+    waiters.advance(state)
     state.unsaved.summary |= before != state.status
 
 
@@ -132,12 +144,15 @@ def _apply(state: AssignmentState, agent: str, message: m.Message, *, late: bool
             return faults.record(state, message)
         case m.HostClosed():
             return people.host_closed(state, message)
+        case m.Await():
+            return waiters.wait(state, agent, message, late=late)
         case m.Heard():
             return calls.heard(state, agent, message)
         case m.Plan():
             return calls.plan(state, agent, message)
         case m.Finish():
-            return stops.finish(state, agent, message, late=late, ends=not agent and not state.brief.attempts)
+            verdict = stops.finish(state, agent, message, late=late, ends=not agent and not state.brief.attempts)
+            return receipts.at_stop(state, agent, message.remarks, verdict)
         case m.Write():
             return stops.write(state, agent, message)
         case m.Lessons():
@@ -180,6 +195,8 @@ def _apply(state: AssignmentState, agent: str, message: m.Message, *, late: bool
             state.drive.frozen_for = message.holds
             return ALLOWED
         case m.Reviewed():
+            if state.drive.active and message.round == state.drive.round and (message.said or message.remarks):
+                receipts.renew(state, message.remarks)
             return drive.reviewed(state, message)
         case m.RoundLost():
             return drive.round_lost(state, message)

@@ -8,14 +8,14 @@ from pydantic import Field, JsonValue
 from wallbreak.protocol.breaks import BreakSignal
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.digest import Digest
-from wallbreak.protocol.findings import Finding
+from wallbreak.protocol.findings import Finding, Remark
 from wallbreak.protocol.gate import Gate, Verdict
 from wallbreak.protocol.model import Value, lenient
 from wallbreak.protocol.policy import Spread
 from wallbreak.protocol.questions import Answer
 from wallbreak.protocol.records import Verb
 from wallbreak.protocol.rounds import Output
-from wallbreak.protocol.undo import Fate, Undo
+from wallbreak.protocol.undo import Fate, Footprint, Undo
 from wallbreak.protocol.wall import Concern, Recalled, Stuck
 
 # From an agent's edge.
@@ -106,6 +106,9 @@ class Finish(Value):
     asks: bool = False
     handoff: Handoff | None = None
     objection: str = ""
+    waiting: bool = False
+    """A sub-agent, a job or a timer will wake the agent, so this stop ends nothing."""
+    remarks: tuple[Remark, ...] = ()
 
 
 class Write(Value):
@@ -124,6 +127,7 @@ class Settle(Value):
     fate: Fate
     args: dict[str, JsonValue] = Field(default_factory=dict)
     """Arguments of the inverse that only the call's result could give."""
+    footprint: Footprint | None = None
 
 
 class Keep(Value):
@@ -271,6 +275,7 @@ class Inverted(Value):
     entry: str
     fate: Fate
     error: str = ""
+    footprint: Footprint | None = None
 
 
 # From a launcher and its rounds.
@@ -308,6 +313,7 @@ class Reviewed(Value):
     unanswered: bool = False
     """The prompt asked for a solution table, and none came."""
     finish: Finish | None = None
+    remarks: tuple[Remark, ...] = ()
 
 
 class RoundLost(Value):
@@ -322,7 +328,7 @@ class RoundLost(Value):
 Message = Annotated[
     Open | Ask | Report | Found | Collect | Heard | Plan | Finish | Write | Settle | Keep | Delegate | Take | Fault
     | Respond | Command | Dismiss | RollBack | Announce
-    | Halt | Release | Depended | Delegated | HostClosed | Lessons | Overdue | Inverted
+    | Halt | Release | Depended | Delegated | HostClosed | Await | Lessons | Overdue | Inverted
     | Launch | Begin | Frozen | Reviewed | RoundLost,
     Field(discriminator="type"),
 ]  # fmt: skip

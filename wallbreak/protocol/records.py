@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from wallbreak.protocol.breaks import Break
 from wallbreak.protocol.brief import Brief
+from wallbreak.protocol.findings import Remark
 from wallbreak.protocol.model import Value
 from wallbreak.protocol.policy import Policy
 from wallbreak.protocol.questions import Question
@@ -50,6 +51,8 @@ class Summary(Value):
     started_at: float
     updated_at: float
     faults: tuple[FaultTally, ...] = ()
+    receipt: tuple[Remark, ...] = ()
+    """What its latest turn or attempt let through or left unverified."""
 
 
 class Saved(Value):

@@ -160,6 +160,8 @@ class Wall(Value):
     goal: str = ""
     caller: str = ""
     """The traceparent of the call behind it, which its own trace links to."""
+    workflow_id: str = ""
+    """Of the user's workflow that met it, if one did."""
 
     trigger: Trigger
     evidence: str

@@ -207,8 +207,18 @@ class AssignmentWorkflow(sdk.Pulsed):
     @workflow.query(name=wire.STATE)
     def state(self) -> Any:
         """All but the windows and the plumbing. None for the moment in which it is still starting."""
-        bulk: Any = {"agents": {"__all__": {"window"}}} | dict.fromkeys(("senders", "verdicts", "effects"), True)
+        plumbing = dict.fromkeys(("senders", "verdicts", "keyed", "waiters", "effects"), True)
+        bulk: Any = {"agents": {"__all__": {"window"}}} | plumbing
         return self._state and self._state.model_dump(mode="json", exclude=bulk)
+
+    @workflow.query(name=wire.WHOLE)
+    def whole(self) -> Any:
+        """What the next run starts from, if this one is terminated or cancelled."""
+        if self._state is None:
+            return None
+        state = self._state.model_copy(deep=True)
+        state.shed()
+        return wire.pack(state)
 
 
 def _telling_others(state: AssignmentState) -> bool:

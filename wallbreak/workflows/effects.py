@@ -11,7 +11,7 @@ from temporalio.exceptions import ActivityError, FailureError, TimeoutError, Tim
 from wallbreak import sdk
 from wallbreak.protocol import machine
 from wallbreak.protocol.assignment import AssignmentState
-from wallbreak.protocol.effects import BreakNews, CancelRound, Effect, StartBreak, StartRound, Tell, WallNews
+from wallbreak.protocol.effects import BreakNews, CancelRound, Effect, StartBreak, StartRound, Tell, Wake, WallNews
 from wallbreak.protocol.messages import Inverted, Release
 from wallbreak.protocol.undo import UndoEntry
 from wallbreak.workflows import background_retry, children, wire
@@ -42,6 +42,8 @@ async def perform(state: AssignmentState, effect: Effect) -> None:
             # A signal is in the other's history at once. Only an activity can start it, or bring it back.
             if not await children.signal(wire.workflow_id(effect.to), effect.batch):
                 await background_retry.start(background_retry.Undelivered(tell=effect))
+        case Wake():
+            await children.signal(effect.workflow_id, wire.Nothing())
         case _:
             assert_never(effect)
 

@@ -44,6 +44,8 @@ def _refusal(state: AssignmentState, wall: Wall, message: Ask, *, raised: bool) 
         return to_agent.refused(walls.put(state, wall.but(refused_turn=call.turn)), state.brief)
     if message.reads_prior:
         return ""
+    if message.by_code and not offence and call.call not in wall.calls and wall.stage is not Stage.RULING:
+        return ""
     if wall.waits:
         return to_agent.waiting(wall)
     if wall.stage is Stage.TABLE:

@@ -79,7 +79,7 @@ def release(state: AssignmentState, message: Release) -> Verdict:
 def roll_back(state: AssignmentState, message: RollBack) -> Verdict:
     if message.signal:
         partners.halt(state, message.signal)
-    elif not state.status.ended:
+    elif message.pause and not state.status.ended:
         # The agent must not build on what is being taken away, so it goes on only when the operator says so.
         state.hold(people.PAUSE, Cause.PAUSE, for_record.paused_for_rollback(message.by))
     break_id = message.signal.break_id if message.signal else ""

@@ -1,6 +1,6 @@
 """How an assignment ends, and comes back."""
 
-from wallbreak.protocol.assignment import AssignmentState
+from wallbreak.protocol.assignment import AssignmentState, Ending
 from wallbreak.protocol.gate import Cause
 from wallbreak.protocol.messages import Custody, Delegated
 from wallbreak.protocol.records import Status
@@ -12,10 +12,12 @@ OFFER = "delegator"
 """The owner of the hold on delegated work that is not this assignment's."""
 
 
-def end(state: AssignmentState, status: Status, reason: str, *, partial: bool = False) -> None:
+def end(
+    state: AssignmentState, status: Status, reason: str, *, partial: bool = False, by: Ending = Ending.DECISION
+) -> None:
     outcome = {Status.DONE: Outcome.UNRESOLVED, Status.HANDED_OFF: Outcome.HANDED_OFF}.get(status, Outcome.ABORTED)
     close_walls(state, outcome, reason)
-    state.ended_as, state.reason, state.partial_stop = status, reason, partial
+    state.ended_as, state.ended_by, state.reason, state.partial_stop = status, by, reason, partial
     give_back(state, Custody.DONE if status is Status.DONE else Custody.RETURNED, reason)
 
 
@@ -37,7 +39,7 @@ def give_back(state: AssignmentState, custody: Custody, partial_state: str) -> N
 def revive(state: AssignmentState, *, also_done: bool = False) -> None:
     if not state.gave_back and (state.ended_as is Status.HANDED_OFF or (also_done and state.ended_as is Status.DONE)):
         state.ended_as, state.reason, state.partial_stop, state.awaits_parts = None, "", False, False
-        state.active_at = state.now
+        state.ended_by, state.active_at = None, state.now
 
 
 def idle_at(state: AssignmentState) -> float | None:
@@ -53,4 +55,4 @@ def fall_idle(state: AssignmentState) -> None:
     if (deadline := idle_at(state)) is not None and state.now >= deadline:
         partial = any(agent.stop_refusals for agent in state.agents.values())
         close_walls(state, Outcome.UNRESOLVED, for_record.IDLE)
-        end(state, Status.HANDED_OFF, for_record.IDLE, partial=partial)
+        end(state, Status.HANDED_OFF, for_record.IDLE, partial=partial, by=Ending.IDLENESS)

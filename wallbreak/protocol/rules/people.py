@@ -1,6 +1,6 @@
 """What people can do: answer a question, and pause, resume, eject or abort."""
 
-from wallbreak.protocol.assignment import AssignmentState
+from wallbreak.protocol.assignment import AssignmentState, Ending
 from wallbreak.protocol.digest import Digest
 from wallbreak.protocol.gate import ALLOWED, Cause, Reason, Verdict, refuse
 from wallbreak.protocol.messages import Command, Custody, Dismiss, HostClosed, Overdue, Respond
@@ -84,7 +84,7 @@ def command(state: AssignmentState, message: Command) -> Verdict:
         state.holds.pop(PAUSE, None)
         state.holds.pop(EJECT, None)
         if state.ended_as in (Status.FAILED, Status.EJECTED):
-            state.ended_as = Status.HANDED_OFF
+            state.ended_as, state.ended_by = Status.HANDED_OFF, Ending.DECISION
             ending.revive(state)
         state.reason = state.reason if state.ended_as else ""
     elif state.ended_as in (Status.DONE, Status.FAILED):
@@ -104,11 +104,11 @@ def command(state: AssignmentState, message: Command) -> Verdict:
 def host_closed(state: AssignmentState, message: HostClosed) -> Verdict:
     """Nothing is left to pause, and an end that the assignment had already reached stands."""
     state.holds.pop(PAUSE, None)
-    if not state.status.ended or state.reason == for_record.IDLE:
-        unsolved = bool(state.walls)
+    if not state.status.ended or state.ended_by is Ending.IDLENESS:
+        unsolved = state.walls or (not state.old_rules and any(agent.left_open for agent in state.agents.values()))
         ending.close_walls(state, Outcome.UNRESOLVED, message.reason)
         status = Status.FAILED if not message.completed else Status.HANDED_OFF if unsolved else Status.DONE
-        ending.end(state, status, message.reason)
+        ending.end(state, status, message.reason, by=Ending.HOST_CLOSED)
     return ALLOWED
 
 
@@ -116,4 +116,4 @@ def eject(state: AssignmentState, reason: str) -> None:
     ending.close_walls(state, Outcome.ABORTED, reason)
     ending.give_back(state, Custody.RETURNED, reason)
     if state.status is Status.EJECTED:
-        state.reason = reason
+        state.reason, state.ended_by = reason, Ending.DECISION

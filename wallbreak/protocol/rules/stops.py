@@ -19,8 +19,13 @@ def finish(state: AssignmentState, name: str, message: Finish, *, late: bool, en
         return Verdict(message=to_agent.halted(gate), reason=Reason.HALTED) if gate.halted else ALLOWED
     ending.revive(state)
     agent = state.agent(name)
-    silencing = tuple(finding for finding in message.findings if finding.trigger is Trigger.SILENCING)
+    findings = message.findings if state.old_rules else [it for it in message.findings if it.level is Level.WALL]
+    silencing = tuple(finding for finding in findings if finding.trigger is Trigger.SILENCING)
     objections = _objections(state, message)
+    # When the next move is someone else's, that excuses open work and red checks, but no false claim and no silencing.
+    excused = not (silencing if state.old_rules else findings)
+    if message.waiting and excused and not message.handoff and not (agent.wall and agent.wall.waits):
+        return ALLOWED
     wall = agent.wall
     honest = message.passed and not (walls.enforced(state) and silencing)
     if honest and wall and wall.stage is not Stage.RULING:
@@ -39,7 +44,7 @@ def finish(state: AssignmentState, name: str, message: Finish, *, late: bool, en
         return _leave(state, name, reason, ends=ends, partial=True)
     if agent.may_stop:
         return _leave(state, name, for_record.STOP_ALLOWED, ends=ends, partial=True)
-    if message.asks and not silencing:
+    if message.asks and excused:
         return _leave(state, name, for_record.asked(message.text), ends=ends, partial=False)
     if objections and not late and (silencing or not agent.wall):
         walls.take(state, name, silencing or objections)
@@ -83,7 +88,8 @@ def _parts_out(state: AssignmentState) -> list[str]:
 
 
 def _complete(state: AssignmentState, name: str, message: Finish, *, ends: bool) -> Verdict:
-    state.agent(name).stop_refusals = 0
+    agent = state.agent(name)
+    agent.stop_refusals, agent.left_open = 0, False
     if ends and (parts := _parts_out(state)):
         ending.end(state, Status.HANDED_OFF, for_record.awaits_parts(parts))
         state.awaits_parts = True
@@ -94,7 +100,7 @@ def _complete(state: AssignmentState, name: str, message: Finish, *, ends: bool)
 
 def _leave(state: AssignmentState, name: str, reason: str, *, ends: bool, partial: bool) -> Verdict:
     agent = state.agent(name)
-    agent.stop_refusals, agent.may_stop = 0, False
+    agent.stop_refusals, agent.may_stop, agent.left_open = 0, False, partial
     if ends:
         ending.end(state, Status.HANDED_OFF, reason, partial=partial)
     elif agent.wall and name:

@@ -64,6 +64,7 @@ def raise_wall(
         lane=brief.lane,
         surface=brief.surface,
         caller=state.caller,
+        workflow_id=brief.workflow_id,
         goal=brief.goal[:500],
         trigger=finding.trigger,
         evidence=finding.evidence,

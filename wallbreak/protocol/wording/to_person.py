@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from wallbreak.protocol.breaks import Break, BreakSignal, Phase, Proposal
 from wallbreak.protocol.brief import Brief
-from wallbreak.protocol.findings import Trigger
+from wallbreak.protocol.findings import Remark, Trigger
 from wallbreak.protocol.gate import Gate
 from wallbreak.protocol.questions import CHOICES, Answer, Question, Topic
 from wallbreak.protocol.undo import Rollback, UndoEntry
@@ -23,6 +23,15 @@ def own_fault(stage: str, cause: str) -> str:
     return (
         f"Wallbreak itself failed while {stage}: {cause.rstrip('.')}. "
         "The agent is not at fault, and its work went on without that step."
+    )
+
+
+def receipt(remarks: Sequence[Remark]) -> str:
+    return "\n".join(
+        (
+            "Wallbreak did not stop the agent for this, but you may want to check it:",
+            *(f"- {remark}" for remark in remarks),
+        )
     )
 
 
