@@ -40,6 +40,7 @@ NEWS = "wallbreak.news"
 FLUSH = "wallbreak.flush"
 LOOK = "wallbreak.look"
 STATE = "wallbreak.state"
+WHOLE = "wallbreak.whole"
 ACK = "wallbreak.ack"
 DECIDE = "wallbreak.decide"
 
