@@ -12,6 +12,20 @@ PREFIXES = [
     *("hf_", "npm_", "dop_v1_", "pypi-AgE", "AGE-SECRET-KEY-", "SG.abcdefghijklmnopqrstuv.", "123456789:AA"),
     *("eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.", "https://hooks.slack.com/services/T0/B0/", "Bearer "),
 ]
+FORMS = [
+    *("STRIPE_KEY={}", "GITHUB_PAT={} ./deploy", "openai_key = '{}'", '{{"mapsKey": "{}"}}', "key: {}"),
+    *("DB_PASSWORD_STAGING={}", "API_TOKEN_FOR_CI={}", "secretKeyEu: {}", "PGPASSWORD={} psql", "Server=db;Pwd={};"),
+    *("aws configure set aws_secret_access_key {}", "git config set db.password {}", "ENV DB_PASSWORD {}"),
+    *("deploy --stripe-key {}", "keytool -storepass {}", '["login", "--password", "{}"]', "openssl -passin pass:{}"),
+    *("gh secret set DB_PASSWORD --body {}", "echo {} | docker login --password-stdin", "htpasswd -b users me {}"),
+    *("- name: DB_PASSWORD\n  value: {}", '{{"name": "API_KEY", "value": "{}"}}', '<add key="DbPassword" value="{}"/>'),
+    *("ParameterKey=DbPassword,ParameterValue={}", "put --name /db/password --value {}", "password: |\n  {}"),
+    *('set("db.password", "{}")', "<dbPassword>{}</dbPassword>", "machine db login me password {}"),
+    *("The db password is {}", "The password for the staging db is {}, I think", "Use the token {}.", "My PAT is {}"),
+    *("Our API key is `{}`.", "I changed the password to {} today", "**Password:** {}"),
+    *('{{"password": "${}"}}', "DB_PASSWORD=ab&{}", "DB_PASSWORD=ab;{}", "DB_PASSWORD=a${} run", "--password ${}"),
+    *("postgres://app:${}@db", "curl -u me:${} example.org", "API_TOKEN=${{API_TOKEN:-{}}}"),
+]
 SECRETS = [
     *((f"failed with {prefix}{BODY} today", BODY) for prefix in PREFIXES),
     ("id AKIA" + "IOSFODNN7EXAMPLE", "IOSFODNN7"),
@@ -44,6 +58,16 @@ SECRETS = [
     ("client_secret = 'swordfish'", "swordfish"),
     ('api_key: str = "swordfish"', "swordfish"),
     ("os.environ['API_TOKEN'] = 'swordfish'", "swordfish"),
+    *((form.format(BODY[:17]), BODY[:17]) for form in FORMS),
+    *((form.format("hunter2"), "hunter2") for form in FORMS if "pass" in form.lower()),
+    ("The password is swordfish.", "swordfish"),
+    ("DB_PASSWORD_STAGING=swordfish", "swordfish"),
+    ("DB_PASSWORD=123456", "123456"),
+    ("MAPS_KEY=3f786850e387550fdab836ed7e6dc881", "3f7868"),
+    ("heroku_key: 0f8fad5b-d9cb-469f-a165-70867728950e", "d9cb"),
+    ("SIGNER_KEY=wJalrXUtnFEMIbPxRfiCYzQ", "wJalr"),
+    ("password='$uperSecret1'", "uperSecret1"),
+    ("\u0130 DB_PASSWORD=swordfish", "swordfish"),
 ]
 READABLE = [
     "KeyError: 'token'",
@@ -52,7 +76,15 @@ READABLE = [
     "def login(password: str, token: Token | None = None):",
     "connect(password=password, token=self.token)",
     "if token == 'x': pass",
-    "max_tokens=4096",
+    *("max_tokens=4096", "max_token=4096", "MAX_TOKEN=4096", "--max-token 4096", '{"token": 17}', "num_pass = 12"),
+    *('eos_token="</s>"', 'token_type="bearer"', "TOKEN_LPAREN = 'lparen'", "PASSWORD_MIN_LENGTH=12"),
+    *("DB_PASSWORD_FILE=/run/secrets/db", "SECRET_NAME=db-login", "AUTH_USER_MODEL = 'auth.User'", "PWD=/srv/app2"),
+    *("SORT_KEY=created_at", "PROJECT_KEY=ABC-123", '{"key": "uploads/2024/a1.txt"}', "sorted(rows, key=len)"),
+    *(f"PUBLIC_KEY={BODY}", f"cache_key={BODY}", '{"idempotency_key": "0f8fad5b-d9cb-469f-a165-70867728950e"}'),
+    *("The password is incorrect.", "the password is stored in the vault", "The token is expired", "password is"),
+    *('fields = ["password", "username"]', "- name: DB_PASSWORD\n  valueFrom:", "- name: REGION\n  value: eu-west-1"),
+    *("--password $DB_PASSWORD", "postgres://app:${PASSWORD}@db", "password: ${{ secrets.DB }}", "--token TOKEN"),
+    *("the --password flag", "tests pass on python3.11", "class Monkey: Animal2", "password = $dbPassword;"),
     "API_KEY=$API_KEY ./run",
     "password authentication failed for user app",
     "Authorization: failed",
@@ -62,6 +94,8 @@ READABLE = [
     "docker login --password-stdin",
     "tests/test_auth.py::test_token PASSED",
     "12 passed, 1 failed",
+    *('log("token=" + token)', "password = process.env.DB_PASSWORD2", "curl -s x && git push -u ssh://git@example.org"),
+    *("--- PASS: TestE2E_Commits (0.1s)", "_currToken = t;", "the initial password value to keep", "a two-pass log2n"),
     "commit 3f786850e387550fdab836ed7e6dc881de23001b",
 ]
 
@@ -82,6 +116,11 @@ def test_every_shape_has_an_example(shape):
 @pytest.mark.parametrize("text", READABLE)
 def test_code_and_errors_stay_readable(text):
     assert redact(text) == text
+
+
+@pytest.mark.parametrize("rest", [" && make", ";make", "&page=2", ";User=app", ", user=app"])
+def test_what_follows_a_secret_stays(rest):
+    assert redact(f"PASSWORD=hunter2{rest}") == f"PASSWORD={MARK}{rest}"
 
 
 def test_no_cut_leaves_half_a_secret():

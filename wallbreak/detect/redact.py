@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from wallbreak.detect import named_secrets
 from wallbreak.detect.text.hints import HintTable
 from wallbreak.detect.text.patterns import compiled
 
@@ -21,7 +22,7 @@ class Shape(NamedTuple):
 
 
 _EDGE = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt]))"
-_ARGUMENT = r"""(?:"[^"\n]*+"?|'[^'\n]*+'?|[^\s"'$-][^\s"']*+)"""
+_ARGUMENT = r"""(?:"[^"\n]*+"?|'[^'\n]*+'?|[^\s"'-][^\s"']*+)"""
 SHAPES = (
     Shape(
         ("private key",),
@@ -49,7 +50,7 @@ SHAPES = (
     ),
     Shape(
         ("://",),
-        r"(?P<keep>://[^\s/:@\"']{0,128}+:)(?!\$)(?:[^\s/@\"]{1,256}+(?:@(?=[^\s/@\"',]{1,128}+@))?){1,4}+(?=@)",
+        r"(?P<keep>://[^\s/:@\"']{0,128}+:)(?:[^\s/@\"]{1,256}+(?:@(?=[^\s/@\"',]{1,128}+@))?){1,4}+(?=@)",
     ),
     Shape(("://",), r"(?P<keep>://)[\w-]{20,256}+(?=@)"),
     Shape(
@@ -63,59 +64,31 @@ SHAPES = (
     ),
     Shape(("bearer ",), r"(?i)(?P<keep>\bbearer )(?=[\w+/.~-]{0,64}\d|[\w+/.~-]{24})[\w+/=.~-]{8,}+"),
     Shape(("cookie",), r"""(?i)(?P<keep>\bcookie["']?: ?["']?)[\w.-]{1,64}+=[^\n"']++"""),
-    Shape(
-        ("--",),
-        r"(?P<keep>--(?:[a-z]{1,16}+-){0,2}(?:password|passwd|passphrase|pass|token|secret|(?:api|access|secret)-?key)"
-        r" )(?!(?:is|was|or|and|to|flag|option|argument|requires)\b|\[redacted)" + _ARGUMENT,
-    ),
-    Shape(("curl ",), r"""(?P<keep>\s(?:-u ?|--user[ =])["']?[\w.@-]{1,64}+:)[^\s"'$][^\s"']*+"""),
-    Shape(("mysql", "mariadb"), r"(?P<keep>\b(?:mysql|mariadb)[^\n|;&]{0,120}? -p)(?!\[redacted)" + _ARGUMENT),
+    Shape(("curl ",), r"""(?P<keep>\s(?:-u ?|--user[ =])["']?[\w.@-]{1,64}+:)(?!//)[^\s"']++"""),
+    Shape(("mysql", "mariadb"), r"(?P<keep>\b(?:mysql|mariadb)[^\n|;&]{0,120}? -p)" + _ARGUMENT),
     Shape(
         ("sshpass", " login ", "redis-cli"),
         r"(?P<keep>\b(?:sshpass -p ?|(?:docker|podman|az) login [^\n|;&]{0,120}?(?<= )-p "
-        r"|redis-cli [^\n|;&]{0,120}?(?<= )-a ))(?!\[redacted)" + _ARGUMENT,
+        r"|redis-cli [^\n|;&]{0,120}?(?<= )-a ))" + _ARGUMENT,
     ),
     Shape(("password '", "identified by"), r"(?P<keep>(?:PASSWORD|with password|(?i:identified by)) ')[^'\n]++"),
-    Shape(("</",), r"(?i)(?P<keep><(?:password|secret|token|api_?key)>)[^<\n$]++(?=</)"),
+    Shape(
+        ("--password-stdin",), r"(?P<keep>\b(?:echo|printf) (?:-n )?)" + _ARGUMENT + r"(?= ?\|[^\n]{0,120}?--password-)"
+    ),
+    Shape(("htpasswd -",), r"(?P<keep>\bhtpasswd -\w{0,4}?b\w{0,4}+ (?:\S{1,200}+ ){1,2})" + _ARGUMENT),
 )
 
-_NAME_HINTS = ("pass", "pwd", "secret", "token", "key", "credential", "auth")
-_ASSIGNED = (
-    r"(?P<name>pass(?:word|wd|phrase)|[_.-](?:pass|pwd|auth)|;pwd|secret|token|credentials?"
-    r"|(?:api|access|secret|private|signing|encryption|account|license|master|auth|app|subscription)[_-]?key)"
-    r"(?:[_-]?(?:base|value|id|prod|\d{1,2}))?+"
-    r"""\\?["']?\]?(?:: ?(?:str|string|String)(?= =))?(?P<tie>[ \t]{0,8}+(?:=>|:=|=(?!=)|:(?!:))[ \t]{0,8}+)"""
-)
-_ASSIGNED_END = (
-    rf"(?:{'|'.join(_NAME_HINTS)})(?:word|wd|phrase|s)?+(?:[_-]?(?:base|value|id|prod|\d{{1,2}}))?+"
-    r"""[\\"'\]]{0,3}+[ \t]{0,8}+[=:]"""
-)
-"""In lower case. Whatever _ASSIGNED matches has this in it, and this is far quicker to rule out."""
-_NAMED = (
-    rf"(?i){_ASSIGNED}"
-    r"""(?:(?P<escaped>\\")(?P<inner>[^"\\\n]*+)|b?"(?P<double>(?:[^"\\\n]++|\\.)*+)|b?'(?P<single>[^'\n]*+)"""
-    r"""|(?P<bare>[^\s"',;&\\]++))"""
-)
-_NOT_A_SECRET = (
-    r"(?i)[$<%{*]|\[redacted\]|(?:none|null|nil|true|false|undefined|str|string|bytes|int|bool|any|optional|required"
-    r"|missing|invalid|expired|not|no|yes|the|an?|is|await|new|read|write|\.\.\.)\W{0,4}$"
-)
-_CODE = r"[(\[{]|[A-Za-z_][\w.]{0,80}+[(\[]|[A-Za-z_]{1,40}+(?:\.[A-Za-z_]{1,40}+){1,8}+\W{0,4}$|[~.]{0,2}/[a-z]{2,12}/"
 _CONTROL = (
     r"\x1b(?:\[[0-?]{0,64}+[ -/]{0,8}+[@-~]|[\]PX^_][^\x07\x1b\n]{0,2048}+(?:\x07|\x1b\\)|[ -/]{0,2}+[0-~])"
     r"|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 )
-_HINTS = HintTable({pattern: hints for hints, pattern in (*SHAPES, (_NAME_HINTS, _NAMED))})
+_HINTS = HintTable({pattern: hints for hints, pattern in (*SHAPES, (named_secrets.HINTS, ""))})
 
 
 def redact(text: str) -> str:
     """The text with each secret replaced by MARK."""
-    lowered = text.lower()
-    for pattern in _HINTS.rows_in(lowered):
-        if pattern is not _NAMED:
-            text = compiled(pattern).sub(_mask, text)
-        elif compiled(_ASSIGNED_END).search(lowered):
-            text = compiled(pattern).sub(_mask_named, text)
+    for pattern in _HINTS.rows_in(text.lower()):
+        text = compiled(pattern).sub(_mask, text) if pattern else _mask_named(text)
     return text
 
 
@@ -134,27 +107,13 @@ def clip(text: str, limit: int) -> str:
 
 
 def _mask(match: re.Match[str]) -> str:
-    return (match.groupdict().get("keep") or "") + MARK
+    keep = match.groupdict().get("keep") or ""
+    return match[0] if named_secrets.is_placeholder(match[0][len(keep) :].strip("\"'")) else keep + MARK
 
 
-def _mask_named(match: re.Match[str]) -> str:
-    group = match.lastgroup or "bare"
-    value = match[group]
-    if not value or compiled(_NOT_A_SECRET).match(value) or (group == "bare" and _reads_as_code(match, value)):
-        return match[0]
-    return match.string[match.start() : match.start(group)] + MARK
-
-
-def _reads_as_code(match: re.Match[str], value: str) -> bool:
-    """Whether an unquoted value is a variable, a call or a word of prose."""
-    name = match["name"]
-    if name.isupper() and match["tie"] == "=":
-        return False
-    if compiled(_CODE).match(value):
-        return True
-    word = value.rstrip(")]}.:")
-    if word.lower().replace("_", "").endswith(name.lower().strip("_.-;").replace("_", "")):
-        return True
-    if "pass" in name.lower() or match["tie"] == "=":
-        return not word
-    return len(word) < 6 or (len(word) < 20 and word.replace("_", "").isalpha())
+def _mask_named(text: str) -> str:
+    parts, position = [], 0
+    for start, end in named_secrets.find(text):
+        parts += [text[position:start], MARK]
+        position = end
+    return "".join(parts) + text[position:]
