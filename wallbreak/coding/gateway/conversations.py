@@ -50,9 +50,11 @@ class Conversations:
         where = Path(folder or Path.home()).absolute()
         settings = configuration.load(where, caller.env).but(home=self._home)
         # A project has its own policy and can have its own store, so only conversations that agree share a connection.
-        shared = (it.connection for it in self.open.values() if it.settings == settings)
+        connection = Connection(settings)
+        connection = next(
+            (it.connection for it in self.open.values() if it.settings == connection.settings), connection
+        )
         root = Path(settings.project) if where.is_relative_to(settings.project) else where
-        connection = next(shared, None) or Connection(settings)
         made = Conversation(id, caller.client, root, connection, self._scratch, joined=joined, advised=advised)
         made.ancestors = ancestors(caller.parent)
         return made
