@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.store.postgres import Postgres
 from wallbreak.settings import Settings
 from wallbreak.store import Store
 
@@ -15,10 +14,16 @@ MODEL = Settings.model_fields["embedding_model"].default
 
 @pytest.fixture(scope="session")
 def postgres():
+    pytest.importorskip("psycopg")
+    from tests.store.postgres import Postgres
+
     folder = os.environ.get("WALLBREAK_TEST_POSTGRES")
     if not folder and not shutil.which("initdb"):
         pytest.skip("needs Postgres with pgvector: set WALLBREAK_TEST_POSTGRES to the folder that holds initdb")
-    with Postgres(Path(folder) if folder else Path(shutil.which("initdb")).parent) as server:
+    programs = Path(folder) if folder else Path(shutil.which("initdb")).resolve().parent
+    with Postgres(programs) as server:
+        if not server.has_pgvector():
+            pytest.skip(f"the Postgres in {programs} lacks pgvector 0.8: name another in WALLBREAK_TEST_POSTGRES")
         yield server
 
 

@@ -51,6 +51,12 @@ class Postgres:
         self.execute(f"CREATE DATABASE {name} OWNER {owner}")
         return self.url(name, owner)
 
+    def has_pgvector(self):
+        query = "SELECT default_version FROM pg_available_extensions WHERE name = 'vector'"
+        with psycopg.connect(self.url("postgres")) as connection:
+            found = connection.execute(query).fetchone()
+        return bool(found) and tuple(map(int, found[0].split("."))) >= (0, 8)
+
     def execute(self, statement):
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
             connection.execute(statement)

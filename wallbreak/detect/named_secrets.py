@@ -66,7 +66,8 @@ _JUDGED = 256
 """Characters of a value that are looked at, which keeps the work linear."""
 
 _PLACEHOLDER = (
-    r"(?i:\[redacted\])|[<{*]| ?\+ ?\w|%(?:[(sdrv]|\w++%)|\$(?:[{(]|(?:\d|[A-Z_][A-Z0-9_]*+|[A-Za-z_]++)(?:$|[-/.:\[(){}\]>\\]))"
+    r"(?i:\[redacted\])|[<{*]| ?\+ ?\w|%(?:[(sdrv]|\w++%)"
+    r"|\$(?:[{(]|(?:\d|[A-Z_][A-Z0-9_]*+|[A-Za-z_]++)(?:$|[-/.:\[(){}\]>\\]))"
     r"|(?i:none|null|nil|true|false|undefined|str|string|bytes|int|bool|any|optional|required"
     r"|missing|invalid|expired|not|no|yes|the|an?|is|await|new|read|write|\.\.\.)\W{0,4}$"
 )

@@ -5,14 +5,17 @@ import hashlib
 import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from datetime import timedelta
 from typing import Any
 
+from temporalio.api.workflowservice.v1 import GetSystemInfoRequest
 from temporalio.client import Client
 from temporalio.converter import DataConverter
 from temporalio.envconfig import ClientConfig
+from temporalio.service import RPCError
 
 from wallbreak.errors import Unavailable, UsageError
-from wallbreak.local import queues
+from wallbreak.local import oldest, queues
 from wallbreak.local.dev_server import LocalServer
 from wallbreak.local.importing import imported
 from wallbreak.local.resident import Resident
@@ -45,6 +48,7 @@ class Connection:
             self.settings = settings.but(task_queue=queue.task_queue)
         self._resident = None if address else Resident(settings.home, self.queue)
         self._lock = asyncio.Lock()
+        self._version_checked = False
 
     @property
     def local(self) -> bool:
@@ -103,11 +107,23 @@ class Connection:
                 except (RuntimeError, TimeoutError, ValueError) as error:
                     fix = "Run `wallbreak server start`" if self.local else "Check TEMPORAL_ADDRESS and the server"
                     raise Unavailable(f"Cannot reach Temporal at {self._config['target_host']}. {fix}.") from error
-            return self._client
+            client = self._client
+            if not self._version_checked:
+                oldest.check_temporal(await _version(client), local=self.local)
+                self._version_checked = True
+            return client
 
     def _aim_at(self, address: str | None) -> None:
         if address and address != self._config.get("target_host"):
             self._config, self._client = {"target_host": address}, None
+
+
+async def _version(client: Client) -> str:
+    """Empty if the server does not say at once. An outage is for the call that follows to report."""
+    with suppress(RPCError, RuntimeError):
+        patience = timedelta(seconds=_SLOW_SECONDS)
+        return (await client.workflow_service.get_system_info(GetSystemInfoRequest(), timeout=patience)).server_version
+    return ""
 
 
 def _converting(name: str) -> dict[str, Any]:
