@@ -1,8 +1,6 @@
 """The workers that serve Wallbreak's task queues."""
 
 import asyncio
-import functools
-import secrets
 import threading
 from collections.abc import AsyncIterator, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
@@ -11,9 +9,9 @@ from datetime import timedelta
 from typing import Any
 
 from temporalio.client import Client, WorkflowHandle
-from temporalio.common import WorkerDeploymentVersion
-from temporalio.worker import PollerBehaviorSimpleMaximum, Worker, WorkerDeploymentConfig
+from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 
+from wallbreak import sdk
 from wallbreak.activities import inverses
 from wallbreak.activities.assignments import Shared
 from wallbreak.activities.companions import Hosts
@@ -26,7 +24,6 @@ from wallbreak.edge.connection import Connection, local_queue
 from wallbreak.errors import Unavailable, WallbreakError
 from wallbreak.logs import log
 from wallbreak.store import Store
-from wallbreak.worker.eviction import Evicting
 from wallbreak.workflows import wire
 from wallbreak.workflows.assignment import AssignmentWorkflow
 from wallbreak.workflows.background_retry import ErrandWorkflow
@@ -60,28 +57,15 @@ _UNDER_LOAD: dict[str, Any] = {
 def worker(
     client: Client, task_queue: str, activities: Sequence[Activity], grace: float = 10, **options: Any
 ) -> Worker:
-    runner = Evicting()
-    build = functools.partial(
-        Worker,
+    return sdk.build_worker(
         client,
         task_queue=task_queue,
         activities=activities,
-        unsandboxed_workflow_runner=runner,
         # Calls hang this long after their worker has died. With less, a worker that is only busy loses its tasks.
         sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
-        max_heartbeat_throttle_interval=timedelta(seconds=1),
         graceful_shutdown_timeout=timedelta(seconds=grace),
-        **options,
+        **{"max_heartbeat_throttle_interval": timedelta(seconds=1)} | options,
     )
-    try:
-        runner.worker = build()
-    except RuntimeError as error:
-        if "overlapping worker task types" not in str(error):
-            raise
-        # The SDK lets two workers share a connection and a task queue only if their build ids differ.
-        twin = WorkerDeploymentVersion("wallbreak", f"twin-{secrets.token_hex(4)}")
-        runner.worker = build(deployment_config=WorkerDeploymentConfig(twin, use_worker_versioning=False))
-    return runner.worker
 
 
 @asynccontextmanager
