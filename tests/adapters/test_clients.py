@@ -4,31 +4,24 @@ import asyncio
 import gc
 import subprocess
 import sys
-import threading
 
 from tests.adapters.drivers import GOAL
 from tests.support.waiting import until
-from wallbreak.integrations.frameworks import clients
 from wallbreak.integrations.frameworks.supervisor import Supervisor
 from wallbreak.protocol.steps import Call
 
 
-def test_an_adapter_that_is_dropped_delivers_its_steps_and_ends_its_thread(terms, rig):
-    def use_one():  # In a frame of its own: pydantic can keep a copy of a live frame's variables.
-        supervisor = Supervisor("test", None, None, terms)
-        run = supervisor.run(None, GOAL)
-        supervisor.report(run, Call(tool="deploy"), "ok").wait()
-        return run, next(it for it in set(threading.enumerate()) - before if it.name == "wallbreak")
-
-    before = set(threading.enumerate())
-    run, thread = use_one()
+def test_an_adapter_that_is_dropped_still_delivers_its_steps(terms, rig):
+    supervisor = Supervisor("test", None, None, terms)
+    run = supervisor.run(None, GOAL)
+    supervisor.report(run, Call(tool="deploy"), "ok").wait()
+    del supervisor
     gc.collect()
-    until(lambda: not thread.is_alive())
-    assert rig.show(run.id).steps == 1
+    until(lambda: rig.show(run.id).steps == 1)
 
 
 async def test_more_runs_than_open_clients_each_keep_their_counts(terms, monkeypatch):
-    monkeypatch.setattr(clients, "KEPT_OPEN", 1)
+    monkeypatch.setattr("wallbreak.integrations.frameworks.supervisor.KEPT_OPEN", 1)
     supervisor = Supervisor("test", None, None, terms)
     runs = [supervisor.run(None, GOAL) for _ in range(3)]
     for step in range(3):

@@ -202,7 +202,7 @@ def test_a_fault_in_wallbreak_does_not_end_the_run(framework, terms, monkeypatch
     for method in ("preview", "digest", "at_stop"):
         monkeypatch.setattr(f"wallbreak.detect.watch.Watch.{method}", fault)
     assert framework(**terms).say(GOAL, FIX, TEST, DONE) == DONE.text
-    assert "a fault in Wallbreak" in caplog.text
+    assert "Wallbreak failed" in caplog.text
 
 
 def test_bad_terms_fail_before_the_model_is_asked(framework, terms):

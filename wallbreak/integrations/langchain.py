@@ -16,8 +16,9 @@ from pydantic import BaseModel
 
 from wallbreak.edge.blocking import Assignment
 from wallbreak.edge.client import AsyncAssignment
+from wallbreak.edge.model_tools import RECALL
 from wallbreak.errors import UsageError
-from wallbreak.integrations.frameworks import extras, tools
+from wallbreak.integrations.frameworks import extras
 from wallbreak.integrations.frameworks.flows import Flow, Outside, follow, follow_async
 from wallbreak.integrations.frameworks.supervisor import Run, Supervisor, Terms, call_id, is_signed
 from wallbreak.protocol.records import Status
@@ -58,7 +59,7 @@ class Wallbreak(AgentMiddleware[Any, Any, Any]):
         assignment: Assignment | AsyncAssignment | None = None,
         /,
         *,
-        recall: str | None = tools.RECALL,
+        recall: str | None = RECALL,
         messages_key: str = "messages",
         **terms: Unpack[Terms],
     ) -> None:

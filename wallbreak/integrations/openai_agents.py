@@ -14,8 +14,9 @@ from typing import Any, Unpack
 from wallbreak.edge import briefs
 from wallbreak.edge.blocking import Assignment
 from wallbreak.edge.client import AsyncAssignment
+from wallbreak.edge.model_tools import RECALL
 from wallbreak.errors import UsageError
-from wallbreak.integrations.frameworks import extras, tools
+from wallbreak.integrations.frameworks import extras
 from wallbreak.integrations.frameworks.openai_tools import Progress, attach, current, settled
 from wallbreak.integrations.frameworks.supervisor import Supervisor, Terms, is_signed
 
@@ -42,7 +43,7 @@ class Wallbreak:
         assignment: Assignment | AsyncAssignment | None = None,
         /,
         *,
-        recall: str | None = tools.RECALL,
+        recall: str | None = RECALL,
         **terms: Unpack[Terms],
     ) -> None:
         self._supervisor = Supervisor("openai-agents", assignment, recall, terms)
@@ -168,7 +169,7 @@ class _Legs:
         first = not (past or (session is not None and await session.get_items(limit=1)))
         news = await self._supervisor.prompt(self._progress.run, _said(self._new), first=first)
         if resumed:
-            self._progress.advise(news)
+            self._progress.advice.keep(news)
         elif news:
             self.input = [*self._items, {"role": "user", "content": news}]
 
@@ -240,7 +241,7 @@ class _Hooks(agents.RunHooks[Any]):
         await self._theirs.on_handoff(context, from_agent, to_agent)
 
     async def on_llm_start(self, context: Any, agent: Any, system_prompt: str | None, input_items: Any) -> None:
-        self._progress.advise(await self._progress.supervisor.prompt(self._progress.run))
+        self._progress.advice.keep(await self._progress.supervisor.prompt(self._progress.run))
         await self._theirs.on_llm_start(context, agent, system_prompt, input_items)
 
     async def on_llm_end(self, context: Any, agent: Any, response: agents.ModelResponse) -> None:

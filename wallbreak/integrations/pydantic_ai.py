@@ -12,10 +12,11 @@ from temporalio.exceptions import ActivityError, ApplicationError, CancelledErro
 
 from wallbreak.edge.blocking import Assignment
 from wallbreak.edge.client import AsyncAssignment
+from wallbreak.edge.model_tools import RECALL
 from wallbreak.errors import Refused, UsageError
-from wallbreak.integrations.frameworks import extras, tools
+from wallbreak.integrations.frameworks import extras
 from wallbreak.integrations.frameworks.supervisor import (
-    Errand,
+    Pending,
     Run,
     Stop,
     Supervisor,
@@ -64,7 +65,7 @@ class Wallbreak(AbstractCapability[Any]):
         assignment: Assignment | AsyncAssignment | None = None,
         /,
         *,
-        recall: str | None = tools.RECALL,
+        recall: str | None = RECALL,
         **terms: Unpack[Terms],
     ) -> None:
         self.id = "wallbreak"  # With the names of the durable operations, this is in users' histories.
@@ -199,15 +200,15 @@ class Wallbreak(AbstractCapability[Any]):
     async def _finish(self, ctx: RunContext[Any], run: Run, text: str) -> Stop:
         return await self._do(self._supervisor.finish(run, text))
 
-    async def _do(self, errand: Errand[R]) -> R:
+    async def _do(self, verb: Pending[R]) -> R:
         if not activity.in_activity():
-            return await errand
+            return await verb
         self._supervisor.host = activity.client()
         limit = activity.info().start_to_close_timeout
         try:
             # By default Temporal would retry for ever an activity that is too slow, such as a long done check.
             async with asyncio.timeout(0.9 * limit.total_seconds() if limit else None):
-                return await errand
+                return await verb
         except TimeoutError:
             why = f"Wallbreak needs more than the activity's {limit}. Raise start_to_close_timeout."
             raise ApplicationError(why, non_retryable=True) from None

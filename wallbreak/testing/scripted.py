@@ -6,11 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from wallbreak.edge import briefs
+from wallbreak.edge import briefs, model_tools
 from wallbreak.edge.blocking import Assignment
 from wallbreak.edge.client import AsyncAssignment
 from wallbreak.errors import UsageError
-from wallbreak.integrations.frameworks import tools as offered
 from wallbreak.integrations.frameworks.flows import Flow, Outside, follow, follow_async
 from wallbreak.integrations.frameworks.supervisor import Supervisor, call_id
 from wallbreak.protocol.steps import Call
@@ -52,7 +51,7 @@ class ScriptedAgent:
     """Makes its moves whatever it is told, as a stubborn model does. It stops at an answer that is accepted."""
 
     def __init__(self, assignment: Assignment | AsyncAssignment, tools: Sequence[Callable[..., Any]] = ()) -> None:
-        self._supervisor = Supervisor("scripted", assignment, offered.RECALL, {})
+        self._supervisor = Supervisor("scripted", assignment, model_tools.RECALL, {})
         self._run = self._supervisor.run(None, "")
         self._tools = {tool.__name__: tool for tool in tools}
 

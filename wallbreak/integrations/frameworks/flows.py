@@ -6,7 +6,7 @@ A flow is a generator. It yields each thing that it has to wait for, and gets ba
 from collections.abc import Awaitable, Callable, Generator
 from typing import Any, NamedTuple, TypeVar, cast
 
-from wallbreak.integrations.frameworks.supervisor import Errand
+from wallbreak.integrations.frameworks.supervisor import Pending
 
 R = TypeVar("R")
 
@@ -17,7 +17,7 @@ class Outside(NamedTuple):
     argument: Any
 
 
-Flow = Generator[Errand[Any] | Outside, Any, R]
+Flow = Generator[Pending[Any] | Outside, Any, R]
 
 
 def follow(flow: Flow[R], outside: Callable[[Any], Any]) -> R:

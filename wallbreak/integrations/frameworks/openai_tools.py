@@ -8,10 +8,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from wallbreak.edge import briefs
+from wallbreak.edge import briefs, model_tools
+from wallbreak.edge.advice import Advice
 from wallbreak.integrations.frameworks import extras
 from wallbreak.integrations.frameworks.supervisor import Run, Supervisor, call_id
-from wallbreak.integrations.frameworks.tools import Offer
 from wallbreak.protocol.steps import Call
 from wallbreak.protocol.wording import to_agent
 
@@ -34,8 +34,7 @@ class Progress:
     text: str | None = None
     running: dict[str, Call] = field(default_factory=dict)
     """Calls that were admitted and have not been reported, by the model's id."""
-    advice: list[str] = field(default_factory=list)
-    """The newest, for the next result that is text."""
+    advice: Advice = field(default_factory=Advice)
 
     def call(self, tool: str, args: Any, id: str | None) -> Call:
         return Call(tool=tool, args=args, id=call_id(id), turn=self.turn, text=self.text)
@@ -47,20 +46,15 @@ class Progress:
         if not verdict:
             return self.advised(verdict.message)
         self.running[id] = call
-        self.advise(verdict.message)
+        self.advice.keep(verdict.message)
         return ""
 
     async def report(self, id: str, result: Any, **outcome: Any) -> None:
         if call := self.running.pop(id, None):
-            self.advise(await self.supervisor.report(self.run, call, result, **outcome))
-
-    def advise(self, message: str) -> None:
-        if message:
-            self.advice = [*self.advice[-2:], message]
+            self.advice.keep(await self.supervisor.report(self.run, call, result, **outcome))
 
     def advised(self, text: str) -> str:
-        advice, self.advice = self.advice, []
-        return to_agent.join(text, *advice)
+        return to_agent.join(text, self.advice.take())
 
 
 current = ContextVar[Progress | None]("wallbreak_openai_agents", default=None)
@@ -107,7 +101,7 @@ def _gated(tool: agents.Tool) -> agents.Tool:
     return tool
 
 
-def _offered(offer: Offer) -> agents.FunctionTool:
+def _offered(offer: model_tools.Tool) -> agents.FunctionTool:
     async def answer(context: ToolContext[Any], arguments: str) -> str:
         if (progress := current.get()) is None:
             return to_agent.OUT_OF_REACH

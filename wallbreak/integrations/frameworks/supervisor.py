@@ -4,28 +4,28 @@ Every verb names its run, so that a run can go on in another process: from a che
 """
 
 import asyncio
+import atexit
 import uuid
 import weakref
-from collections.abc import Callable, Coroutine, Generator, Iterator, Sequence
-from contextlib import AbstractAsyncContextManager, contextmanager
+from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Concatenate, Generic, ParamSpec, TypedDict, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 from temporalio.client import Client
 
-from wallbreak import settings as configuration
 from wallbreak.detect.redact import clip
-from wallbreak.edge import briefs, model_tools
-from wallbreak.edge.blocking import Assignment
+from wallbreak.edge import bridge, briefs, model_tools
+from wallbreak.edge.attachment import load_settings
+from wallbreak.edge.blocking import Assignment, behind
 from wallbreak.edge.client import AsyncAssignment
 from wallbreak.edge.connection import Connection
+from wallbreak.edge.pool import Pool
 from wallbreak.errors import Refused, UsageError
-from wallbreak.integrations.frameworks import tools
-from wallbreak.integrations.frameworks.clients import Clients, Seat, as_async
-from wallbreak.logs import log
 from wallbreak.protocol.brief import MAX_GOAL, Id
-from wallbreak.protocol.gate import ALLOWED, Verdict, refuse
+from wallbreak.protocol.gate import ALLOWED, Verdict
 from wallbreak.protocol.model import Value
 from wallbreak.protocol.policy import Policy
 from wallbreak.protocol.records import Status
@@ -37,6 +37,9 @@ P = ParamSpec("P")
 R = TypeVar("R")
 PATIENCE = 5
 """Turns for which an agent may go on calling after it has been told to end its turn."""
+KEPT_OPEN = 256
+"""Frameworks often have no hook for a run that dies, so beyond this many the client unused longest is closed."""
+_IDLE = 3600
 _SIGNATURE = "Wallbreak"
 _ID = TypeAdapter[str](Id)
 
@@ -75,31 +78,62 @@ class Stop(Value):
     state: Status = Status.RUNNING
 
 
-class Errand(Generic[R]):
+@dataclass
+class _RunClient:
+    """A client, with what is known of the run that uses it."""
+
+    job: AsyncAssignment
+    opened: asyncio.Future[None] | None = None
+    """None for a client that the user opened, and will close."""
+    handed_off: bool = False
+    shut_out: set[int | str | None] = field(default_factory=set)
+    """The turns in a row in which the agent was told to end its turn, and made calls instead."""
+
+    def count(self, call: Call, *, allowed: bool) -> None:
+        gate = self.job.gate
+        if not allowed and (gate.halted or (gate.wall and gate.wall.waits)):
+            self.shut_out.add(call.turn)
+        else:
+            self.shut_out.clear()
+
+    async def close(self) -> None:
+        if self.opened:
+            await self.job.close()
+
+
+_POOLS = weakref.WeakSet[Pool[_RunClient]]()
+"""Those on the bridge's loop. One that has clients is kept alive by its own timer, even if its adapter is dropped."""
+
+
+@atexit.register
+def _close_pools() -> None:
+    for pool in filter(len, list(_POOLS)):
+        bridge.call(pool.close)
+
+
+class Pending(Generic[R]):
     """A verb that has yet to run. Await it, or call `wait` in code that blocks."""
 
-    def __init__(self, work: Callable[[], Coroutine[Any, Any, R]], clients: Clients | None) -> None:
-        self._work, self._clients = work, clients
+    def __init__(self, work: Callable[[], Coroutine[Any, Any, R]], *, bridged: bool) -> None:
+        self._work, self._bridged = work, bridged
 
     def __await__(self) -> Generator[Any, None, R]:
-        clients = self._clients
-        return (asyncio.wrap_future(clients.submit(self._work())) if clients else self._work()).__await__()
+        return (asyncio.wrap_future(bridge.submit(self._work)) if self._bridged else self._work()).__await__()
 
     def wait(self) -> R:
-        if self._clients is None:
+        if not self._bridged:
             raise UsageError("An AsyncAssignment cannot supervise a run that blocks. Give the adapter an Assignment.")
-        return self._clients.submit(self._work()).result()
+        return bridge.call(self._work)
 
 
 def _verb(
     method: Callable[Concatenate["Supervisor", P], Coroutine[Any, Any, R]],
-) -> Callable[Concatenate["Supervisor", P], Errand[R]]:
-    def errand(self: "Supervisor", /, *args: P.args, **kwargs: P.kwargs) -> Errand[R]:
+) -> Callable[Concatenate["Supervisor", P], Pending[R]]:
+    def pending(self: "Supervisor", /, *args: P.args, **kwargs: P.kwargs) -> Pending[R]:
         # An AsyncAssignment belongs to the loop that opened it, which is the caller's.
-        ours = None if isinstance(self._given, AsyncAssignment) else self._clients
-        return Errand(lambda: method(self, *args, **kwargs), ours)
+        return Pending(lambda: method(self, *args, **kwargs), bridged=not isinstance(self._given, AsyncAssignment))
 
-    return errand
+    return pending
 
 
 class Supervisor:
@@ -116,13 +150,12 @@ class Supervisor:
             raise UsageError(
                 f"The assignment already has its terms. Give {', '.join(terms)} to it, not to the adapter."
             )
-        self.offers = tools.offers(recall)
+        self.offers = model_tools.compact(recall)
         self.host: Client | None = None
         """The client of the worker that this runs in, for want of one in the terms."""
         self._surface, self._given, self._terms = surface, given, terms
         self._connection: Connection | None = None
-        self._clients = Clients()
-        weakref.finalize(self, self._clients.stop).atexit = False
+        self._clients = Pool[_RunClient]() if given else Pool[_RunClient](idle=_IDLE, most=KEPT_OPEN)
 
     def run(self, conversation: str | None, goal: str) -> Run:
         """`conversation` is the framework's name for it, if it has one."""
@@ -134,8 +167,8 @@ class Supervisor:
         return any(offer.name == tool for offer in self.offers)
 
     def close(self) -> None:
-        self._clients.close()
-        self._connection = None  # Its lock belongs to the loop that has just ended.
+        if self._connection:
+            bridge.call(self._clients.close)
 
     @_verb
     async def prompt(self, run: Run, said: Sequence[str] = (), *, first: bool = False) -> str:
@@ -143,85 +176,80 @@ class Supervisor:
 
         Raises `Refused` if the agent will not end its turn.
         """
-        async with self._seat(run) as seat:
-            job = seat.job
-            if len(seat.shut_out) >= PATIENCE and not said:
-                seat.over = True
+        async with self._client(run) as client:
+            job = client.job
+            if len(client.shut_out) >= PATIENCE and not said:
+                await self._clients.release(run.id)
                 raise Refused(f"The agent went on calling tools while assignment {job.id} is {job.gate.state}.")
-            with _harmless(run):
+            with job.guarding("passing on a prompt"):
                 for text in said:
                     # Hearing the goal again would wipe the counts of a run that restarts.
                     again = first and clip(text.strip()[:MAX_GOAL], MAX_GOAL) == job.brief.goal
                     if text.strip() and (not again or job.gate.state is Status.DONE):
                         await job.hear(text)
-                        seat.handed_off = False
-                        seat.shut_out.clear()
-                news = await job.mail() if job.gate.mail or seat.opened is None else ""
+                        client.handed_off = False
+                        client.shut_out.clear()
+                news = await job.mail() if job.gate.mail or self._given else job.advice.take()
                 return signed(to_agent.join(job.greeting if first else "", news))
         return ""
 
     @_verb
     async def unasked(self, run: Run) -> Verdict:
         """What holds for a call that cannot be checked."""
-        async with self._seat(run) as seat:
-            return _unasked(seat)
+        async with self._client(run) as client:
+            return client.job.unasked()
 
     @_verb
     async def check(self, run: Run, call: Call) -> Verdict:
-        async with self._seat(run) as seat:
-            job, verdict = seat.job, _unasked(seat)
-            with _harmless(run):
-                verdict = await job.check(call.tool, call.args, id=call.id, turn=call.turn, text=call.text)
-            _count(seat, call, verdict)
-            return verdict
+        async with self._client(run) as client:
+            with client.job.guarding("judging a call"):
+                verdict = await client.job.check(call.tool, call.args, id=call.id, turn=call.turn, text=call.text)
+                client.count(call, allowed=verdict.allowed)
+                return verdict
+            return client.job.unasked()
 
     @_verb
     async def report(
         self, run: Run, call: Call, result: Any, *, is_error: bool | None = None, exit_code: int | None = None
     ) -> str:
         """Returns what the agent is to be told with the result."""
-        async with self._seat(run) as seat:
-            seat.handed_off = False
-            with _harmless(run):
-                verdict = await seat.job.report(
+        async with self._client(run) as client:
+            client.handed_off = False
+            with client.job.guarding("judging a step"):
+                verdict = await client.job.report(
                     call.tool, call.args, result,
                     is_error=is_error, exit_code=exit_code, id=call.id, turn=call.turn, text=call.text,
                 )  # fmt: skip
                 if run.spread:
-                    await seat.job.state()
+                    await client.job.state()
                 return verdict.message
         return ""
 
     @_verb
     async def answer(self, run: Run, call: Call) -> str:
         """The result of a call to one of the tools on offer. Bad arguments get an answer too."""
-        async with self._seat(run) as seat:
-            with _harmless(run):
-                try:
-                    if call.tool != tools.STUCK:
-                        return await seat.job.recall(tools.read(model_tools.Recall, call.args).text)
-                    given = tools.read(tools.StuckArguments, call.args)
-                except UsageError as error:
-                    return to_agent.rejected(str(error)) if call.tool == tools.STUCK else str(error)
-                if not given.hands_off:
-                    verdict = await seat.job.stuck(given.answer())
-                    _count(seat, call, verdict)
-                    return verdict.message
-                verdict = await seat.job.finish(None, given.handoff)
-                seat.handed_off = verdict.allowed
-                return verdict.message or signed(model_tools.HANDED_OFF)
+        async with self._client(run) as client:
+            with client.job.guarding(f"answering {call.tool}"):
+                tool = next(offer for offer in self.offers if offer.name == call.tool)
+                answer = await model_tools.use(client.job, tool, call.args)
+                if answer.handoff:
+                    client.handed_off = True
+                elif not tool.read_only:
+                    client.count(call, allowed=False)
+                return answer.text
         return to_agent.OUT_OF_REACH
 
     @_verb
     async def finish(self, run: Run, text: str) -> Stop:
         """The assignment bounds how often a stop is refused. One that is allowed closes the run's client."""
-        async with self._seat(run) as seat:
-            job, verdict = seat.job, ALLOWED
-            with _harmless(run):
+        async with self._client(run) as client:
+            job, verdict = client.job, ALLOWED
+            with job.guarding("judging a stop"):
                 # After a handoff the last message only says so. Judging it would take the work up again.
-                if not (seat.handed_off or (run.spread and await job.state() is Status.HANDED_OFF)):
+                if not (client.handed_off or (run.spread and await job.state() is Status.HANDED_OFF)):
                     verdict = await job.finish(text)
-            seat.over = verdict.allowed
+            if verdict:
+                await self._clients.release(run.id)
             return Stop(objection="" if verdict else signed(verdict.message), state=job.gate.state)
 
     @_verb
@@ -229,18 +257,28 @@ class Supervisor:
         """After a run that ended without a final answer. Its assignment stays open."""
         await self._clients.release(run.id)
 
-    def _seat(self, run: Run) -> AbstractAsyncContextManager[Seat]:
-        return self._clients.using(run.id, lambda: Seat(as_async(self._given)) if self._given else self._open(run))
+    @asynccontextmanager
+    async def _client(self, run: Run) -> AsyncIterator[_RunClient]:
+        async with self._clients.using(run.id, lambda: self._open(run)) as client:
+            try:
+                if client.opened:
+                    await asyncio.shield(client.opened)
+            except Exception:
+                await self._clients.release(run.id)
+                raise
+            yield client
 
-    def _open(self, run: Run) -> Seat:
+    def _open(self, run: Run) -> _RunClient:
+        if self._given:
+            return _RunClient(behind(self._given) if isinstance(self._given, Assignment) else self._given)
         terms: dict[str, Any] = dict(self._terms)
         settings, client = terms.pop("settings", None), terms.pop("client", self.host)
         if self._connection is None:
-            folder = Path(terms["folder"]) if "folder" in terms else None
-            self._connection = Connection(settings or configuration.load(folder), client)
+            self._connection = Connection(settings or load_settings(terms.get("folder"), under_way=True), client)
+            _POOLS.add(self._clients)
         terms.update(goal=run.goal or "(not known)", id=run.id, surface=self._surface, client=self._connection)
         job = AsyncAssignment(**terms)
-        return Seat(job, asyncio.ensure_future(job.open()))
+        return _RunClient(job, asyncio.ensure_future(job.open()))
 
 
 def signed(message: str) -> str:
@@ -262,27 +300,3 @@ def _as_id(name: str) -> str:
         return _ID.validate_python(name)
     except ValidationError:
         return uuid.uuid5(uuid.NAMESPACE_OID, ascii(name)).hex[:16]
-
-
-def _unasked(seat: Seat) -> Verdict:
-    if seat.job.gate.halted:
-        return refuse(to_agent.halted(seat.job.gate))
-    return refuse(to_agent.FAIL_CLOSED) if seat.job.brief.policy.fail_closed else ALLOWED
-
-
-def _count(seat: Seat, call: Call, verdict: Verdict) -> None:
-    gate = seat.job.gate
-    if not verdict and (gate.halted or (gate.wall and gate.wall.waits)):
-        seat.shut_out.add(call.turn)
-    else:
-        seat.shut_out.clear()
-
-
-@contextmanager
-def _harmless(run: Run) -> Iterator[None]:
-    """The client absorbs its own faults in a check, a report and a stop, but raises what its caller could act on.
-    Under a framework nobody can, and it would end the user's run."""
-    try:
-        yield
-    except Exception as error:
-        log(assignment=run.id).error("supervision failed, and the run goes on", error=clip(repr(error), 300))
