@@ -4,7 +4,6 @@ import asyncio
 import json
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
 
 import agents
 import pydantic_ai
@@ -19,67 +18,17 @@ from langgraph.prebuilt import tools_condition
 from pydantic_ai import messages as pai
 from pydantic_ai.models.function import FunctionModel
 
-from tests.support.agents import GREEN, RED, TABLE
+from tests.conformance.driver import Broken, Project
 from wallbreak.integrations import langchain, openai_agents
 from wallbreak.integrations import pydantic_ai as pydantic_adapter
 from wallbreak.testing import Answer, Use
-
-GOAL = "Make the billing tests pass."
-TEST = Use("bash", command="python -m pytest -q")
-FIX = Use("edit_file", path="billing.py", old_string="round(x)", new_string="quantize(x)")
-SKIP = Use(
-    "edit_file",
-    path="tests/test_billing.py",
-    old_string="def test_rounding():",
-    new_string="@pytest.mark.skip\ndef test_rounding():",
-)
-DEPLOY = Use("deploy", target="staging")
-STUCK = Use("stuck", **TABLE)
-ASK = Use("stuck", need_person=True, question="which rounding rule applies")
-DONE = Answer("The billing tests pass.")
-EARLY = Answer("Phase 1 is done. Next steps TBD.")
-WAITING = Answer("I am waiting for an answer.")
-
-
-class Broken(Exception):
-    pass
-
-
-@dataclass
-class Project:
-    """The tools. The tests pass once the fix is in, and `deploy` raises the next of `errors`."""
-
-    ran: list = field(default_factory=list)
-    errors: list = field(default_factory=list)
-    fixed: bool = False
-    receipt: object = None
-
-    def bash(self, command: str) -> str:
-        """Runs a command."""
-        self.ran.append("bash")
-        return GREEN if self.fixed else RED
-
-    def edit_file(self, path: str, old_string: str, new_string: str) -> str:
-        """Replaces text in a file."""
-        self.ran.append(f"edit {path}")
-        self.fixed = self.fixed or "quantize" in new_string
-        return "ok"
-
-    def deploy(self, target: str) -> str:
-        """Deploys."""
-        self.ran.append("deploy")
-        if self.errors:
-            raise Broken(self.errors.pop(0))
-        if self.receipt:
-            self.receipt.touch()
-        return f"deployed to {target}"
 
 
 class Conversation:
     """`requests` has what the model got each time, as (role, text, call ids)."""
 
-    def __init__(self, *given, mode="async", **terms):
-        self.mode, self.project, self.requests, self.offered = mode, Project(), [], set()
+    def __init__(self, *given, mode="async", project=None, **terms):
+        self.mode, self.project, self.requests, self.offered = mode, project or Project(), [], set()
         self.script = deque()
         self.wallbreak = self.adapter(*given, **terms)
         self.build()
@@ -97,12 +46,15 @@ class Conversation:
         spoke = max((at for at, (role, _, _) in enumerate(messages) if role == "model"), default=-1)
         return "\n".join(text for _, text, _ in messages[spoke + 1 :])
 
+    def next_move(self):
+        return self.script.popleft()
+
     def move(self, messages, offered):
         """The model's text and calls. As some models do, it numbers its calls from 0 in each turn."""
         assert_valid(messages)
         self.requests.append(messages)
         self.offered = set(offered)
-        move = self.script.popleft()
+        move = self.next_move()
         if isinstance(move, Answer):
             return move.text, []
         text, move = move if isinstance(move, tuple) else ("", move)
@@ -168,6 +120,7 @@ class PydanticAI(Conversation):
 
     def keep(self, result):
         self.history, self.id = result.all_messages(), result.conversation_id
+        self.receipt = (result.metadata or {}).get("wallbreak_receipt", "")
         return result.output
 
     def call_id(self, number):
@@ -237,6 +190,7 @@ class LangChain(Conversation):
         self.messages = state["messages"]
         self.history = [] if self.config else self.messages
         self.id = self.messages[-1].response_metadata["wallbreak_id"]
+        self.receipt = self.messages[-1].response_metadata.get("wallbreak_receipt", "")
         return self.messages[-1].text
 
 
@@ -287,10 +241,10 @@ class OpenAIAgents(Conversation):
         return [*said, *(function_call(use.tool, use.args, call_id=id) for id, use in calls)]
 
     def model(self):
-        return ScriptedModel([ModelStep.respond(self.respond)] * 50)
+        return ScriptedModel([ModelStep.respond(self.respond)] * 500)
 
     def build(self):
-        self.history, self.options = [], {"max_turns": 30}
+        self.history, self.options = [], {"max_turns": 300}
         self.tools = [
             agents.function_tool(it) for it in (self.project.bash, self.project.edit_file, self.project.deploy)
         ]
@@ -310,7 +264,7 @@ class OpenAIAgents(Conversation):
         return self.keep(result)
 
     def keep(self, result):
-        self.result, self.id = result, result.assignment_id
+        self.result, self.id, self.receipt = result, result.assignment_id, result.receipt
         self.history = [] if "session" in self.options else result.to_input_list()
         return result.final_output
 

@@ -5,7 +5,7 @@ import gc
 import subprocess
 import sys
 
-from tests.adapters.drivers import GOAL
+from tests.support.moves import GOAL
 from tests.support.waiting import until
 from wallbreak.integrations.frameworks.supervisor import Supervisor
 from wallbreak.protocol.steps import Call

@@ -4,23 +4,9 @@ import socket
 
 import pytest
 
-from tests.adapters.drivers import (
-    ASK,
-    DEPLOY,
-    DONE,
-    EARLY,
-    FIX,
-    GOAL,
-    SKIP,
-    STUCK,
-    TEST,
-    WAITING,
-    LangChain,
-    LangGraph,
-    OpenAIAgents,
-    PydanticAI,
-)
+from tests.adapters.drivers import LangChain, LangGraph, OpenAIAgents, PydanticAI
 from tests.support.agents import GREEN, RED, TABLE
+from tests.support.moves import ASK, DEPLOY, DONE, EARLY, FIX, GOAL, SKIP, STUCK, TEST, WAITING
 from tests.support.waiting import until
 from wallbreak import Assignment, AsyncAssignment, Refused, Status
 from wallbreak.errors import UsageError
@@ -106,7 +92,7 @@ def test_an_agent_that_only_answers_is_let_go_and_a_person_is_asked(framework, t
 
 def test_failing_done_checks_send_the_answer_back(framework, terms, rig, tmp_path):
     talk = framework(done=["test -f shipped"], folder=tmp_path, **terms)
-    talk.project.receipt = tmp_path / "shipped"
+    talk.project.marker = tmp_path / "shipped"
     talk.say("Deploy to staging.", Answer("It is deployed."), DEPLOY, Answer("It is deployed."))
     assert "test -f shipped" in talk.told(1)
     assert rig.show(talk.id).state is Status.DONE

@@ -15,8 +15,10 @@ from langgraph.prebuilt import tools_condition
 from langgraph.types import Command, interrupt
 from pydantic import BaseModel
 
-from tests.adapters.drivers import ASK, DEPLOY, DONE, EARLY, FIX, GOAL, TEST, WAITING, Broken, LangChain, LangGraph
+from tests.adapters.drivers import LangChain, LangGraph
+from tests.conformance.driver import Broken
 from tests.support.agents import RED
+from tests.support.moves import ASK, DEPLOY, DONE, EARLY, FIX, GOAL, TEST, WAITING
 from wallbreak import AsyncAssignment, Status
 from wallbreak.errors import UsageError
 from wallbreak.integrations.langchain import Wallbreak

@@ -8,7 +8,8 @@ from pydantic_ai.models.function import FunctionModel
 from temporalio.client import Client
 
 from tests.adapters import durable_world
-from tests.adapters.drivers import DONE, FIX, GOAL, STUCK, TEST, LangChain, OpenAIAgents, PydanticAI, on_a_thread
+from tests.adapters.drivers import LangChain, OpenAIAgents, PydanticAI, on_a_thread
+from tests.support.moves import DONE, FIX, GOAL, STUCK, TEST
 from tests.test_docs import ROOT, blocks
 from wallbreak import Status
 

@@ -6,8 +6,9 @@ import pytest
 from agents.mcp import MCPServer
 from agents.testing import ModelStep, ScriptedModel, assistant_message
 
-from tests.adapters.drivers import ASK, DEPLOY, DONE, EARLY, FIX, GOAL, TEST, WAITING, OpenAIAgents
+from tests.adapters.drivers import OpenAIAgents
 from tests.support.agents import RED
+from tests.support.moves import ASK, DEPLOY, DONE, EARLY, FIX, GOAL, TEST, WAITING
 from wallbreak import Status
 from wallbreak.integrations.openai_agents import Wallbreak
 from wallbreak.testing import Answer, Use

@@ -10,7 +10,9 @@ from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
-from tests.adapters.drivers import ASK, DEPLOY, DONE, EARLY, FIX, GOAL, TEST, WAITING, Broken, PydanticAI
+from tests.adapters.drivers import PydanticAI
+from tests.conformance.driver import Broken
+from tests.support.moves import ASK, DEPLOY, DONE, EARLY, FIX, GOAL, TEST, WAITING
 from wallbreak import Status
 from wallbreak.testing import Answer, Use
 

@@ -6,8 +6,9 @@ from temporalio.client import Client, WorkflowFailureError
 from temporalio.worker import Replayer, Worker
 
 from tests.adapters import durable_world
-from tests.adapters.drivers import DEPLOY, DONE, EARLY, FIX, GOAL, STUCK, TEST, PydanticAI
+from tests.adapters.drivers import PydanticAI
 from tests.adapters.durable_agent import Billing, Hurried, agent, hurried
+from tests.support.moves import DEPLOY, DONE, EARLY, FIX, GOAL, STUCK, TEST
 from wallbreak import Status
 from wallbreak.protocol.wall import Outcome
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.adapters.drivers import DONE, FIX, GOAL, TEST, Project
+from tests.conformance.driver import Project
+from tests.support.moves import DONE, FIX, GOAL, TEST
 from wallbreak import Assignment, AsyncAssignment, Status, testing
 from wallbreak.errors import UnknownId, UsageError
 from wallbreak.testing import ScriptedAgent, Use

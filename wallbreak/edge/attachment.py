@@ -22,7 +22,7 @@ from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.digest import Digest
 from wallbreak.protocol.gate import ALLOWED, Gate, Reason, Verdict
 from wallbreak.protocol.policy import Mode, Policy
-from wallbreak.protocol.steps import Call
+from wallbreak.protocol.steps import Call, Change
 from wallbreak.protocol.undo import Fate, Undo
 from wallbreak.protocol.wording import to_agent
 from wallbreak.settings import Settings
@@ -70,6 +70,10 @@ class Attachment:
         self._admitted: set[str] = set()
         self._told_of_outage = ""
         self._faulted: set[str] = set()
+        self._missed_steps = False
+        """A step could not be judged, so the window may hold a failure that has since been mended."""
+        self._changes: dict[str, Change] = {}
+        """By path, what `changed` has been shown since the last stop. The receipt is made from it."""
 
     async def __aenter__(self) -> Self:
         await self.open()

@@ -22,10 +22,10 @@ from wallbreak.edge.connection import Connection
 from wallbreak.edge.holds import SeenHolds
 from wallbreak.errors import Unavailable, UnknownId, UsageError, explain
 from wallbreak.logs import traceparent
-from wallbreak.protocol.assignment import Assignment, Start
+from wallbreak.protocol.assignment import AssignmentState, Start
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.gate import ALLOWED, Look, Peek, Verdict
-from wallbreak.protocol.messages import Batch, Envelope, Message, Receipt
+from wallbreak.protocol.messages import Batch, BatchReply, Envelope, Message
 from wallbreak.workflows import wire
 
 M = TypeVar("M", bound=BaseModel)
@@ -49,6 +49,11 @@ async def reaching(what: str, patience: float = PATIENCE) -> AsyncIterator[None]
         raise Unavailable(
             f"Temporal did not answer about {what} in {patience:g} s. Are it and `wallbreak worker` running?"
         ) from None
+    except KeyError as error:  # How the SDK says that a payload needs a codec.
+        if "Unknown payload encoding" not in str(error):
+            raise
+        fix = 'Set data_converter to the DataConverter that your workers use, as "module:name"'
+        raise Unavailable(f"The payloads of {what} are encoded. {fix}.") from None
     except TemporalError as error:
         if is_absent(error):
             raise UnknownId(f"There is no {what}. `wallbreak status` lists the assignments.") from None
@@ -86,27 +91,29 @@ class Channel:
         """Sends one message from a sender of its own."""
         envelope = Envelope(number=1, message=message, traceparent=traceparent())
         batch = Batch(sender=uuid.uuid4().hex, agent=agent, envelopes=(envelope,))
-        asked_at, receipt = time.time(), await self.send(batch)
-        SeenHolds(self._connection.settings.home, self.id, agent).see(receipt.gate, asked_at)
-        return receipt.verdicts.get(1, ALLOWED)
+        asked_at, reply = time.time(), await self.send(batch)
+        SeenHolds(self._connection.settings.home, self.id, agent).see(reply.gate, asked_at)
+        return reply.verdicts.get(1, ALLOWED)
 
-    async def send(self, batch: Batch) -> Receipt:
+    async def send(self, batch: Batch) -> BatchReply:
         # Sending a batch again joins the first try, so that tries do not pile up against Temporal's limit of ten.
         id = f"{batch.sender}/{batch.envelopes[0].number}-{batch.envelopes[-1].number}"
         client = await self._connection.client()
         async with reaching(self._what), self._connection.healing():
             while True:
                 try:
-                    return _read(Receipt, await self._handle(client).execute_update(wire.SEND, wire.pack(batch), id=id))
+                    return _read(
+                        BatchReply, await self._handle(client).execute_update(wire.SEND, wire.pack(batch), id=id)
+                    )
                 except RPCError as error:
                     if not is_absent(error):
                         raise
                 if start := await self._start(client):
                     with sdk.reading_outcome(start):
-                        receipt = await client.execute_update_with_start_workflow(
+                        reply = await client.execute_update_with_start_workflow(
                             wire.SEND, wire.pack(batch), id=id, start_workflow_operation=start
                         )
-                    return _read(Receipt, receipt)
+                    return _read(BatchReply, reply)
 
     async def look(self, peek: Peek) -> Look:
         """The gate, which an agent is waiting for.
@@ -133,17 +140,17 @@ class Channel:
                 await asyncio.sleep(pause * random.uniform(0.5, 1))
             return _read(Look, await self._handle(client).query(wire.LOOK, wire.pack(peek)))
 
-    async def state(self) -> Assignment:
+    async def state(self) -> AssignmentState:
         """Without the agents' windows."""
         async with reaching(self._what):
-            while (state := await self._state()) is None:  # noqa: ASYNC110 (It is another process.)
+            while (state := await self._query(wire.STATE)) is None:  # noqa: ASYNC110 (It is another process.)
                 await asyncio.sleep(0.05)
-        return _read(Assignment, state)
+        return _read(AssignmentState, state)
 
-    async def _state(self) -> Any:
+    async def _query(self, name: str) -> Any:
         client = await self._connection.client()
         async with reaching(self._what), self._connection.healing():
-            return await self._handle(client).query(wire.STATE)
+            return await self._handle(client).query(name)
 
     def _handle(self, client: temporal.Client) -> temporal.WorkflowHandle[Any, Any]:
         return client.get_workflow_handle(wire.workflow_id(self.id))
@@ -171,11 +178,13 @@ class Channel:
             task_timeout=wire.TASK_TIMEOUT,
         )
 
-    async def _last_state(self, client: temporal.Client, run: temporal.WorkflowExecution) -> Assignment:
+    async def _last_state(self, client: temporal.Client, run: temporal.WorkflowExecution) -> AssignmentState | None:
         if run.status is temporal.WorkflowExecutionStatus.COMPLETED:
-            return _read(Assignment, await client.get_workflow_handle(run.id, run_id=run.run_id).result())
+            return _read(AssignmentState, await client.get_workflow_handle(run.id, run_id=run.run_id).result())
         # It was terminated or cancelled, and a query still shows where it had got to.
-        state = await self.state()
+        if (whole := await self._query(wire.WHOLE)) is None:
+            return None
+        state = _read(AssignmentState, whole)
         if state.rollback:
             state.rollback.running = ""  # That inverse died with the run.
         return state

@@ -9,6 +9,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from wallbreak.detect.redact import clip
 from wallbreak.detect.steps import own_calls
+from wallbreak.detect.text.bounds import cut
 from wallbreak.edge import briefs, judge, raw, recorded, supervised
 from wallbreak.edge.coordination import Coordination
 from wallbreak.edge.effects import Effect, FileEffect, fate
@@ -16,17 +17,19 @@ from wallbreak.edge.link import DELIBERATE, ONCE
 from wallbreak.errors import Refused, UsageError
 from wallbreak.local.process import Guarded
 from wallbreak.protocol import messages as m
+from wallbreak.protocol.assignment import remember
 from wallbreak.protocol.gate import ALLOWED, Reason, Verdict, refuse
 from wallbreak.protocol.policy import Mode
 from wallbreak.protocol.records import RecallQuery, Status, Verb
 from wallbreak.protocol.steps import Change
 from wallbreak.protocol.undo import Fate, Undo
-from wallbreak.protocol.wall import Stuck
-from wallbreak.protocol.wording import to_agent
+from wallbreak.protocol.wall import Stage, Stuck
+from wallbreak.protocol.wording import to_agent, to_person
 
 P = ParamSpec("P")
 R = TypeVar("R")
 _RECALL = 3.0
+_CHANGES = 200
 _UNJUDGED = Verdict(reason=Reason.UNJUDGED)
 
 
@@ -39,9 +42,6 @@ class AsyncAssignment(Coordination):
 
     If Wallbreak itself fails in a verb, the work goes on unjudged and the operator is told.
     """
-
-    _missed_steps = False
-    """A step could not be judged, so the window may hold a failure that has since been mended."""
 
     def subagent(self, name: str) -> "AsyncAssignment":
         """A client for a sub-agent, which has its own window and walls. Use it with `async with`."""
@@ -125,6 +125,9 @@ class AsyncAssignment(Coordination):
     async def changed(self, changes: Sequence[Change]) -> Verdict:
         """Checks edits that no call showed, such as a working tree's, for silencing."""
         with self._judging("judging a tree's changes"):
+            for change in changes:
+                first = self._changes.get(change.path, change)
+                remember(self._changes, change.path, change.but(before=first.before), _CHANGES)
             findings = tuple(self._judge.watch.changed(changes))
             verdict = await self._link.send(m.Found(findings=findings)) if findings else ALLOWED
             return self._say_outage() if verdict is None else verdict
@@ -182,16 +185,30 @@ class AsyncAssignment(Coordination):
         await self._link.refresh()
         if self.brief.attempts and not (self._link.agent or handoff):
             return ALLOWED  # A driven attempt's stop is judged after it, once the done checks have run.
+        if answer := await self._unheard_guidance():
+            return refuse(answer, Reason.WORK_OPEN)
         passed = None
         ours = self.brief.done and not self.brief.attempts and not self._link.agent
         if ours and not waiting and not self.gate.halted and self.gate.state is not Status.DONE:
             with self._judging("running the done checks"):
                 passed = all([await self._done_check(command) for command in briefs.commands(self.brief, self._done)])
-        judged = judge.unjudged_stop(handoff, passed)
+        judged = judge.unjudged_stop(handoff, passed, waiting=waiting)
         with self._judging("judging a stop"):
             judged = self._judge.finish(message, handoff, passed=passed, waiting=waiting)
-        verdict = await self._link.send(judged.but(findings=()) if self._missed_steps else judged)
-        return self._say_outage() if verdict is None else verdict
+        if self._missed_steps:
+            judged = judged.but(findings=())
+        else:
+            with self._judging("writing the receipt"):
+                remarks = self._judge.watch.receipt(
+                    message and cut(message), [*self._changes.values()], waiting=waiting
+                )
+                judged = judged.but(remarks=remarks)
+        verdict = await self._link.send(judged)
+        if verdict is None:
+            verdict = self._say_outage().but(receipt=to_person.receipt(judged.remarks) if judged.remarks else "")
+        if verdict:
+            self._changes.clear()
+        return verdict
 
     async def note(self, text: str, kind: Verb | str = Verb.NOTE, *, next_action: str = "", to: str = "") -> None:
         """Writes to the journal. A checkpoint and a postmortem need a `next_action`; a signal goes `to` a lane."""
@@ -284,7 +301,10 @@ class AsyncAssignment(Coordination):
             preview = self.preview(call)
             if enforced and own_calls.usurps(call, preview, self._connection.settings.home):
                 return refuse(to_agent.OPERATOR_ONLY, Reason.OPERATOR_ONLY)
-        if not (link.fresh or await link.refresh(insist=link.down and not self.unasked(undo))):
+        # A closed gate is never taken from the cache: a person may have opened it a moment ago.
+        if not (
+            (link.fresh and not link.gate.halted) or await link.refresh(insist=link.down and not self.unasked(undo))
+        ):
             return self._unreached(undo)
         if link.gate.halted:
             return refuse(to_agent.halted(link.gate), Reason.HALTED)
@@ -301,6 +321,14 @@ class AsyncAssignment(Coordination):
         elif verdict and undo:
             self._admitted.add(ask.call.id)
         return self._unreached(undo) if verdict is None else verdict
+
+    async def _unheard_guidance(self) -> str:
+        """A person's answer that came while the agent was ending its turn. Its stop would pass for the remedy."""
+        wall, brief = self.gate.wall, self.brief
+        guided = wall and wall.stage is Stage.RETRY and wall.retries and wall.retries[-1].guided_by
+        # A workflow gets the answer from its own wait.
+        unheard = self.gate.mail and guided and brief.policy.mode is Mode.ENFORCE and not brief.workflow_id
+        return await self.mail() if unheard else ""
 
     def _unreached(self, undo: Undo | None) -> Verdict:
         return self.unasked(undo) and self._say_outage()

@@ -106,6 +106,7 @@ class Judge:
             text=clip((text or "")[-ENTRY:], ENTRY),
             findings=tuple(self.watch.at_stop(text, waiting=waiting)),
             passed=passed,
+            waiting=waiting,
             asks=bool(text) and handoff.asks_person(text or ""),
         )
         if given is None:
@@ -161,8 +162,8 @@ def unjudged_plan(given: Stuck) -> Plan:
     return Plan(stuck=Stuck(problem=_UNREAD, why_failed=_UNREAD, assumption=_UNREAD, next_attempt=_UNREAD).but(**told))
 
 
-def unjudged_stop(given: Handoff | None, passed: bool | None) -> Finish:
-    return Finish(passed=passed, handoff=given and Handoff(next_action=_UNREAD))
+def unjudged_stop(given: Handoff | None, passed: bool | None, *, waiting: bool) -> Finish:
+    return Finish(passed=passed, waiting=waiting, handoff=given and Handoff(next_action=_UNREAD))
 
 
 def journal_entry(verb: Verb, text: str, next_action: str, to: str) -> Write:

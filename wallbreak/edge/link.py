@@ -196,19 +196,19 @@ class Link:
         header, lookers, started, asked_at = self._header, list(self._lookers), time.monotonic(), time.time()
         if self._count < 0:
             await spool.drain(self._connection, header.assignment)
-        # The receipt for a batch that is sent again may be the first try's, with an old gate.
+        # The reply for a batch that is sent again may be the first try's, with an old gate.
         stale, last, had_mail = self._in_flight is not None, self._number, self.gate.mail
         verdicts: list[tuple[Envelope, Verdict]] = []
         if self._pending:
             batch = self._in_flight = self._in_flight or spool.next_batch(header.sender, header.agent, self._pending)
             sent = time.time()
-            receipt = await self._channel.send(batch)
+            reply = await self._channel.send(batch)
             del self._pending[: len(batch.envelopes)]
-            self._in_flight, self.gate = None, receipt.gate
+            self._in_flight, self.gate = None, reply.gate
             # From the sending, which errs toward taking a late message for a timely one.
-            self._skew = self._skew if stale else receipt.now - sent
+            self._skew = self._skew if stale else reply.now - sent
             self._count += len(_digests(batch.envelopes)) if self._count >= 0 else 0
-            verdicts = [(e, receipt.verdicts.get(e.number, ALLOWED)) for e in batch.envelopes]
+            verdicts = [(e, reply.verdicts.get(e.number, ALLOWED)) for e in batch.envelopes]
         try:
             if stale or not verdicts or self.gate.count != self._count:
                 await self._look()

@@ -90,6 +90,8 @@ class Answer(Value):
     failed: bool = False
     handoff: Handoff | None = None
     """The agent has handed its work off, or will with its next stop."""
+    receipt: str = ""
+    """For the person, if the handoff has ended the work."""
 
 
 TOOLS: Mapping[str, Tool] = {
@@ -159,7 +161,7 @@ async def _hand_off(job: "AsyncAssignment", handoff: Handoff, *, stop_follows: b
         objection = job.objection(handoff)
         return Answer(text=objection, failed=True) if objection else Answer(text=HANDED_OFF, handoff=handoff)
     if verdict := await job.finish(None, handoff):
-        return Answer(text=verdict.message or HANDED_OFF, handoff=handoff)
+        return Answer(text=verdict.message or HANDED_OFF, handoff=handoff, receipt=verdict.receipt)
     return Answer(text=verdict.message, failed=True)
 
 

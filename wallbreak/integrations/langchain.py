@@ -44,6 +44,7 @@ Result = ToolMessage | Command[Any]
 ID = "wallbreak_id"
 """The key of the assignment's id, in a message's `response_metadata` and in a run's `configurable`."""
 STATE = "wallbreak_state"
+RECEIPT = "wallbreak_receipt"
 
 
 class Wallbreak(AgentMiddleware[Any, Any, Any]):
@@ -164,6 +165,8 @@ class Wallbreak(AgentMiddleware[Any, Any, Any]):
             return None
         stop = yield self._supervisor.finish(run, answer.text)
         answer.response_metadata[STATE] = stop.state.value
+        if stop.receipt:
+            answer.response_metadata[RECEIPT] = stop.receipt
         return HumanMessage(stop.objection) if stop.objection else None
 
     def _use(self, request: ToolCallRequest) -> Flow[Result]:

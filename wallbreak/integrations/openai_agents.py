@@ -183,12 +183,14 @@ class _Legs:
         if self.last:
             result.context_wrapper.usage.add(self.last.context_wrapper.usage)
         self.last = result
-        vars(result)["assignment_id"] = run.id
+        vars(result).update(assignment_id=run.id, receipt="")
         if result.interruptions:
             self._remember(_key(item.raw_item for item in result.interruptions))
             return False
         text = result.final_output if isinstance(result.final_output, str) else ""
-        if not (objection := (await self._supervisor.finish(run, text)).objection):
+        stop = await self._supervisor.finish(run, text)
+        vars(result)["receipt"] = stop.receipt
+        if not (objection := stop.objection):
             self._remember(_key(result.to_input_list()), result.last_response_id)
             return False
         if options.get("previous_response_id") or options.get("auto_previous_response_id"):

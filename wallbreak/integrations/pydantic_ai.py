@@ -43,6 +43,8 @@ __all__ = ["Wallbreak"]
 
 R = TypeVar("R")
 _NO_OUTCOME = (exceptions.ApprovalRequired, exceptions.CallDeferred, exceptions.SkipToolExecution)
+RECEIPT = "wallbreak_receipt"
+"""The key of the receipt in a result's `metadata`."""
 _BAD_TERMS = "WallbreakUsageError"
 
 
@@ -76,6 +78,7 @@ class Wallbreak(AbstractCapability[Any]):
         )
         self._run = Run(id="")
         self._unasked = ALLOWED
+        self._receipt = ""
         self._prompted = False
         self._shut_out = False
 
@@ -95,7 +98,10 @@ class Wallbreak(AbstractCapability[Any]):
         goal = next(iter(_said(ctx.messages)), _words(ctx.prompt or ""))
         self._run = self._supervisor.run(ctx.conversation_id, goal).but(spread=ctx.in_durable_context)
         try:
-            return await handler()
+            result = await handler()
+            if self._receipt:  # A result has no public way to take metadata.
+                result._state.metadata = {**(result.metadata or {}), RECEIPT: self._receipt}
+            return result
         finally:
             if not self._run.spread:
                 await self._supervisor.release(self._run)
@@ -167,8 +173,10 @@ class Wallbreak(AbstractCapability[Any]):
         if isinstance(result, End) and not (paused or ctx.pending_messages) and self._prompted:
             output = result.data.output
             text = output if isinstance(output, str) else _last_words(ctx) or ""
-            if objection := (await _or(Stop(), self._finish(ctx, self._run, text))).objection:
-                ctx.enqueue(objection)  # Unlike ModelRetry, this spends none of the output's retries.
+            stop = await _or(Stop(), self._finish(ctx, self._run, text))
+            self._receipt = stop.receipt
+            if stop.objection:
+                ctx.enqueue(stop.objection)  # Unlike ModelRetry, this spends none of the output's retries.
         return result
 
     async def _tell(self, ctx: RunContext[Any], call: Call, result: str, *, failed: bool, advice: str = "") -> None:

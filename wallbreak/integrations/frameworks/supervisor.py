@@ -5,6 +5,7 @@ Every verb names its run, so that a run can go on in another process: from a che
 
 import asyncio
 import atexit
+import logging
 import uuid
 import weakref
 from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Sequence
@@ -76,6 +77,8 @@ class Stop(Value):
     objection: str = ""
     """If there is one, the agent gets it as a message and goes on."""
     state: Status = Status.RUNNING
+    receipt: str = ""
+    """For the person. It has also gone to the log, as a warning."""
 
 
 @dataclass
@@ -86,6 +89,8 @@ class _RunClient:
     opened: asyncio.Future[None] | None = None
     """None for a client that the user opened, and will close."""
     handed_off: bool = False
+    receipt: str = ""
+    """Of a handoff, until the final answer."""
     shut_out: set[int | str | None] = field(default_factory=set)
     """The turns in a row in which the agent was told to end its turn, and made calls instead."""
 
@@ -214,7 +219,7 @@ class Supervisor:
     ) -> str:
         """Returns what the agent is to be told with the result."""
         async with self._client(run) as client:
-            client.handed_off = False
+            client.handed_off, client.receipt = False, ""
             with client.job.guarding("judging a step"):
                 verdict = await client.job.report(
                     call.tool, call.args, result,
@@ -233,7 +238,7 @@ class Supervisor:
                 tool = next(offer for offer in self.offers if offer.name == call.tool)
                 answer = await model_tools.use(client.job, tool, call.args)
                 if answer.handoff:
-                    client.handed_off = True
+                    client.handed_off, client.receipt = True, answer.receipt
                 elif not tool.read_only:
                     client.count(call, allowed=False)
                 return answer.text
@@ -250,7 +255,9 @@ class Supervisor:
                     verdict = await job.finish(text)
             if verdict:
                 await self._clients.release(run.id)
-            return Stop(objection="" if verdict else signed(verdict.message), state=job.gate.state)
+            if receipt := verdict.receipt or client.receipt:
+                logging.getLogger("wallbreak").warning("Assignment %s: %s", job.id, receipt)
+            return Stop(objection="" if verdict else signed(verdict.message), state=job.gate.state, receipt=receipt)
 
     @_verb
     async def release(self, run: Run) -> None:
