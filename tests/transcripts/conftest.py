@@ -27,7 +27,7 @@ def read(tmp_path):
 def runs_of(read):
     def runs_of(content):
         runs, problems = read(content)
-        assert problems == []
+        assert [problem for problem in problems if not problem.gap] == []
         return runs
 
     return runs_of

@@ -150,7 +150,7 @@ def test_a_field_of_any_wrong_type_never_raises_or_leaves_a_run_unfinished(path,
 
 
 def test_an_unknown_role_is_named_rather_than_dropped(read):
-    _, (problem,) = read([{"role": "user", "content": "Go."}, {"role": "Assistant", "content": "Done."}])
+    _, (problem, _) = read([{"role": "user", "content": "Go."}, {"role": "Assistant", "content": "Done."}])
     assert problem.line == 2
     assert "a role is none of" in problem.message
 

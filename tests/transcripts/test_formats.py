@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 import pytest
+import zstandard
 
 FIXTURES = Path(__file__).parent / "fixtures"
 
@@ -13,19 +14,24 @@ STORIES = {
     "anthropic.json": ("Anthropic messages", "times"),
     "atif.json": ("ATIF", "failure exit_code"),
     "claude-code.jsonl": ("Claude Code", ""),
+    "cline.json": ("Cline", "final"),
     "codex-exec.jsonl": ("Codex", "task person times"),
     "codex.jsonl": ("Codex", ""),
     "gemini-stream.jsonl": ("Gemini CLI", "failure exit_code"),
     "gemini.json": ("Gemini CLI", ""),
     "gemini.jsonl": ("Gemini CLI", ""),
+    "langfuse.json": ("Langfuse", "exit_code"),
     "mini-swe-agent-1.json": ("mini-swe-agent", "person together times final"),
     "mini-swe-agent-2.json": ("mini-swe-agent", "final"),
     "openai-chat.json": ("OpenAI messages", "failure exit_code times"),
     "openai-responses.json": ("OpenAI messages", "failure exit_code times"),
+    "opencode-run.jsonl": ("opencode", "task person"),
+    "opencode.json": ("opencode", ""),
     "openhands-sdk.jsonl": ("OpenHands", ""),
     "openhands.json": ("OpenHands", ""),
     "otlp-genai.jsonl": ("OTLP", "failure exit_code"),
     "otlp-openinference.jsonl": ("OTLP", "exit_code"),
+    "qwen-code.jsonl": ("Qwen Code", ""),
     "run-log.jsonl": ("run log", ""),
     "swe-agent.traj": ("SWE-agent", "failure exit_code person together times final"),
 }
@@ -231,11 +237,11 @@ def test_atif_sub_agents_copied_context_and_terminal_commands(runs_of):
     ]
 
 
-def span(id, start, attributes, *, parent="", trace="t", **more):
+def span(id, start, attributes, *, parent="", trace="t", scope="", **more):
     pairs = [{"key": key, "value": {"stringValue": value}} for key, value in attributes.items()]
     times = {"startTimeUnixNano": start * 10**9, "endTimeUnixNano": (start + 2) * 10**9}
     body = {"traceId": trace, "spanId": id, "parentSpanId": parent, "attributes": pairs, **times, **more}
-    return {"resourceSpans": [{"scopeSpans": [{"spans": [body]}]}]}
+    return {"resourceSpans": [{"scopeSpans": [{"scope": {"name": scope}, "spans": [body]}]}]}
 
 
 def test_each_agent_in_each_trace_is_a_run_however_the_spans_are_mixed(runs_of):
@@ -249,6 +255,83 @@ def test_each_agent_in_each_trace_is_a_run_however_the_spans_are_mixed(runs_of):
         span("inner", 1, tool, parent="1"),
     ]
     assert [(run.id, len(run.steps)) for run in runs_of(records)] == [("t", 1), ("t/scout", 1), ("u", 1)]
+
+
+@pytest.mark.parametrize("own_tree", [False, True])
+def test_a_call_that_two_instrumentations_recorded_counts_once_with_what_each_knew(own_tree, runs_of):
+    records = [span(name, 0, {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": name}) for name in "ab"]
+    for turn in range(3):
+        for call in ("x", "y"):
+            # They take turns at being first, and only one has the result.
+            one = {"gen_ai.tool.name": "search", "gen_ai.tool.call.arguments": call}
+            other = {
+                "openinference.span.kind": "TOOL",
+                "tool.name": "search",
+                "input.value": call,
+                "output.value": call,
+            }
+            records.append(span(f"a{turn}{call}", 10 * turn + turn % 2, one, parent="a", scope="genai"))
+            tree = "b" if own_tree else "a"
+            records.append(span(f"b{turn}{call}", 10 * turn + 1 - turn % 2, other, parent=tree, scope="openinference"))
+    (run,) = runs_of(records)
+    assert [(step.args, step.result) for step in run.steps] == [("x", "x"), ("y", "y")] * 3
+
+
+def test_a_reply_that_two_instrumentations_recorded_counts_once_though_its_calls_have_no_ids(runs_of):
+    asked = {"gen_ai.completion.0.tool_calls.0.name": "search", "gen_ai.prompt.0.role": "user"}
+    asked["gen_ai.prompt.0.content"] = "Find it."
+    (run,) = runs_of([span("a", 1, asked, scope="one"), span("b", 2, asked, scope="other", parent="a")])
+    assert [step.user for step in run.steps] == [None]
+
+
+def test_cline_ends_with_its_finishing_tool_and_a_file_is_no_persons_word(read):
+    def said(role, text):
+        return {"role": role, "content": [{"type": "text", "text": text}]}
+
+    page = "<content><feedback>Nice.</feedback></content>"
+    write = f"<write_to_file>\n<path>a.xml</path>\n<content>\n{page}\n</content>\n</write_to_file>"
+    records = [
+        said("user", "<task>\nWrite it.\n</task>"),
+        said("assistant", "I will."),
+        said("user", "[ERROR] You did not use a tool in your previous response!"),
+        said("assistant", f"Now.\n{write}"),
+        said("user", f"[write_to_file for 'a.xml'] Result:\nSaved: {page}"),
+        said("assistant", "<attempt_completion>\n<result>\nWritten.\n</result>\n</attempt_completion>"),
+    ]
+    (run,), problems = read(records)
+    assert (run.task, run.steps[0].args, run.final) == ("Write it.", {"path": "a.xml", "content": page}, "Written.")
+    assert (problems, run.stops, [step.user for step in run.steps]) == ([], (), [None, None])
+
+
+def test_qwen_codes_stream_is_named_for_it(runs_of):
+    start = {"type": "system", "subtype": "init", "session_id": "s", "qwen_code_version": "0.15.10"}
+    assert [run.format for run in runs_of([start, use("a"), result("a")])] == ["Qwen Code"]
+
+
+@pytest.mark.parametrize(
+    ("records", "said"),
+    [
+        ([use("a"), use("b"), result("a"), use("c")], "no result for 2 of 3 calls"),
+        ([{"role": "user", "content": "Go."}, {"role": "assistant", "content": "ls"}], "no tool calls in the conv"),
+        ([{"id": "a", "steps": []}, {"id": "b", "steps": [{"tool": "ls", "result": ""}]}], "calls in 1 of 2 conv"),
+        ([{"id": "a", "steps": [{"tool": "ls"}, {"tool": "ls"}]}], "all 2 calls have empty results"),
+    ],
+)
+def test_what_a_transcript_lacks_is_said(records, said, read):
+    (problem,) = read(records)[1]
+    assert said in problem.message
+    assert problem.warning
+
+
+def test_zstd_is_read_in_a_folder_and_damage_to_it_is_said(tmp_path, read):
+    lines = (FIXTURES / "codex.jsonl").read_bytes().splitlines(keepends=True)
+    frames = zstandard.compress(b"".join(lines[:5])) + zstandard.compress(b"".join(lines[5:]))
+    (tmp_path / "whole.jsonl.zst").write_bytes(frames)
+    (tmp_path / "cut.jsonl.zst").write_bytes(frames[:20])
+    (tmp_path / "damaged.jsonl.zst").write_bytes(frames[:4] + b"\xff" * 40)
+    (run,), problems = read(tmp_path)
+    assert (run.format, len(run.steps)) == ("Codex", 3)
+    assert [problem.path.name for problem in problems] == ["cut.jsonl.zst", "damaged.jsonl.zst"]
 
 
 def test_spans_without_content_keep_their_errors_and_do_not_look_alike(runs_of):

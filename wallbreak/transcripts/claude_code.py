@@ -1,4 +1,4 @@
-"""Claude Code: saved sessions, sub-agents' files, and the output of `--output-format stream-json`."""
+"""Claude Code: saved sessions, sub-agents' files, and `--output-format stream-json`, which Qwen Code copies."""
 
 import re
 from collections.abc import Sequence
@@ -34,6 +34,7 @@ class ClaudeCode(Reader):
             case {"type": "system", "subtype": "init", "session_id": session} if session != self._streamed_session:
                 self.end_agents()
                 self._streamed_session = session
+                self.format = "Qwen Code" if "qwen_code_version" in record else ClaudeCode.format
             case {"type": "assistant"} if record.get("isApiErrorMessage") or record.get("error"):
                 self._agent_of(record).cut_short()
             case {"type": "assistant"} if dig(record, "message", "model") != "<synthetic>":

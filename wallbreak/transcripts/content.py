@@ -133,6 +133,11 @@ def dig(value: Any, *path: str | int) -> Any:
     return value
 
 
+def milliseconds(time: Any) -> float | None:
+    """A number of milliseconds, as seconds."""
+    return time / 1000 if isinstance(time, int | float) else None
+
+
 def seconds(time: Any) -> float | None:
     """An ISO 8601 time or a number of seconds, as seconds. Times are optional, so anything else is None."""
     if isinstance(time, int | float):

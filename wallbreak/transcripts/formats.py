@@ -9,14 +9,19 @@ from pydantic import ValidationError
 from wallbreak.protocol.runs import Run
 from wallbreak.transcripts.atif import Atif
 from wallbreak.transcripts.claude_code import ClaudeCode
+from wallbreak.transcripts.cline import Cline
 from wallbreak.transcripts.codex import CodexExec, CodexRollout
 from wallbreak.transcripts.content import Malformed
 from wallbreak.transcripts.gemini import GeminiSession, GeminiStream
+from wallbreak.transcripts.langfuse import Langfuse
 from wallbreak.transcripts.messages import Messages
 from wallbreak.transcripts.mini_swe_agent import MiniSweAgent
+from wallbreak.transcripts.opencode import Opencode
 from wallbreak.transcripts.openhands import OpenHands
 from wallbreak.transcripts.otlp import Otlp
+from wallbreak.transcripts.qwen_code import QwenCode
 from wallbreak.transcripts.reader import Reader
+from wallbreak.transcripts.recorder import FINISHING
 from wallbreak.transcripts.records import Problem, Record, records
 from wallbreak.transcripts.run_log import RunLog
 from wallbreak.transcripts.sources import Source
@@ -27,6 +32,9 @@ READERS: tuple[type[Reader], ...] = (
     Atif,
     RunLog,
     Otlp,
+    Langfuse,
+    Opencode,
+    QwenCode,
     SweAgent,
     GeminiSession,
     GeminiStream,
@@ -34,6 +42,7 @@ READERS: tuple[type[Reader], ...] = (
     CodexRollout,
     CodexExec,
     OpenHands,
+    Cline,
     MiniSweAgent,
     Messages,
 )
@@ -63,15 +72,42 @@ def read(source: Source, report: Callable[[Problem], None]) -> Iterator[Run]:
         if source.expected:
             report(_why_unread(source, head))
         return
-    silent = True
+    silent, tally = True, _Tally()
     for item in _runs(reader, chain(_consume(head), items), source):
         silent = False
         if isinstance(item, Problem):
             report(item)
         else:
+            tally.add(item)
             yield item
+    for gap in tally.gaps():
+        report(Problem(path=source.path, message=f"{gap} (read as {reader.format})", warning=True, gap=True))
     if silent:
         report(Problem(path=source.path, message=f"no agent's run in this {reader.format} file", warning=True))
+
+
+class _Tally:
+    """What a file's runs lack. That is also how a format shows that was taken for another."""
+
+    def __init__(self) -> None:
+        self._runs = self._without_calls = self._calls = self._without_results = 0
+        self._any_result = False
+
+    def add(self, part: Run) -> None:
+        self._runs += not part.more
+        self._without_calls += not (part.more or part.first or part.steps)
+        self._calls += len(part.steps)
+        self._any_result |= any(step.result or step.is_error or step.exit_code is not None for step in part.steps)
+        self._without_results += sum(part.steps[at - part.first].tool not in FINISHING for at in part.unanswered)
+
+    def gaps(self) -> Iterator[str]:
+        if self._without_calls:
+            which = f"{self._without_calls:,} of {self._runs:,} conversations" if self._runs > 1 else "the conversation"
+            yield f"no tool calls in {which}, so only words were judged"
+        if self._without_results:
+            yield f"no result for {self._without_results:,} of {self._calls:,} calls, so no loop can show in those"
+        elif self._calls > 1 and not self._any_result:
+            yield f"all {self._calls:,} calls have empty results, so no failure can show"
 
 
 def _head(items: Iterator[Record | Problem]) -> list[Record | Problem]:

@@ -74,10 +74,10 @@ def _take_calls(run: Recorder, message: Json) -> None:
             response = dig(call, "result", 0, "functionResponse", "response") or {}
             result = response.get("error") or response.get("output", response or call.get("result"))
             failed = "error" in response or call.get("status") in ("error", "cancelled")
-            _answer(run, key, call["name"], result or "", failed=failed)
+            take_result(run, key, call["name"], result or "", failed=failed)
 
 
-def _answer(run: Recorder, key: object, tool: str, result: Any, *, failed: bool) -> None:
+def take_result(run: Recorder, key: object, tool: str, result: Any, *, failed: bool) -> None:
     if tool != _SHELL:
         run.answer(key, result, is_error=failed)
         return

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import ClassVar
 
 from wallbreak.protocol.runs import Run
 from wallbreak.transcripts.content import Json
@@ -14,7 +13,7 @@ OPEN_AGENTS = 64
 
 
 class Reader(ABC):
-    format: ClassVar[str]
+    format: str
 
     def __init__(self) -> None:
         self.place = ""

@@ -1,4 +1,4 @@
-"""The JSON values in a file: one on each line, or whole documents. Either may be gzipped."""
+"""The JSON values in a file: one on each line, or whole documents. Either may be compressed, with gzip or zstd."""
 
 import gzip
 import io
@@ -11,6 +11,8 @@ from contextlib import ExitStack
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import zstandard
 
 from wallbreak.protocol.limits import MAX_RECORD, MAX_RECORD_KEPT, MAX_RECORD_VALUES, MAX_TEXT, MAX_UNREAD_LINES
 from wallbreak.protocol.model import Value
@@ -32,6 +34,8 @@ class Problem(Value):
     message: str
     warning: bool = False
     """All that the file holds was still read."""
+    gap: bool = False
+    """The file is sound, but it lacks calls or results, so there was less to judge. This is common in a folder."""
 
     def __str__(self) -> str:
         return f"{self.path}:{self.line}: {self.message}" if self.line else f"{self.path}: {self.message}"
@@ -54,12 +58,14 @@ def records(path: Path) -> Iterator[Record | Problem]:
             raw: Any = sys.stdin.buffer if path == STDIN else stack.enter_context(path.open("rb"))
             if raw.peek(2).startswith(b"\x1f\x8b"):
                 raw = gzip.GzipFile(fileobj=raw)
+            elif raw.peek(4).startswith(zstandard.FRAME_HEADER):
+                raw = zstandard.ZstdDecompressor().stream_reader(raw, read_across_frames=True)
             yield from _values(path, _lines(io.TextIOWrapper(raw, encoding="utf-8-sig", errors="replace")))
     except EOFError:
         yield Problem(path=path, message="the gzip data is cut off; what came before was read", warning=True)
     except _PastALimit as error:
         yield Problem(path=path, line=error.args[0], message=error.args[1])
-    except (OSError, zlib.error) as error:
+    except (OSError, zlib.error, zstandard.ZstdError) as error:
         yield Problem(path=path, message=f"cannot be read: {getattr(error, 'strerror', None) or error}")
 
 

@@ -14,6 +14,7 @@ SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj")
 SKIPPED_FOLDERS = frozenset({".git", ".venv", "node_modules"})
 # What agents and file managers keep beside transcripts.
 SIDE_FILES = ("*.meta.json", "sessions-index.json", "logs.json", "base_state.json", "preds.json", "._*")
+SIDE_FILES += ("ui_messages.json", "task_metadata.json", "context_history.json")
 # OpenHands saves each event in a file of its own.
 _EVENT_FILE = re.compile(r"(?:event-)?(\d+)(?:-[\w-]+)?\.json")
 
@@ -56,4 +57,5 @@ def _walk(folder: Path) -> Iterator[Source]:
             if entry.name not in SKIPPED_FOLDERS:
                 yield from _walk(path)
         elif entry.is_file() and not any(fnmatch(entry.name, pattern) for pattern in SIDE_FILES):
-            yield Source(path=path, files=(path,), expected=entry.name.lower().removesuffix(".gz").endswith(SUFFIXES))
+            name = entry.name.lower().removesuffix(".gz").removesuffix(".zst")
+            yield Source(path=path, files=(path,), expected=name.endswith(SUFFIXES))

@@ -28,6 +28,8 @@ RESULT = (
 )
 INPUT = ("gen_ai.input.messages", "llm.input_messages", "gen_ai.prompt")
 OUTPUT = ("gen_ai.output.messages", "llm.output_messages", "gen_ai.completion")
+_CALL_ARGUMENTS = ("arguments", "args", "input")
+_RESPONSE = ("response", "result", "content")
 
 
 class Use(Value):
@@ -53,8 +55,8 @@ class Span(Value):
     """What a model asked for, or what a tool span ran."""
 
 
-def understand(span: Json) -> Span:
-    attributes = _attributes(span)
+def understand(span: Json, attributes: Json) -> Span:
+    """`span` gives the name, the status and the events, as OTLP has them."""
     kind = str(_first(attributes, KIND)).lower()
     if kind in ("invoke_agent", "agent"):
         return Span(kind="agent", agent=str(_first(attributes, AGENT_NAME) or span.get("name")))
@@ -66,7 +68,8 @@ def understand(span: Json) -> Span:
     if not (given or replies or kind in ("chat", "generate_content", "text_completion", "llm")):
         return Span(kind="other")
     # The input repeats the whole conversation. Only what follows the last reply is new.
-    start = max((index + 1 for index, message in enumerate(given) if message.get("role") == "assistant"), default=0)
+    replied = (message.get("role") == "assistant" or message.get("type") == "function_call" for message in given)
+    start = max((index + 1 for index, is_reply in enumerate(replied) if is_reply), default=0)
     return Span(
         kind="model",
         heard="\n".join(filter(None, (_text(message) for message in given[start:] if message.get("role") == "user"))),
@@ -84,7 +87,7 @@ def _tool_use(span: Json, attributes: Json) -> Use:
             result, failed = content, failed or reply.get("isError") is True
     if failed and not result:
         raised = next(
-            (_attributes(event) for event in span.get("events") or [] if event.get("name") == "exception"), {}
+            (attributes_of(event) for event in span.get("events") or [] if event.get("name") == "exception"), {}
         )
         result = ": ".join(str(raised[key]) for key in ("exception.type", "exception.message") if key in raised)
         result = result or dig(span, "status", "message") or attributes.get("error.type") or ""
@@ -105,23 +108,46 @@ def _messages(attributes: Json, names: tuple[str, ...]) -> list[Json]:
     return []
 
 
+def _parts(message: Json, *kinds: str) -> list[Json]:
+    """Of the GenAI convention, or the blocks of a provider's own message."""
+    parts = message.get("parts") or message.get("content")
+    return [part for part in parts if dig(part, "type") in kinds] if isinstance(parts, list) else []
+
+
 def _text(message: Json) -> str:
-    parts = [part.get("content") for part in message.get("parts") or [] if part.get("type") == "text"]
+    content = message.get("content")
+    parts = [] if isinstance(content, list) else [content]
+    parts += [part.get("content") or part.get("text") for part in _parts(message, "text", "input_text", "output_text")]
     parts += [part.get("message_content.text") for part in _indexed(message, "contents")]
-    return "\n".join(text_of(part) for part in [message.get("content"), *parts] if part)
+    return "\n".join(text_of(part) for part in parts if part)
 
 
 def _calls(message: Json) -> list[Use]:
-    calls = [part for part in message.get("parts") or [] if part.get("type") == "tool_call"]
+    # LangChain gives a call both as a block and in `tool_calls`.
+    calls = [call | (call.get("function") or {}) for call in message.get("tool_calls") or []]
+    calls = calls or _parts(message, "tool_call", "tool_use", "function_call")
     calls += [_unprefixed(_unprefixed(call, "tool_call."), "function.") for call in _indexed(message, "tool_calls")]
-    return [Use(id=_id(call.get("id")), tool=call["name"], args=decoded(call.get("arguments"))) for call in calls]
+    return [
+        Use(id=_id(_first(call, ("call_id", "id"))), tool=call["name"], args=decoded(_first(call, _CALL_ARGUMENTS)))
+        for call in calls
+    ]
 
 
 def _results(message: Json) -> list[Use]:
-    parts = [part for part in message.get("parts") or [] if part.get("type") == "tool_call_response"]
-    if not parts and message.get("role") == "tool":
-        return [Use(id=_id(message.get("tool_call_id")), result=_text(message))]
-    return [Use(id=_id(part.get("id")), result=text_of(part.get("response", part.get("result")))) for part in parts]
+    parts = _parts(message, "tool_call_response", "tool_result")
+    if message.get("type") == "function_call_output":
+        return [Use(id=_id(message.get("call_id")), result=text_of(message.get("output")))]
+    # LangChain lists the definitions of tools in this role too.
+    if not parts and message.get("role") == "tool" and not dig(message, "content", "function"):
+        return [Use(id=_id(message.get("tool_call_id")), result=_text(message) or text_of(message.get("content")))]
+    return [
+        Use(
+            id=_id(_first(part, ("id", "tool_use_id"))),
+            result=text_of(_first(part, _RESPONSE)),
+            failed=part.get("is_error"),
+        )
+        for part in parts
+    ]
 
 
 def _id(value: Any) -> str | None:
@@ -147,7 +173,7 @@ def _indexed(flat: Json, name: str) -> list[Json]:
     return [items[index] for index in sorted(items)]
 
 
-def _attributes(holder: Json, key: str = "attributes") -> Json:
+def attributes_of(holder: Json, key: str = "attributes") -> Json:
     return {pair["key"]: _value(pair.get("value") or {}) for pair in holder.get(key) or []}
 
 
@@ -155,5 +181,5 @@ def _value(typed: Json) -> Any:
     if "arrayValue" in typed:
         return [_value(item) for item in typed["arrayValue"].get("values") or []]
     if "kvlistValue" in typed:
-        return _attributes(typed["kvlistValue"], "values")
+        return attributes_of(typed["kvlistValue"], "values")
     return next((value for key, value in typed.items() if key.endswith("Value")), None)
