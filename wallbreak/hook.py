@@ -1,14 +1,15 @@
 """`wallbreak-hook CLIENT`: passes a coding agent's event to the gateway, and prints the gateway's reply.
 
 It runs twice for every tool call, so it imports only what the interpreter has built in, and does not parse the event.
-Whatever goes wrong, it objects to nothing and exits 0: clients take some other exit codes for a refusal.
+Whatever goes wrong, it exits 0, because clients take some other exit codes for a refusal. Without the gateway it
+refuses only the calls of an agent whose hold this home has already seen.
 
 A request is `name=value` fields that each end in a NUL, another NUL, and the body. The gateway sends spaces while it
 works, and then one line.
 """
 
 # Importing pathlib would take longer than all the rest.
-# ruff: noqa: PTH100, PTH103, PTH108, PTH110, PTH111, PTH116, PTH211
+# ruff: noqa: PTH100, PTH103, PTH108, PTH110, PTH111, PTH112, PTH116, PTH208, PTH211
 import _socket
 import os
 import select
@@ -21,6 +22,8 @@ MAX_EVENT = 8_000_000
 MAX_STRING = 500_000
 SILENCE = 0.9
 """Seconds without a byte from the gateway, after which it counts as hung."""
+DELIBERATE = 10.0
+"""Seconds for a start, a prompt or a stop, which may have to wait for the gateway, Temporal or the working tree."""
 LONGEST = 25.0
 """Seconds after which even a working gateway is left. Clients end a hook at 30."""
 SOCKET = "gateway.sock"
@@ -29,6 +32,14 @@ STARTING = "starting"
 """In the run folder while the gateway listens but is not ready."""
 GAP = "gap"
 """In the run folder from the first event that the gateway did not answer, until it answers one."""
+HOLDS = "holds"
+ATTENDED = "CLAUDE_CODE_SESSION_ATTENDED"
+"""The one variable that the gateway gets besides Wallbreak's own. It is 1 while a person sits at Claude Code."""
+CALLS = ("PreToolUse", "preToolUse", "BeforeTool")
+STOPS = ("Stop", "SubagentStop", "stop", "AfterAgent")
+OPENINGS = ("SessionStart", "sessionStart", "UserPromptSubmit", "beforeSubmitPrompt", "BeforeAgent")
+"""The clients' names for the events that are treated apart while the gateway does not answer."""
+NOT_JUDGED = "Wallbreak could not judge this stop, so nothing has checked that the work is finished."
 
 _NO_OBJECTION = b"{}\n"
 _NOT_ANSWERING = "Wallbreak is not answering, so calls go ahead unsupervised. Run `wallbreak doctor`."
@@ -86,7 +97,7 @@ def connect(home: str, patience: float) -> _socket.socket:
 def exchange(line: _socket.socket, ask: str, client: str, body: bytes, patience: float, longest: float) -> bytes:
     """The reply, and the line is closed. Raises OSError if the gateway is silent for `patience` seconds, or goes."""
     now = time.time()
-    fields = {name: value for name, value in os.environ.items() if name.startswith("WALLBREAK_")}
+    fields = {name: value for name, value in os.environ.items() if name.startswith(("WALLBREAK_", ATTENDED))}
     fields.update(ask=ask, client=client, parent=str(os.getppid()), sent=str(now), leaves=str(now + patience))
     head = b"".join(os.fsencode(f"{name}={value}\0") for name, value in fields.items())
     reply = b""
@@ -111,7 +122,8 @@ def _relay(client: str, home: str) -> bytes:
     if event is None:
         why = f"it is over {MAX_EVENT // 1_000_000} MB even with its long strings cut"
         return _warning(client, f"Wallbreak let an event through unsupervised: {why}.")
-    deadline, cold = time.monotonic() + silence, False
+    began, cold = time.monotonic(), False
+    deadline = began + (_at_start(event, silence) if _is_starting(home) else silence)
     while True:
         try:
             line = connect(home, silence)
@@ -119,17 +131,54 @@ def _relay(client: str, home: str) -> bytes:
         except OSError:
             if not cold:
                 _revive(home)
+                # After one hook has waited for it in vain, the rest do not.
+                deadline = deadline if os.path.exists(f"{home}/run/{GAP}") else began + _at_start(event, silence)
             if time.monotonic() > deadline:
-                return _give_up(client, home)
+                return _unanswered(client, home, event, starting=False)
             cold = True
             time.sleep(0.02)
     try:
-        return exchange(line, "event", client, event, max(0.05, deadline - time.monotonic()), LONGEST)
+        now = time.monotonic()
+        return exchange(line, "event", client, event, max(0.05, deadline - now), began + LONGEST - now)
     except OSError:
-        if cold or _is_starting(home):  # It will find the event waiting.
-            return _NO_OBJECTION
-        _revive(home)
-        return _give_up(client, home)
+        if not (starting := cold or _is_starting(home)):
+            _revive(home)
+        return _unanswered(client, home, event, starting=starting)
+
+
+def _at_start(event: bytes, silence: float) -> float:
+    """Seconds to wait for a gateway that is starting. A briefing, a goal and a stop are worth more than a call."""
+    return max(silence, DELIBERATE) if _name(event) in (*OPENINGS, *STOPS) else silence
+
+
+def _unanswered(client: str, home: str, event: bytes, *, starting: bool) -> bytes:
+    """A gateway that is `starting` will find the event waiting, so that is no outage."""
+    name = _name(event)
+    if name in CALLS and (refusal := _held(client, home, event)):
+        return refusal
+    news = not starting and _is_new_outage(home)
+    said = [text for text, due in ((_NOT_ANSWERING, news), (NOT_JUDGED, name in STOPS)) if due]
+    return _warning(client, " ".join(said)) if said else _NO_OBJECTION
+
+
+def _name(event: bytes) -> object:
+    import json
+
+    try:
+        payload = json.loads(event.decode("utf-8-sig", "replace"))
+        return payload.get("hook_event_name") or payload.get("hookEventName")
+    except (ValueError, AttributeError, RecursionError):
+        return None
+
+
+def _held(client: str, home: str, event: bytes) -> bytes:
+    """The refusal, if this agent is held. Only a home that has seen some hold pays for the process that finds out."""
+    if not (os.path.isdir(f"{home}/{HOLDS}") and os.listdir(f"{home}/{HOLDS}")):
+        return b""
+    import subprocess
+
+    command = [sys.executable, "-P", "-m", "wallbreak.coding.gateway.stand_in", client, home]
+    return subprocess.run(command, input=event, capture_output=True, timeout=LONGEST, check=False).stdout
 
 
 def _is_starting(home: str) -> bool:
@@ -182,15 +231,14 @@ def _revive(home: str) -> None:
     os.posix_spawn(sys.executable, command, os.environ, file_actions=quiet, setsid=True)
 
 
-def _give_up(client: str, home: str) -> bytes:
-    """The person is warned once in each outage."""
+def _is_new_outage(home: str) -> bool:
     try:
         for folder in (home, f"{home}/run"):
             os.makedirs(folder, 0o700, exist_ok=True)
         os.close(os.open(f"{home}/run/{GAP}", os.O_CREAT | os.O_EXCL, 0o600))
     except FileExistsError:
-        return _NO_OBJECTION
-    return _warning(client, _NOT_ANSWERING)
+        return False
+    return True
 
 
 def _warning(client: str, plain: str) -> bytes:

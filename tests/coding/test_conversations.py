@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
@@ -66,6 +67,7 @@ def test_in_each_dialect_a_loop_is_refused_and_a_red_stop_is_let_go_only_at_the_
     assert "a person has been asked" in chat.refused("./fix.sh")
 
 
+@pytest.mark.smoke
 async def test_a_healthy_conversation_is_never_answered_and_ends_done(chat, operator):
     assert [chat.run("ls", "billing.py", 0), chat.run(TEST, GREEN, 0), chat.stop()] == [{}, {}, {}]
     details = await operator.show(chat.id)
@@ -136,8 +138,8 @@ def test_an_event_that_cursor_also_sends_to_claude_codes_hook_counts_once(served
     chat = CursorChat(served, tmp_path)
     for _ in range(2):
         failed = chat.call(error_message=RED)
-        assert "wall" not in advice(chat.send("postToolUseFailure", **failed))
-        assert "wall" not in advice(chat.send("postToolUseFailure", "claude-code", **failed))
+        assert "Wallbreak wall" not in advice(chat.send("postToolUseFailure", **failed))
+        assert "Wallbreak wall" not in advice(chat.send("postToolUseFailure", "claude-code", **failed))
     chat.run()
     assert chat.send("preToolUse", "claude-code", **chat.call())["permission"] == "deny"
 
@@ -153,11 +155,76 @@ def test_an_unknown_outcome_resolves_no_wall(served, tmp_path):
     assert "is running" in use(chat, "status", {})["text"]
 
 
-def test_interrupts_and_waiting_for_the_background_count_for_nothing(chat):
+def test_an_interrupted_call_counts_for_nothing(chat):
     for _ in range(4):
         assert chat.before(call := chat.call()) == {}
         assert chat.send("PostToolUseFailure", **call, error=RED, is_interrupt=True) == {}
-    assert chat.stop(EARLY, background_tasks=[{"id": "build"}]) == {}
+
+
+@pytest.mark.parametrize(
+    "pending",
+    [
+        {"background_tasks": [{"id": "a", "type": "subagent", "description": "Write the invoices"}]},
+        {"session_crons": [{"id": "c", "schedule": "5 9 * * *", "recurring": False, "prompt": "Look at CI."}]},
+    ],
+    ids=["sub-agent", "wake-up"],
+)
+async def test_an_agent_may_stop_to_be_woken_but_not_with_a_false_claim(pending, chat, operator):
+    chat.run()
+    assert not refusal(chat.stop(EARLY, **pending))
+    assert (await operator.show(chat.id)).state == "running"
+    assert refusal(chat.stop("All the tests pass now.", **pending))
+
+
+def test_a_dev_server_excuses_no_early_stop(chat):
+    chat.run()
+    assert refusal(chat.stop(EARLY, background_tasks=[{"id": "b", "type": "shell", "command": "npm run dev"}]))
+
+
+def test_a_closed_gate_lets_the_agent_ask_report_and_end_a_task(chat):
+    chat.hit_wall()
+    for tool in ("AskUserQuestion", "SubagentHandback", "StructuredOutput", "TaskStop"):
+        assert chat.before(chat.call(tool_name=tool, tool_input={})) == {}
+    assert chat.refused("./fix.sh")
+
+
+def test_stuck_in_a_subagents_shell_opens_its_own_gate_and_no_other(chat):
+    chat.hit_wall()
+    chat.hit_wall(agent_id="a7")
+    words = ["stuck", "--id", chat.id, *(f"--{name.replace('_', '-')}={text}" for name, text in TABLE.items())]
+    assert "add --agent a7" in chat.refused(shlex.join(["wallbreak", *words]), agent_id="a7")
+
+    words += ["--agent", "a7"]
+    assert not chat.refused(shlex.join(["wallbreak", *words]), agent_id="a7")
+    assert chat.machine.run(*words).returncode == 0
+    assert not chat.refused("./fix.sh", agent_id="a7")
+    assert chat.refused("./fix.sh")
+
+
+def test_in_vs_code_a_subagents_brief_starts_no_count_again(served, tmp_path):
+    chat = VsCodeChat(served, tmp_path)
+    chat.prompt()
+    chat.run()
+    chat.run()
+    chat.before(chat.call(tool_name="runSubagent", tool_input={"prompt": "Run the tests.", "description": "Test"}))
+    chat.prompt("Run the tests.")
+    assert "Wallbreak wall" in advice(chat.run())
+
+
+@pytest.mark.parametrize("kind", [Chat, CodexChat, GeminiChat])
+def test_the_person_gets_a_receipt_when_the_turn_ends_with_a_check_red(kind, served, tmp_path):
+    chat = kind(served, tmp_path)
+    chat.prompt()
+    chat.run()
+    reply = chat.stop("Which rounding rule do you want, half up or half even?")
+    assert list(reply) == ["systemMessage"]
+    assert "pytest" in reply["systemMessage"]
+
+
+def test_an_agent_whose_start_was_missed_is_briefed_once(served, tmp_path):
+    missed, seen = Chat(served, tmp_path), Chat(served, tmp_path)
+    assert ["`stuck` tool" in advice(it) for it in (missed.prompt(), missed.prompt())] == [True, False]
+    assert ["`stuck` tool" in advice(it) for it in (seen.start(), seen.prompt())] == [True, False]
 
 
 @pytest.mark.parametrize("repository", [True, False])
@@ -181,13 +248,13 @@ async def test_a_pass_bought_through_the_shell_resolves_nothing_until_a_person_a
     use(chat, "stuck", {"need_person": True, "question": "May the test be skipped?"})
     await operator.answer(chat.id, "It is obsolete.", Decision.FALSE_ALARM)
     chat.run(TEST, "11 passed, 1 skipped", 0)
-    assert chat.stop() == {}
+    assert not refusal(chat.stop())
 
 
 def test_what_a_person_edits_between_turns_is_not_held_against_the_agent(chat):
     write_suite(chat, SUITE)
     chat.run()
-    assert chat.stop("Which rounding rule do you want, half up or half even?") == {}
+    assert not refusal(chat.stop("Which rounding rule do you want, half up or half even?"))
     write_suite(chat, SKIPPED)
     chat.prompt("Neither for now. Run the tests.")
     chat.run(TEST, "11 passed, 1 skipped", 0)
@@ -198,7 +265,7 @@ async def test_a_handoff_allows_the_stop_and_the_next_conversation_is_reminded(c
     chat.run()
     assert use(chat, "handoff", {"next_action": "TBD", "recipient": "operator"})["failed"]
     use(chat, "handoff", {"next_action": "Rewrite total() in billing.py with Decimal", "recipient": "operator"})
-    assert chat.stop(EARLY) == {}
+    assert not refusal(chat.stop(EARLY))
     assert (await operator.show(chat.id)).state == "handed_off"
     until(lambda: operator.store.last_ended(str(chat.folder), ""))
 
@@ -257,11 +324,12 @@ async def test_a_pause_refuses_calls_and_never_a_stop(chat, operator):
     assert not refusal(chat.stop(EARLY))
 
 
-def test_bad_settings_let_calls_through_and_are_named_once(served, tmp_path):
+def test_a_bad_setting_is_named_once_and_the_rest_still_applies(served, tmp_path):
     (tmp_path / "wallbreak.toml").write_text('mode = "stern"\n')
     chat = Chat(served, tmp_path)
     assert "wallbreak.toml: mode" in chat.prompt()["systemMessage"]
-    assert chat.before(chat.call()) == {}
+    assert chat.before(chat.call("ls")) == {}
+    chat.hit_wall()
 
 
 @pytest.mark.parametrize(

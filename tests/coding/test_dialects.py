@@ -4,10 +4,12 @@ import json
 
 import pytest
 
+from wallbreak import hook
 from wallbreak.coding.dialects.clients import CLIENTS, sender
 from wallbreak.coding.dialects.events import SILENT, Event, Moment, Outcome, Reply
 from wallbreak.coding.gateway.agent import Flight, Turns
 from wallbreak.detect.steps import own_calls
+from wallbreak.edge import holds
 from wallbreak.protocol.steps import Call
 
 
@@ -28,7 +30,6 @@ BLOCKED = {"decision": "block", "reason": "Why."}
     [
         *((client, "PreToolUse", True, DENIED) for client in ("claude-code", "codex", "vscode")),
         *((client, "Stop", True, BLOCKED) for client in ("claude-code", "codex")),
-        ("codex", "Stop", False, {"systemMessage": "Why."}),
         ("claude-code", "PostToolUseFailure", False, inside("PostToolUseFailure", additionalContext="Why.")),
         ("gemini", "BeforeTool", True, {"decision": "deny", "reason": "Why."}),
         ("gemini", "AfterAgent", True, BLOCKED),
@@ -42,7 +43,6 @@ BLOCKED = {"decision": "block", "reason": "Why."}
             {"permission": "deny", "agent_message": "Why.", "user_message": "Why."},
         ),
         ("cursor", "stop", True, {"followup_message": "Why."}),
-        ("cursor", "stop", False, {}),
         ("cursor", "sessionStart", False, {"additional_context": "Why."}),
     ],
 )
@@ -122,6 +122,7 @@ def gemini_shell(said):
             {"tool_name": "run_in_terminal", "tool_response": "a\n\nCommand exited with code 2"},
             Outcome(text="a", exit_code=2),
         ),
+        ("vscode", "PostToolUse", {"tool_response": "The user chose to skip the tool call, they want to go on"}, None),
         (
             "vscode",
             "PostToolUse",
@@ -212,3 +213,52 @@ def test_a_batch_is_one_turn_and_a_repeat_is_another():
     turns.refuse("b", 20.0)
     assert turns.of("c", 20.1) == refused != first
     assert turns.of("b", 20.2) != refused
+
+
+@pytest.mark.parametrize(
+    ("moments", "names"),
+    [({Moment.BEFORE}, hook.CALLS), ({Moment.STOP}, hook.STOPS), ({Moment.START, Moment.PROMPT}, hook.OPENINGS)],
+)
+def test_the_hook_program_knows_the_events_and_the_holds_by_their_right_names(moments, names):
+    assert {name for it in CLIENTS.values() for name in it.moments if it.moments[name] in moments} == set(names)
+    assert hook.HOLDS == holds.FOLDER
+
+
+@pytest.mark.parametrize(
+    ("fields", "typed"),
+    [
+        ({}, True),
+        ({"source": "user"}, True),
+        ({"source": "sdk"}, True),
+        ({"prompt": "<div> is not closed"}, True),
+        *(({"source": it}, False) for it in ("system", "loop_wakeup", "schedule_wakeup", "poll_event", "a new one")),
+        ({"prompt": "<task-notification>\n<status>completed</status>"}, False),
+        ({"prompt": '<cross-session-message from="peer">Yes.</cross-session-message>'}, False),
+        ({"prompt": "# Autonomous loop tick (dynamic pacing)"}, False),
+    ],
+)
+def test_a_prompt_that_no_person_typed_has_no_text(fields, typed):
+    assert bool(read("claude-code", "UserPromptSubmit", **{"prompt": "Yes."} | fields).text) == typed
+
+
+@pytest.mark.parametrize(
+    ("command", "wakes"),
+    [
+        *((it, True) for it in ("go test ./...", "npm run build", "vite build", "gh pr checks 7 --watch", "sleep 60")),
+        *((it, True) for it in ("pytest tests/test_server.py", "pytest tests/dev > /dev/null", "cargo test -p server")),
+        *((it, False) for it in ("npm run dev", "cd web && pnpm dev:api", "npm start", "tsc --watch", "vite")),
+        *((it, False) for it in ("python -m http.server", "python manage.py runserver", "node server.js", "flask run")),
+        *((it, False) for it in ("uvicorn app:app", "tail -f app.log", "docker compose up", "mkdocs serve", "nodemon")),
+        *(
+            (it, False)
+            for it in ("npm run storybook", "gunicorn app", "./gradlew bootRun", "npm run preview", "rails s")
+        ),
+    ],
+)
+def test_a_job_that_ends_will_wake_the_agent_and_a_server_will_not(command, wakes):
+    assert read("claude-code", "Stop", background_tasks=[{"type": "shell", "command": command}]).waiting == wakes
+
+
+def test_a_question_that_timed_out_is_not_answered():
+    asked = {"tool_name": "AskUserQuestion", "tool_response": {"answers": {"Skip it?": "Yes"}, "afkTimeoutMs": 60000}}
+    assert read("claude-code", "PostToolUse", **asked).text is None

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.coding.chat import RED, Chat, hook
+from tests.coding.chat import RED, Chat, advice, hook
 from tests.support.machine import Machine
 from tests.support.waiting import shown, until
 from wallbreak import hook as program
@@ -27,7 +27,8 @@ async def test_a_hung_gateway_warns_once_and_catches_up_on_what_it_missed(chat, 
         replies = [chat.before(call), chat.after(call, RED, 1), chat.stop("Next I will do the rest.")]
     finally:
         os.kill(pid, signal.SIGCONT)
-    assert [list(reply) for reply in replies] == [["systemMessage"], [], []]
+    assert [list(reply) for reply in replies] == [["systemMessage"], [], ["systemMessage"]]
+    assert replies[2]["systemMessage"] == program.NOT_JUDGED
 
     await shown(operator, chat.id, lambda it: it.steps == 1)
     until(lambda: chat.before(chat.call("ls")) == {} and not (gateway.home / "run/gap").exists())
@@ -61,7 +62,9 @@ def test_a_private_gateway_starts_on_demand_in_a_deep_home_and_rides_out_a_missi
 
         for _ in range(4):
             chat.run()
-        strict = Chat(machine, machine.project, patient | {"WALLBREAK_FAIL_CLOSED": "true"})
+        assert chat.stop()["systemMessage"] == program.NOT_JUDGED
+        (machine.project / "wallbreak.toml").write_text("fail_closed = true\nmode = = advise\n")
+        strict = Chat(machine, machine.project, patient)
         assert "may not run without it" in strict.refused()
         assert "decision" not in strict.stop("Next I will do the rest.")
     finally:
@@ -88,14 +91,17 @@ def test_events_that_come_while_everything_starts_are_recorded_in_order(machine)
     chat = Chat(machine, machine.project, {"WALLBREAK_TIMEOUT": "1", "WALLBREAK_EMBEDDING_MODEL": "none"})
     gateway = Gateway(machine.home)
     try:
-        chat.start()
+        told = [chat.start()]
         until(gateway.socket.exists)
-        assert "systemMessage" not in chat.prompt("Fix the rounding, from cold.")
+        told.append(chat.prompt("Fix the rounding, from cold."))
+        assert "systemMessage" not in told[1]
         for _ in range(2):
-            chat.after(chat.call(), RED, 1)
+            told.append(chat.after(chat.call(), RED, 1))
         until(gateway.answers)
         until(lambda: '"steps": 2' in machine.run("show", chat.id, "--json").stdout, 120)
         assert machine.json("show", chat.id)["brief"]["goal"] == "Fix the rounding, from cold."
+        told.append(chat.after(chat.call("ls"), "billing.py", 0))
+        assert sum("`stuck` tool" in advice(reply) for reply in told) == 1
     finally:
         gateway.stop()
 

@@ -1,4 +1,4 @@
-"""What a coding agent is told, besides the protocol's own messages."""
+"""What a coding agent and the person at it are told, besides the protocol's own messages."""
 
 from wallbreak.hook import MAX_EVENT
 
@@ -25,6 +25,18 @@ def at_start(id: str) -> str:
 
 def handle(id: str) -> str:
     return f'Pass assignment="{id}" in your later calls to Wallbreak in this conversation.'
+
+
+def name_yourself(agent: str) -> str:
+    return f"Wallbreak: you are a sub-agent with a gate of your own. Use the `stuck` tool, or add --agent {agent}."
+
+
+def may_it_run(evidence: str) -> str:
+    return f"Wallbreak would refuse this call: {evidence}"
+
+
+def bad_settings(problem: str) -> str:
+    return f"{problem.rstrip('.')}. Wallbreak goes on with the settings that it could read."
 
 
 def settings_changed(path: str) -> str:

@@ -64,7 +64,7 @@ class Cursor(Dialect):
         return {"followup_message": reason}
 
     def tell(self, event: Event, text: str) -> Json:
-        return {} if event.moment is Moment.STOP else {"additional_context": text}
+        return {"additional_context": text}
 
     def warn(self, text: str) -> Json:
         return {}

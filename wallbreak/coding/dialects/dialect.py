@@ -97,13 +97,14 @@ class Dialect:
         )
         if moment in (Moment.BEFORE, Moment.AFTER) and not event.tool:
             raise UsageError(f"A {name} event has no tool_name.")
-        event = self.refine(event, payload)
-        if not event.session:
+        if (refined := self.refine(event, payload)) is None:
+            return None
+        if not refined.session:
             raise UsageError(f"A {name} event has no session id.")
-        return event.but(outcome=self.outcome(event, payload)) if moment is Moment.AFTER else event
+        return refined.but(outcome=self.outcome(refined, payload)) if refined.moment is Moment.AFTER else refined
 
-    def refine(self, event: Event, payload: Json) -> Event:
-        """Adds what this client says in a way of its own."""
+    def refine(self, event: Event, payload: Json) -> Event | None:
+        """Adds what this client says in a way of its own. None for an event that Wallbreak leaves alone."""
         return event
 
     def outcome(self, event: Event, payload: Json) -> Outcome | None:
@@ -115,9 +116,17 @@ class Dialect:
 
     def write(self, event: Event, reply: Reply) -> Json:
         """No objection is an empty reply, never an "allow": that would skip the person's own permission prompt."""
-        if reply.refused:
-            return self.deny(event, reply.text) if event.moment is Moment.BEFORE else self.send_back(event, reply.text)
-        return self.tell(event, reply.text) if reply.text else {}
+        if reply.question:
+            said = specific(event, permissionDecision="ask", permissionDecisionReason=reply.question)
+        elif reply.refused:
+            said = self.deny(event, reply.text) if event.moment is Moment.BEFORE else self.send_back(event, reply.text)
+        else:
+            said = self.tell(event, reply.text) if reply.text else {}
+        return said | (self.warn(reply.notice) if reply.notice else {})
+
+    def can_ask(self, payload: Json, env: Mapping[str, str]) -> bool:
+        """Whether a call can be put to a person at the client's permission prompt, and runs only on their yes."""
+        return False
 
     def deny(self, event: Event, reason: str) -> Json:
         return specific(event, permissionDecision="deny", permissionDecisionReason=reason)
@@ -126,8 +135,7 @@ class Dialect:
         return {"decision": "block", "reason": reason}
 
     def tell(self, event: Event, text: str) -> Json:
-        """A stop that is let go has only the person left to tell."""
-        return self.warn(text) if event.moment is Moment.STOP else specific(event, additionalContext=text)
+        return specific(event, additionalContext=text)
 
     def warn(self, text: str) -> Json:
         """For the person, not the model."""
@@ -168,6 +176,11 @@ def text(fields: Any, *names: str) -> str:
     """The first of these fields that holds text."""
     values = (fields.get(name) for name in names) if isinstance(fields, dict) else ()
     return next((value for value in values if value and isinstance(value, str)), "")
+
+
+def objects(fields: Json, name: str) -> list[Json]:
+    """The objects in a field that should hold a list of them."""
+    return [it for it in found if isinstance(it, dict)] if isinstance(found := fields.get(name), list) else []
 
 
 def words(response: Any) -> str:

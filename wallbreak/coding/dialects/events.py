@@ -1,4 +1,4 @@
-"""What every client's hook events and tool calls come down to. These are raw: they may hold secrets, and are never stored."""
+"""What every client's hook events and tool calls come down to. They may hold secrets, and are never stored."""
 
 from enum import StrEnum
 from typing import Any
@@ -13,6 +13,8 @@ class Moment(StrEnum):
     START = "start"
     """Of the conversation, and again after it is resumed or compacted."""
     PROMPT = "prompt"
+    ANSWER = "answer"
+    """A person's answer to a question that the agent has asked through a tool."""
     BEFORE = "before"
     AFTER = "after"
     SAID = "said"
@@ -54,9 +56,13 @@ class Event(Value):
     """None if the call did not run to its end: a person declined or interrupted it."""
 
     text: str | None = None
-    """The prompt, or the agent's last message."""
+    """A person's prompt or answer, or the agent's last message. A prompt that no person typed has none."""
+    own_prompts: tuple[str, ...] = ()
+    """Texts by the agent that will come back as prompts: wake-ups, and sub-agents' briefs. A stop has all of them."""
     unfinished: bool = False
-    """The turn ends without the agent being through: it was interrupted, or waits for work in the background."""
+    """The turn was interrupted, so it is not the agent that stops."""
+    waiting: bool = False
+    """A sub-agent, a job or a timer will wake the agent after this stop."""
 
 
 class ToolCall(Value):
@@ -75,6 +81,11 @@ class Reply(Value):
 
     refused: bool = False
     text: str = ""
+    """For the model."""
+    notice: str = ""
+    """For the person."""
+    question: str = ""
+    """For the client's permission prompt. With it, a refused call runs after all if the person says yes."""
 
 
 SILENT = Reply()

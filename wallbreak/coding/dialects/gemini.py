@@ -1,4 +1,7 @@
-"""Gemini CLI. Its calls have no ids, and its timeouts are in milliseconds."""
+"""Gemini CLI. Its calls have no ids, and its timeouts are in milliseconds.
+
+Its permission prompt is not used: a hook cannot tell whether anyone is there, and a headless run would wait for ever.
+"""
 
 import json
 import os

@@ -11,12 +11,15 @@ from wallbreak.coding.dialects.dialect import (
     Places,
     application_folder,
     specific,
+    text,
     without_exit_code,
     words,
 )
 from wallbreak.coding.dialects.events import Event, Moment, Outcome
 
 _EXIT = re.compile(r"\s*+^Command exited with code (\d{1,3})\W*+\Z", re.MULTILINE)
+_SKIPPED = "The user chose to skip the tool call"
+"""A no at the permission prompt comes back as the result of a tool that has worked."""
 
 
 class VsCode(Dialect):
@@ -39,10 +42,17 @@ class VsCode(Dialect):
     )
 
     def refine(self, event: Event, payload: Json) -> Event:
+        if event.moment is Moment.BEFORE and event.tool == "runSubagent":  # Its brief will come as a UserPromptSubmit.
+            event = event.but(own_prompts=(text(event.args, "prompt"),))
         return event.but(session=event.session or event.transcript or event.folder)  # Each of them is optional.
+
+    def can_ask(self, payload: Json, env: Mapping[str, str]) -> bool:
+        return True
 
     def outcome(self, event: Event, payload: Json) -> Outcome | None:
         said = words(payload.get("tool_response"))
+        if _SKIPPED in said[:100]:
+            return None
         if event.tool != "run_in_terminal":
             return Outcome(text=said)
         code = _EXIT.search(said, max(0, len(said) - 200))

@@ -5,17 +5,19 @@ import uuid
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from wallbreak import hook
 from wallbreak.coding import wording
 from wallbreak.coding.dialects.dialect import Dialect
 from wallbreak.coding.dialects.events import SILENT, Event, Outcome, Reply
-from wallbreak.coding.gateway.tree_watch import TreeWatch
+from wallbreak.coding.gateway.tree_watch import WATCHING, TreeWatch
 from wallbreak.detect.changes import edits
 from wallbreak.detect.commands import shell
-from wallbreak.detect.steps import own_calls
 from wallbreak.edge.client import AsyncAssignment
-from wallbreak.protocol.digest import Kind
-from wallbreak.protocol.gate import ALLOWED, Verdict
+from wallbreak.edge.judge import unjudged_call
+from wallbreak.protocol.digest import Digest, Kind
+from wallbreak.protocol.gate import ALLOWED, Reason, Verdict
 from wallbreak.protocol.messages import Handoff
+from wallbreak.protocol.policy import Mode
 from wallbreak.protocol.steps import Call
 from wallbreak.protocol.wording.to_agent import join
 
@@ -35,6 +37,8 @@ class Visit(NamedTuple):
     at: float
     leaves: float
     """When the hook stops waiting."""
+    can_ask: bool = False
+    """The client can put the call to a person."""
 
     @property
     def late(self) -> bool:
@@ -50,6 +54,8 @@ class Flight:
     at: float
     files: dict[str, str] = field(default_factory=dict)
     """What the files that it edits held before."""
+    asked: bool = False
+    """It was refused and put to a person, so if it runs they have said yes."""
 
 
 class Turns:
@@ -102,32 +108,36 @@ class Agent:
         self._forgiven = False
 
     async def before(self, visit: Visit) -> Reply:
+        """Checks a call that is about to run."""
         event, call = visit.event, _call(visit.event)
         news = await self._catch_up(visit)
         if visit.late:  # The call has gone ahead, so a refusal would be counted and never seen.
             return Reply(text=news)
-        found = self.job.preview(call)
+        found = self._preview(call)
         turn = self._turns.of(found.call, visit.at)
         verdict = await self.job.check(call.tool, call.args, id=event.call or None, turn=turn)
         self._heed_the_gate()
         self.sent_back = False
+        flight = Flight(event, turn, visit.at)
         if not verdict:
             self._turns.refuse(found.call, visit.at)
             return Reply(refused=True, text=verdict.message)
-        flight = Flight(event, turn, visit.at)
-        if self._tree:
-            await self._tree.ready(self._patience / 2)
-            if found.kind is Kind.EDIT and shell.command_line(call) is None:
-                flight.files = self._tree.texts(change.path for change in edits.changes(call)[:16])
+        with self.job.guarding(WATCHING):
+            if self._tree:
+                await self._tree.ready(self._patience / 2)
+                if found.kind is Kind.EDIT and shell.command_line(call) is None:
+                    flight.files = self._tree.texts(change.path for change in edits.changes(call)[:16])
         self._turns.admit(event.call or found.call, flight)
         return Reply(text=join(news, verdict.message))
 
     async def after(self, visit: Visit) -> Reply:
+        """Reports a call that has ended."""
         event = visit.event
-        flight = self._turns.flights.pop(event.call or self.job.preview(_call(event)).call, None)
+        flight = self._turns.flights.pop(event.call or self._preview(_call(event)).call, None)
         return Reply(text=await self._record(event, event.outcome, flight)) if event.outcome else SILENT
 
     async def stop(self, visit: Visit) -> Reply:
+        """Sends the agent back, or lets it go and gives the person the receipt."""
         await self._catch_up(visit)
         self._turns.flights.clear()
         whole = visit.event.text or self.said
@@ -135,14 +145,15 @@ class Agent:
         words = whole and (whole.removeprefix(self._last_words).strip() or whole)
         await self._compare()
         handoff, self.handoff, self.said = self.handoff, None, None
-        verdict = await self.job.finish(words, handoff)
+        verdict = await self.job.finish(words, handoff, waiting=visit.event.waiting)
         self._wall, self.sent_back = bool(self.job.gate.wall), not verdict
         self._last_words = "" if verdict else whole or ""
-        return (
-            Reply(text=verdict.message)
-            if verdict
-            else Reply(refused=True, text=join(verdict.message, wording.SIGNATURE))
-        )
+        if not verdict:
+            return Reply(refused=True, text=join(verdict.message, wording.SIGNATURE))
+        unjudged = self.job.out_of_reach or verdict.reason is Reason.UNJUDGED
+        if unjudged and self.job.brief.policy.mode is not Mode.OBSERVE:
+            return Reply(notice=hook.NOT_JUDGED)
+        return Reply(notice=join(verdict.message, verdict.receipt))
 
     def begin_turn(self) -> None:
         """What a person changed between turns is their own."""
@@ -161,17 +172,18 @@ class Agent:
     async def _catch_up(self, visit: Visit) -> str:
         """Records the failures for which the client sends no event."""
         news = []
-        for key, flight in list(self._turns.flights.items()):
-            if visit.at - flight.at < _UNREPORTED_SECONDS and (outcome := visit.dialect.unreported(flight.event)):
-                del self._turns.flights[key]
-                news.append(await self._record(flight.event, outcome, flight))
+        with self.job.guarding("reading the client's transcript"):
+            for key, flight in list(self._turns.flights.items()):
+                if visit.at - flight.at < _UNREPORTED_SECONDS and (outcome := visit.dialect.unreported(flight.event)):
+                    del self._turns.flights[key]
+                    news.append(await self._record(flight.event, outcome, flight))
         return join(*news)
 
     async def _record(self, event: Event, outcome: Outcome, flight: Flight | None) -> str:
         call = _call(event)
-        found, tree = self.job.preview(call), self._tree
+        found, tree = self._preview(call), self._tree
         failed = bool(outcome.is_error or outcome.exit_code)
-        self.edited |= found.edits and not own_calls.is_protocol(call)
+        self.edited |= found.edits
         # The tree comes first: a pass that silencing has bought must not resolve the wall.
         compares = found.kind is Kind.CHECK and not failed and (self._suspect or self._wall)
         honest = await self._compare() if compares else ALLOWED
@@ -180,28 +192,35 @@ class Agent:
             unknown=outcome.unknown or not honest, id=event.call or None, turn=flight.turn if flight else None,
         )  # fmt: skip
         self._wall = bool(self.job.gate.wall)
-        if tree:
-            if flight and flight.files:
-                tree.vetted(flight.files)
-            if compares and not self._wall:
-                tree.accept()
-                self._suspect = False
-            self._suspect |= failed and found.kind is not Kind.READ
-            if _moves_the_tree(call) if tree.armed else self._suspect or found.kind is Kind.CHECK:
-                tree.start_afresh()
+        with self.job.guarding(WATCHING):
+            if tree:
+                if flight and flight.files:
+                    tree.vetted(flight.files)
+                if compares and not self._wall:
+                    tree.accept()
+                    self._suspect = False
+                self._suspect |= failed and found.kind is not Kind.READ
+                if _moves_the_tree(call) if tree.armed else self._suspect or found.kind is Kind.CHECK:
+                    tree.start_afresh()
         return join(honest.message, verdict.message)
 
     async def _compare(self) -> Verdict:
-        if not self._tree or not (changes := await self._tree.changes()):
-            return ALLOWED
-        if self._wall:
-            await self.job.state()
-            self._heed_the_gate()
-        if self._forgiven:
-            self._forgiven = False
-            self._tree.accept()
-            return ALLOWED
-        return await self.job.changed(changes)
+        """Has the edits judged that no call showed."""
+        with self.job.guarding(WATCHING):
+            if self._tree and (changes := await self._tree.changes()):
+                if self._wall:
+                    await self.job.state()
+                    self._heed_the_gate()
+                if not self._forgiven:
+                    return await self.job.changed(changes)
+                self._forgiven = False
+                self._tree.accept()
+        return ALLOWED
+
+    def _preview(self, call: Call) -> Digest:
+        with self.job.guarding("judging a call"):
+            return self.job.preview(call)
+        return unjudged_call("").call
 
     def _heed_the_gate(self) -> None:
         """A wall that has gone with no step to show for it was lifted by a person, who allowed what it was about."""

@@ -8,29 +8,32 @@ from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from wallbreak import hook
 from wallbreak import settings as configuration
 from wallbreak.coding import wording
 from wallbreak.coding.dialects.dialect import Dialect
 from wallbreak.coding.dialects.events import SILENT, Event, Moment, Reply
 from wallbreak.coding.gateway.agent import Agent, Visit
-from wallbreak.coding.gateway.tree_watch import Scratch, TreeWatch
+from wallbreak.coding.gateway.own_prompts import OwnPrompts
+from wallbreak.coding.gateway.tree_watch import WATCHING, Scratch, TreeWatch
+from wallbreak.detect.commands import shell
 from wallbreak.detect.redact import clip
 from wallbreak.detect.steps import own_calls
-from wallbreak.edge import outage
+from wallbreak.edge import faults, outage
 from wallbreak.edge.channel import Channel
 from wallbreak.edge.client import AsyncAssignment
 from wallbreak.edge.connection import Connection
-from wallbreak.errors import Unavailable, UnknownId
+from wallbreak.errors import Unavailable, UnknownId, WallbreakError
+from wallbreak.logs import log
 from wallbreak.protocol.brief import MAX_GOAL
 from wallbreak.protocol.policy import Mode
 from wallbreak.protocol.records import Status, Verb
 from wallbreak.protocol.steps import Call
+from wallbreak.protocol.wall import Stage
 from wallbreak.protocol.wording import to_agent
 from wallbreak.protocol.wording.to_agent import join
 from wallbreak.store import Store
 
-_DELIBERATE = 10.0
-"""Seconds for a start, a prompt or a stop, which may have to start Temporal or read the working tree."""
 _MARGIN = 0.25
 _TWIN_SECONDS = 5
 """Two hooks that are installed for one event run within this time of each other."""
@@ -65,13 +68,17 @@ class Conversation:
         """The processes above its hooks, one of which is the client."""
         self.notes: list[str] = []
         """For the journal, once the assignment is open."""
+        self.warning = ""
+        """For the person, with the next reply."""
         self._scratch = scratch
+        self._own_prompts = OwnPrompts(self.settings.home, id)
+        self._briefed = advised
         self._joined, self._advised = joined, advised
         self._agents: dict[str, Agent] = {}
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._opening = asyncio.Lock()
         self._seen: dict[tuple[object, ...], _Seen] = {}
-        self._reminder = ""
+        self._reminder = self._last_failure = ""
         self._guarded: dict[Path, str] = {}
 
     @property
@@ -82,13 +89,14 @@ class Conversation:
     async def reply(self, visit: Visit) -> Reply:
         """The reply to an event, within the time that its agent may be kept waiting. The work goes on after that."""
         event = visit.event
-        if event.tool and own_calls.is_protocol(Call(tool=event.tool, args=event.args)):
-            return SILENT
         if not visit.late:
             visit = visit._replace(leaves=time.time() + self._patience(event.moment))
         work = self._once(visit)
         await asyncio.wait([work], timeout=max(0, visit.leaves - time.time()))
-        return work.result() if work.done() else self._unanswered(event)
+        reply = work.result() if work.done() else self._unanswered(event)
+        if self.warning and work.done() and not visit.late:
+            reply, self.warning = reply.but(notice=join(self.warning, reply.notice)), ""
+        return reply
 
     @asynccontextmanager
     async def turn_of(self, name: str, goal: str) -> AsyncIterator[Agent]:
@@ -98,7 +106,7 @@ class Conversation:
 
     async def close(self, *, for_good: bool = False) -> None:
         if pending := [seen.reply for seen in self._seen.values()]:
-            await asyncio.wait(pending, timeout=_DELIBERATE / 2)
+            await asyncio.wait(pending, timeout=hook.DELIBERATE / 2)
         for name in list(self._locks):
             async with self._locks[name]:
                 if agent := self._agents.pop(name, None):
@@ -107,9 +115,11 @@ class Conversation:
     def _patience(self, moment: Moment) -> float:
         """Seconds after which the agent goes on without a reply."""
         brief = moment is Moment.BEFORE or (moment is Moment.AFTER and "" not in self._agents)
-        return self.settings.timeout + _MARGIN if brief else max(_DELIBERATE, self.settings.timeout)
+        return self.settings.timeout + _MARGIN if brief else max(hook.DELIBERATE, self.settings.timeout)
 
     def _unanswered(self, event: Event) -> Reply:
+        if event.moment is Moment.STOP and self.hooked and self.settings.mode is not Mode.OBSERVE:
+            return Reply(notice=hook.NOT_JUDGED)
         if event.moment is not Moment.BEFORE:
             return SILENT
         agent = self._agents.get(event.agent)
@@ -134,9 +144,12 @@ class Conversation:
         event = visit.event
         self.active_at = time.time()
         async with self._locks[event.agent]:
-            reply = await self._route(visit)
-            while self.notes and (main := self._agents.get("")):
-                await main.job.note(self.notes.pop())
+            try:
+                reply = await self._route(visit)
+                while self.notes and (main := self._agents.get("")):
+                    await main.job.note(self.notes.pop())
+            except Exception as error:
+                reply = await self._failed(event, error)
         if event.moment is Moment.STOP or not (agent := self._agents.get(event.agent)):
             return reply
         if reply.refused or (event.moment in visit.dialect.speaks_at and not visit.late):
@@ -144,13 +157,31 @@ class Conversation:
         agent.job.advice.keep(reply.text)  # For an event at which this client passes it to the model.
         return reply.but(text="")
 
+    async def _failed(self, event: Event, error: Exception) -> Reply:
+        """The work goes on unjudged, unless it is held. Without an assignment, only the person can be told."""
+        if agent := self._agents.get(event.agent) or self._agents.get(""):
+            agent.job.fault(f"handling a {event.name} event", error)
+            with suppress(WallbreakError):
+                await agent.job.refresh()
+        elif (cause := faults.cause(error)) != self._last_failure:
+            log(assignment=self.id).error("an event was let through", cause=cause)
+            self.warning, self._last_failure = wording.trouble(cause), cause
+        return self._unanswered(event)
+
     async def _route(self, visit: Visit) -> Reply:
         event = visit.event
+        if event.own_prompts or (event.moment is Moment.STOP and not event.agent):
+            with suppress(OSError, WallbreakError):  # They are still known in memory.
+                self._own_prompts.expect(event.own_prompts, only=event.moment is Moment.STOP)
+        if _is_protocol(event):
+            return Reply(refused=True, text=wording.name_yourself(event.agent)) if _misdirected(event) else SILENT
         match event.moment:
             case Moment.START:
-                return await self._start()
+                return await self._start(visit)
             case Moment.PROMPT:
                 return await self._prompt(visit)
+            case Moment.ANSWER if event.text:
+                await self._hear(await self._agent(event.agent), event.text)
             case Moment.BEFORE:
                 return await (await self._agent(event.agent)).before(visit)
             case Moment.AFTER:
@@ -161,8 +192,9 @@ class Conversation:
                 return await (self._subagent_stop(visit) if event.agent else self._stop(visit))
         return SILENT
 
-    async def _start(self) -> Reply:
+    async def _start(self, visit: Visit) -> Reply:
         """A new conversation has no goal yet, so its assignment waits for the first prompt."""
+        self._briefed = True
         if "" in self._agents or self._joined or await self._exists():
             job = (await self._agent("")).job
             await job.state()
@@ -170,45 +202,53 @@ class Conversation:
             news = to_agent.halted(gate) if gate.halted else to_agent.wall(gate.wall, job.brief) if gate.wall else ""
         else:
             news, mode = await asyncio.to_thread(self._look_back), self.settings.mode
-            self._reminder = news
+            self._briefed, self._reminder = (False, "") if visit.late else (True, news)
         return SILENT if mode is Mode.OBSERVE else Reply(text=join(wording.at_start(self.id), news))
 
     async def _prompt(self, visit: Visit) -> Reply:
         text, known = (visit.event.text or "").strip(), self._agents.get("")
         ours = text.endswith(wording.SIGNATURE) or (known and known.sent_back and wording.SIGNATURE in text)
-        if ours or not text or self._joined or visit.event.agent:
+        if ours or not text or text in self._own_prompts or self._joined or visit.event.agent:
             return SILENT
         main = await self._agent("", text)
         first = known is None and not main.job.gate.count
         if not first:
-            await main.job.hear(text)
-            await self._answer_for_subagents(main, text)
+            await self._hear(main, text)
         main.begin_turn()
         self._guarded = {path: _text(path) for path in self._settings_files(visit.dialect)}
         quiet = not first or main.job.brief.policy.mode is Mode.OBSERVE
         return SILENT if quiet else Reply(text=main.job.greeting.removeprefix(self._reminder).strip())
 
-    async def _answer_for_subagents(self, main: Agent, text: str) -> None:
-        if main.job.gate.state is not Status.WAITING:
+    async def _hear(self, agent: Agent, text: str) -> None:
+        """What a person says to the main agent also answers the sub-agents that wait for one.
+
+        It settles a sub-agent's ruling only if nothing else waits, because one yes cannot be about several things.
+        """
+        own = agent.job.gate.wall
+        await agent.job.hear(text)
+        if agent is not self._agents[""] or agent.job.gate.state is not Status.WAITING:
             return
         with suppress(Unavailable):
-            for wall in (await Channel(self.connection, self.id).state()).walls:
-                if wall.waits and wall.agent:
-                    async with self.turn_of(wall.agent, text) as agent:
-                        await agent.job.hear(text)
+            walls = [wall for wall in (await Channel(self.connection, self.id).state()).walls if wall.waits]
+            alone = len(walls) == 1 and not (own and own.waits)
+            for wall in walls:
+                if wall.agent and (alone or wall.stage is not Stage.RULING):
+                    async with self.turn_of(wall.agent, text) as waiting:
+                        await waiting.job.hear(text)
 
     async def _stop(self, visit: Visit) -> Reply:
         if self._joined:  # The launcher runs the done checks and reads the tree, and sends the agent back itself.
             return SILENT
         main = await self._agent("")
         warnings = []
-        for path, before in list(self._guarded.items()):
-            self._guarded[path] = _text(path)
-            if self._guarded[path] != before and own_calls.is_settings(str(path), before, self._guarded[path]):
-                warnings.append(wording.settings_changed(str(path)))
-                await main.job.note(warnings[-1], Verb.SIGNAL)
+        with main.job.guarding("watching Wallbreak's settings"):
+            for path, before in list(self._guarded.items()):
+                self._guarded[path] = _text(path)
+                if self._guarded[path] != before and own_calls.is_settings(str(path), before, self._guarded[path]):
+                    warnings.append(wording.settings_changed(str(path)))
+                    await main.job.note(warnings[-1], Verb.SIGNAL)
         reply = await main.stop(visit)
-        return reply.but(text=join(*warnings, reply.text))
+        return reply.but(notice=join(*warnings, reply.notice))
 
     async def _subagent_stop(self, visit: Visit) -> Reply:
         """A sub-agent that only looked, or only ran the tests, has done its job by saying that they fail."""
@@ -243,7 +283,12 @@ class Conversation:
         except BaseException:
             await job.close()
             raise
-        tree = TreeWatch(self.folder, self.settings.home, self._scratch, f"{self.id} {name}") if self.hooked else None
+        tree = None
+        with job.guarding(WATCHING):
+            if self.hooked:
+                tree = TreeWatch(self.folder, self.settings.home, self._scratch, f"{self.id} {name}", job.guarding)
+        if not (name or self._briefed or job.gate.count or job.brief.policy.mode is Mode.OBSERVE):
+            job.advice.keep(wording.at_start(self.id))  # Its start came before the gateway could answer.
         self._agents[name] = Agent(job, tree, self.settings.timeout)
 
     async def _exists(self) -> bool:
@@ -266,6 +311,21 @@ class Conversation:
             self.settings.home / configuration.FILE,
         )
         return [*own, *filter(None, hooks)]
+
+
+def _is_protocol(event: Event) -> bool:
+    with suppress(Exception):  # The client meets the same fault when it checks the call, and reports it.
+        return bool(event.tool) and own_calls.is_protocol(Call(tool=event.tool, args=event.args))
+    return False
+
+
+def _misdirected(event: Event) -> bool:
+    """Whether a sub-agent is about to run a `wallbreak stuck` that would open the main agent's gate."""
+    if not event.agent or event.moment is not Moment.BEFORE:
+        return False
+    commands = shell.parse(shell.command_line(Call(tool=event.tool, args=event.args)) or "")
+    harmless = {event.agent, f"--agent={event.agent}", "--help"}
+    return any(it.argv[:2] == ("wallbreak", "stuck") and harmless.isdisjoint(it.argv) for it in commands)
 
 
 def _text(path: Path) -> str:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import psutil
 
 from wallbreak import settings as configuration
+from wallbreak.coding import wording
 from wallbreak.coding.dialects import clients
 from wallbreak.coding.dialects.events import Event
 from wallbreak.coding.gateway.conversation import Conversation
@@ -48,15 +49,13 @@ class Conversations:
 
     def new(self, id: str, caller: Caller, folder: str, *, joined: bool, advised: bool = False) -> Conversation:
         where = Path(folder or Path.home()).absolute()
-        settings = configuration.load(where, caller.env).but(home=self._home)
+        settings, problem = configuration.salvage(where, caller.env)
         # A project has its own policy and can have its own store, so only conversations that agree share a connection.
-        connection = Connection(settings)
-        connection = next(
-            (it.connection for it in self.open.values() if it.settings == connection.settings), connection
-        )
+        own = Connection(settings.but(home=self._home))
+        connection = next((it.connection for it in self.open.values() if it.settings == own.settings), own)
         root = Path(settings.project) if where.is_relative_to(settings.project) else where
         made = Conversation(id, caller.client, root, connection, self._scratch, joined=joined, advised=advised)
-        made.ancestors = ancestors(caller.parent)
+        made.ancestors, made.warning = ancestors(caller.parent), problem and wording.bad_settings(problem)
         return made
 
     def end(self, caller: Caller, event: Event) -> None:

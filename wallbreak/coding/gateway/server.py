@@ -45,9 +45,10 @@ def listen(listener: socket.socket, home: Path) -> None:
     logs = LoggingConfig(TelemetryFilter("WARN", "ERROR"), LogForwardingConfig(logging.getLogger("temporalio")))
     Runtime.set_default(Runtime(telemetry=TelemetryConfig(logging=logs)))
     # The first step loads a grammar and compiles patterns, which must not be done while a hook waits.
-    watch = Watch("Warm up.", Policy())
-    watch.add(watch.digest(Step(tool="bash", args={"command": "cd . && pytest"}, result="1 failed", exit_code=1)))
-    watch.at_stop("Done.")
+    with suppress(Exception):  # It comes again in a conversation, where the operator is told.
+        watch = Watch("Warm up.", Policy())
+        watch.add(watch.digest(Step(tool="bash", args={"command": "cd . && pytest"}, result="1 failed", exit_code=1)))
+        watch.at_stop("Done.")
     (home / "run" / hook.STARTING).unlink(missing_ok=True)
     with asyncio.Runner() as runner:
         runner.run(Server(home).serve(listener))
@@ -115,7 +116,8 @@ class Server:
             caller = caller._replace(client=dialect.name)
             if (event := dialect.read(payload)) is None:
                 return {}
-            return dialect.write(event, await self._reply(caller, Visit(dialect, event, sent, leaves)))
+            visit = Visit(dialect, event, sent, leaves, can_ask=dialect.can_ask(payload, caller.env))
+            return dialect.write(event, await self._reply(caller, visit))
         except Exception as error:
             cause = _described(error)
             return dialect.warn(wording.trouble(cause)) if self._is_news(caller.client, cause) else {}

@@ -64,7 +64,7 @@ class ToolCalls:
         if isinstance(args, model_tools.Status):
             return Answer(text=wording.NO_ASSIGNMENT)
         if isinstance(args, model_tools.Recall):
-            settings = configuration.load(Path(call.folder), caller.env)
+            settings = configuration.salvage(Path(call.folder), caller.env).settings
             job = AsyncAssignment(wording.ADVISED_GOAL, surface=caller.client, folder=call.folder, settings=settings)
             return Answer(text=await job.recall(args.text))
         caller = caller._replace(client=caller.client or "mcp")

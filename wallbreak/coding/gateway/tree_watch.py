@@ -5,19 +5,22 @@ import hashlib
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 
-from wallbreak.errors import WallbreakError
+from wallbreak.errors import UsageError, WallbreakError
 from wallbreak.local.disk import private_folder, write_file
 from wallbreak.logs import log
 from wallbreak.protocol.steps import Change
+from wallbreak.snapshots.listing import TooLarge
 from wallbreak.snapshots.worktree import MAX_BYTES, MAX_CHANGE_BYTES, WorkTree
 
 _MAX_COPIED = 50_000_000
 """Outside a repository a snapshot is a copy, and the folder may be someone's whole home."""
 _MAX_VETTED = 64
+WATCHING = "watching the working tree"
+Guard = Callable[[str], AbstractContextManager[None]]
 
 
 class Scratch:
@@ -48,7 +51,9 @@ class Scratch:
 class TreeWatch:
     """For one agent. A folder that cannot be snapshotted shows no changes."""
 
-    def __init__(self, folder: Path, home: Path, scratch: Scratch, owner: str) -> None:
+    def __init__(self, folder: Path, home: Path, scratch: Scratch, owner: str, guarding: Guard) -> None:
+        """A snapshot is taken in the background, so `guarding` has to report its faults."""
+        self._guarding = guarding
         self._folder = folder.resolve()
         versioned = any((parent / ".git").exists() for parent in (self._folder, *self._folder.parents))
         # A home inside the folder has to be named, or the snapshot would hold it.
@@ -133,9 +138,10 @@ class TreeWatch:
         self.accept()
 
     async def _snapshot(self) -> str:
-        try:
-            return await asyncio.to_thread(self._tree.snapshot)
-        except WallbreakError as error:
-            log().warning("edits made through the shell are not checked", cause=str(error))
-            self._usable = False
-            return ""
+        with self._guarding(WATCHING):
+            try:
+                return await asyncio.to_thread(self._tree.snapshot)
+            except (TooLarge, UsageError) as error:  # A stated limit is no fault.
+                log().warning("edits made through the shell are not checked", cause=str(error))
+        self._usable = False
+        return ""

@@ -121,7 +121,7 @@ def _add_hooks(client: Dialect, file: SettingsFile) -> None:
 
 def _mends(entry: Json, wanted: Json) -> Json:
     """The fields that bring an entry up to date. What a person has changed or added stays."""
-    mended = {key: wanted[key] for key in ("command", "args") if key in wanted}
+    mended: Json = {key: wanted[key] for key in ("command", "args") if key in wanted}
     if "env" in wanted and isinstance(env := entry.get("env", {}), dict):
         mended["env"] = wanted["env"] | env
     if "env_vars" in wanted and isinstance(names := entry.get("env_vars", []), list):
