@@ -1,4 +1,4 @@
-"""An embedded server, and a worker in a process of its own that serves both Wallbreak and an empty workflow."""
+"""An local server, and a worker in a process of its own that serves both Wallbreak and an empty workflow."""
 
 import asyncio
 import subprocess
@@ -17,7 +17,7 @@ from temporalio.worker import Worker
 
 from wallbreak import AsyncAssignment, Settings
 from wallbreak.edge.connection import Connection
-from wallbreak.local.dev_server import EmbeddedServer, Running
+from wallbreak.local.dev_server import LocalServer, Running
 from wallbreak.worker import workers
 from wallbreak.workflows import wire
 
@@ -101,7 +101,7 @@ class Meter:
 @asynccontextmanager
 async def stage() -> AsyncIterator[Stage]:
     with tempfile.TemporaryDirectory() as folder:
-        server = EmbeddedServer(Path(folder))
+        server = LocalServer(Path(folder))
         running = server.start()
         made = Stage(Path(folder), running, await Client.connect(running.address))
         try:

@@ -59,6 +59,6 @@ async def embedded(chance: random.Random) -> list[float]:
 
 
 if __name__ == "__main__":
-    for name, measure in {"The embedded worker, started again": embedded, "With a second worker": with_a_spare}.items():
+    for name, measure in {"The local worker, started again": embedded, "With a second worker": with_a_spare}.items():
         waits = asyncio.run(measure(random.Random(0)))
         print(f"{name:36} median {statistics.median(waits):.1f} s, longest of {KILLS} {max(waits):.1f} s")

@@ -1,4 +1,4 @@
-"""What a supervised step costs, as a ratio to an empty call on the same embedded server in the same run."""
+"""What a supervised step costs, as a ratio to an empty call on the same local server in the same run."""
 
 import asyncio
 import statistics
