@@ -67,6 +67,8 @@ services:
       BIND_ON_IP: 0.0.0.0
       DYNAMIC_CONFIG_FILE_PATH: /etc/temporal/dynamic.yaml
       LOG_LEVEL: warn
+      # Fixed for good at the first start. The image's default of 4 suits only development.
+      NUM_HISTORY_SHARDS: ${TEMPORAL_HISTORY_SHARDS:-512}
     configs:
       - {source: temporal-dynamic, target: /etc/temporal/dynamic.yaml}
     ports: ["127.0.0.1:7233:7233"]
@@ -126,6 +128,8 @@ services:
 
   worker:
     <<: *wallbreak
+    # Work on this worker's files is addressed to its host name, which must outlive the container.
+    hostname: wallbreak-worker
     depends_on:
       temporal-namespace: {condition: service_completed_successfully}
       store: {condition: service_healthy}

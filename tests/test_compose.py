@@ -41,6 +41,11 @@ def test_every_image_is_pinned():
     ] == []
 
 
+def test_what_cannot_change_later_is_set_from_the_start():
+    assert int(with_defaults(SERVICES["temporal"]["environment"]["NUM_HISTORY_SHARDS"])) >= 512
+    assert SERVICES["worker"]["hostname"]
+
+
 def test_ports_are_published_on_loopback_only():
     assert {port.split(":")[0] for service in SERVICES.values() for port in service.get("ports", ())} == {"127.0.0.1"}
 

@@ -8,8 +8,8 @@ import structlog
 
 
 def log(**context: Any) -> Any:
-    """Goes through structlog if the host has configured it, and otherwise through `logging`: an unconfigured
-    structlog prints everything to standard output, which may be the host's data."""
+    """Goes through structlog if the program has configured it, and otherwise through `logging`: an unconfigured
+    structlog prints everything to standard output, which may be the program's data."""
     if current := traceparent():
         _, trace_id, span_id, _ = current.split("-")
         context |= {"trace_id": trace_id, "span_id": span_id}

@@ -98,3 +98,18 @@ def test_a_long_question_loses_its_middle_and_keeps_its_link(receiver):
 def test_a_refusal_is_told_by_its_status_alone(receiver):
     receiver.status = 403
     assert send(DISCORD) == "the Discord service answered 403"
+
+
+def test_a_urls_own_retries_are_made(receiver):
+    receiver.status = 500
+    assert send("json://127.0.0.1/x?retry=2&wait=0") == "the JSON service answered 500"
+    assert receiver.tries == 3
+
+
+def test_an_sms_has_the_question_and_the_link(receiver):
+    asked = "I hit a wall: the migration fails because the orders table is locked by a backup. " * 5
+    send(f"twilio://AC{'a' * 32}:{'b' * 32}@15555550100/15555550101", asked)
+    (text,) = parse_qs(receiver.taken[0][1].decode())["Body"]
+    assert len(text) <= 160
+    assert asked[:75] in text
+    assert text.endswith(LINK)

@@ -16,7 +16,7 @@ from opentelemetry.sdk.trace.sampling import ALWAYS_OFF, ParentBased
 from wallbreak import telemetry
 from wallbreak.protocol import spans
 from wallbreak.protocol.wall import Event, Outcome, Wall
-from wallbreak.telemetry import meters, tracing
+from wallbreak.telemetry import export, meters, tracing
 
 WALL = Wall(id="a:w1", assignment="a", trigger="cycle", evidence="again", opened_at=100).opened()
 PROGRAM = f"""
@@ -24,12 +24,13 @@ from wallbreak import telemetry
 from wallbreak.protocol.spans import Spans
 from wallbreak.telemetry import tracing
 telemetry.configure_export()
-print(tracing.emit(Spans.model_validate_json({spans.Spans(spans=(spans.triggered(WALL),)).model_dump_json()!r})).wanted)
+emitted = tracing.emit(Spans.model_validate_json({spans.Spans(spans=(spans.triggered(WALL),)).model_dump_json()!r}))
 """
 
 
-def run(**env):
-    return subprocess.run([sys.executable, "-c", PROGRAM], env=os.environ | env, capture_output=True, text=True)
+def run(field="wanted", **env):
+    program = f"{PROGRAM}print(emitted.{field})"
+    return subprocess.run([sys.executable, "-c", program], env=os.environ | env, capture_output=True, text=True)
 
 
 def test_grpc_is_spoken_when_it_is_asked_for():
@@ -40,6 +41,8 @@ def test_grpc_is_spoken_when_it_is_asked_for():
 
     class Service(trace_service_pb2_grpc.TraceServiceServicer):
         def Export(self, request, context):
+            if requests:
+                context.abort(grpc.StatusCode.UNAUTHENTICATED, "no")
             requests.append(request)
             return trace_service_pb2.ExportTraceServiceResponse()
 
@@ -48,7 +51,9 @@ def test_grpc_is_spoken_when_it_is_asked_for():
     port = server.add_insecure_port("127.0.0.1:0")
     server.start()
     try:
-        run(OTEL_EXPORTER_OTLP_TRACES_ENDPOINT=f"http://127.0.0.1:{port}", OTEL_EXPORTER_OTLP_PROTOCOL="grpc")
+        env = {"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": f"http://127.0.0.1:{port}", "OTEL_EXPORTER_OTLP_PROTOCOL": "grpc"}
+        run(**env)
+        assert "collector refused" in run(**env).stderr
     finally:
         server.stop(None).wait()
     ((exported,),) = (request.resource_spans for request in requests)
@@ -56,6 +61,19 @@ def test_grpc_is_spoken_when_it_is_asked_for():
     assert "wallbreak" in [
         each.value.string_value for each in exported.resource.attributes if each.key == "service.name"
     ]
+
+
+@pytest.mark.parametrize(("given", "name"), [("service.namespace=shop", "wallbreak"), ("service.name=ours", "ours")])
+def test_only_a_name_replaces_the_services_name(monkeypatch, given, name):
+    monkeypatch.setenv("OTEL_RESOURCE_ATTRIBUTES", given)
+    assert export._resource().attributes["service.name"] == name
+
+
+@pytest.mark.parametrize(("status", "again"), [(400, False), (401, False), (500, True)])
+def test_spans_are_sent_again_only_if_that_could_help(collector, status, again):
+    collector.status = status
+    done = run("unsent", OTEL_EXPORTER_OTLP_TRACES_ENDPOINT=collector.url, OTEL_EXPORTER_OTLP_TIMEOUT="5")
+    assert (done.stdout.strip(), "collector refused" in done.stderr) == (str(again), not again)
 
 
 def test_an_export_that_cannot_work_is_logged_and_stops_nothing(collector):

@@ -12,6 +12,8 @@ from wallbreak.protocol.wording.notifications import BAD_URL, Message
 
 _MARGIN = 32
 """Characters for a fence, and for what a service puts between title and body."""
+_SHORT = 320
+"""Characters. Up to this limit, the usual title and footer would leave no room for the question."""
 _MENTION = re.compile(r"(?<![A-Za-z0-9])@(?=[\w*&!])")
 _STATUS = re.compile(r"\b(?:error=|status[ =:]+)([45]\d\d)\b", re.IGNORECASE)
 
@@ -48,13 +50,12 @@ def send(url: SecretStr, message: Message) -> str:
         if service is None:
             return BAD_URL
         name = str(service.service_name)
-        title, body = compose(message, name, service.body_maxlen)
+        limit = service.body_maxlen
+        title, body = ("", _short(message, limit)) if limit <= _SHORT else compose(message, name, limit)
         kind = apprise.NotifyType.WARNING if message.urgent else apprise.NotifyType.INFO
-        try:
-            if service.notify(body=body, title=title, notify_type=kind, body_format=apprise.NotifyFormat.TEXT):
-                return ""
-        except Exception as error:  # Its message may quote the URL.
-            return f"the {name} service raised {type(error).__name__}"
+        # It is Apprise, not the service, that heeds a URL's `retry` and `wait`, and that catches what a service raises.
+        if apprise.Apprise(service).notify(body, title, notify_type=kind, body_format=apprise.NotifyFormat.TEXT):
+            return ""
     if status := _STATUS.search(" ".join(said)):
         return f"the {name} service answered {status[1]}"
     return f"the {name} service could not be reached, or refused it"
@@ -74,9 +75,21 @@ def compose(message: Message, service: str, limit: int) -> tuple[str, str]:
     return title, f"{inert(quoted)}\n\n{footer}"
 
 
+def _short(message: Message, limit: int) -> str:
+    """For an SMS or the like. The question keeps half of it: the title gives way first, and then the link."""
+    question = " ".join(re.sub(r"\AFor .*:\n", "", message.quoted).split())
+    link = message.footer.partition("\n")[0].partition(": ")[2]
+    title = message.title
+    frames = ((f"{title}: ", f"\n{link}"), ("", f"\n{link}"), (f"{title}: ", ""), ("", ""))
+    head, tail = next(frame for frame in frames if limit - len("".join(frame)) >= min(len(question), limit // 2))
+    room = limit - len(head) - len(tail)
+    # An ellipsis of one character is not in the SMS alphabet, and would halve what a message holds.
+    return f"{head}{question if len(question) <= room else question[: room - 3] + '...'}{tail}"
+
+
 @contextmanager
 def _overheard() -> Iterator[list[str]]:
-    """Keeps what Apprise logs about this call from the host's handlers: some of its lines quote the URL."""
+    """Keeps what Apprise logs about this call from the program's handlers: some of its lines quote the URL."""
     logging.getLogger("apprise").addFilter(_overhear)
     said: list[str] = []
     token = _said.set(said)

@@ -1,4 +1,4 @@
-"""Spans, metrics and logs. As a library Wallbreak uses whatever the host has set up.
+"""Spans, metrics and logs. As a library Wallbreak uses whatever the program around it has set up.
 
 A program that has set up nothing can call these, as Wallbreak's own do.
 """

@@ -82,11 +82,12 @@ def _install_traces(exporters: list[Any]) -> None:
     from opentelemetry import trace
     from opentelemetry.sdk.trace import TracerProvider
 
+    from wallbreak.telemetry.refusals import DroppingRefused
     from wallbreak.telemetry.tracing import Acknowledged
 
     provider = TracerProvider(resource=_resource())
     for exporter in exporters:
-        provider.add_span_processor(Acknowledged(exporter))
+        provider.add_span_processor(Acknowledged(DroppingRefused(exporter)))
     trace.set_tracer_provider(provider)
 
 
@@ -100,7 +101,7 @@ def _install_metrics(exporters: list[Any]) -> None:
 
 
 def _resource() -> Any:
-    from opentelemetry.sdk.resources import Resource
+    from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 
-    named = os.environ.get("OTEL_SERVICE_NAME") or "service.name" in os.environ.get("OTEL_RESOURCE_ATTRIBUTES", "")
+    named = OTELResourceDetector().detect().attributes.get("service.name")
     return Resource.create({} if named else {"service.name": "wallbreak"})
