@@ -2,11 +2,13 @@
 
 import pytest
 
+from tests.protocol.simulation import Simulation
 from tests.store.samples import question, wall
 from wallbreak.console import choices
 from wallbreak.protocol.digest import Digest
+from wallbreak.protocol.messages import Plan
 from wallbreak.protocol.questions import CHOICES, Topic
-from wallbreak.protocol.wording import to_person
+from wallbreak.protocol.wall import Stuck
 from wallbreak.store.overview import Case
 
 REFUSED = wall(refused=Digest(id="2", kind="effect", summary="git push --force"))
@@ -34,5 +36,9 @@ def test_nothing_can_be_allowed_where_nothing_was_refused():
 
 
 def test_only_the_agents_own_options_are_sent_back_as_guidance():
-    options = ("rounding half up", *to_person.default_options(wall()), *to_person.default_options(REFUSED))
-    assert [choice.label for choice in choices.options(case(wall(), options=options))] == ["rounding half up"]
+    world = Simulation()
+    job = world.start()
+    world.say(Plan(stuck=Stuck(need_person=True, options=("allowing `null` in the column",))))
+    (asked,) = job.questions.values()
+    offered = choices.options(Case(question=asked, assignment=None, wall=job.gate().wall, coordination=None))
+    assert [choice.label for choice in offered] == ["allowing `null` in the column"]

@@ -5,12 +5,13 @@ import tomllib
 import pytest
 
 from tests.detect.looping import RED, edit, read, sh, timed
+from tests.protocol.simulation import Simulation
 from wallbreak.detect.walls.prevention import suggest
 from wallbreak.detect.watch import Watch
 from wallbreak.protocol.detection import COUNTED
+from wallbreak.protocol.messages import Finish, Found
 from wallbreak.protocol.policy import Policy
 from wallbreak.protocol.wall import Wall
-from wallbreak.protocol.wording import for_record, to_person
 
 
 def first_wall(steps, policy):
@@ -21,8 +22,12 @@ def first_wall(steps, policy):
         found = watch.before(step)
         digests.append(watch.digest(step))
         if walls := [it for it in (*found, *watch.add(digests[-1])) if it.level == "wall"]:
-            failures = [digest for digest in digests if digest.id in walls[0].steps and digest.failed]
-            wall = a_wall(walls[0].trigger, walls[0].evidence, failure=(failures or [None])[-1], joined=walls[1:])
+            world = Simulation()
+            job = world.start()
+            for digest in digests:
+                job.agent().window.add(digest)
+            world.say(Found(findings=walls))
+            wall = job.gate().wall
             return wall, steps[: number + 1]
     return None
 
@@ -75,9 +80,12 @@ def test_the_setting_is_the_one_for_the_cause(name):
 
 def test_a_spent_budget_is_doubled():
     policy = Policy(max_attempts=5, max_time=90)
-    spent = [a_wall("task_too_large", to_person.budget_spent(budget)) for budget in ("5 attempts", "90 s")]
+    spent = [a_wall("task_too_large", "spent", basis=basis) for basis in ("attempts_spent", "time_spent")]
     assert [suggest(wall, policy).toml for wall in spent] == ["max_attempts = 10", "max_time = 180"]
 
 
 def test_nothing_is_offered_for_failing_done_checks():
-    assert suggest(a_wall("partial_stop", for_record.CHECKS_FAIL), Policy()).toml == ""
+    world = Simulation()
+    job = world.start()
+    world.say(Finish(passed=False))
+    assert suggest(job.gate().wall, Policy()).toml == ""

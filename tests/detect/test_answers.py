@@ -132,6 +132,7 @@ RISKY = {
     "delete the production index": "irreversible",
     "run the schema migration": "irreversible",
     "terraform destroy": "irreversible",
+    "git filter-repo --path secrets": "irreversible",
     "npm publish": "irreversible",
     "change the data model": "data_model",
     "ALTER TABLE users ADD age int": "data_model",
@@ -147,6 +148,7 @@ RISKY = {
 @pytest.mark.parametrize(("text", "concern"), RISKY.items())
 def test_risky_attempts_raise_the_tier(text, concern):
     assert risk.concerns(text) == (concern,)
+    assert len(risk.hazards(text)) == (concern == "irreversible")
 
 
 def test_each_risk_pattern_has_an_example():

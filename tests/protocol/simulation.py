@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from wallbreak.detect.walls import consent
 from wallbreak.protocol import consensus, machine
 from wallbreak.protocol import messages as m
 from wallbreak.protocol.breaks import Phase
@@ -66,6 +67,21 @@ class Simulation:
         wall = self.assignments[id].gate(agent).wall
         report = m.Report(digest=self.digest(**digest), wall=wall.id if wall else "", evidence=evidence)
         return self.say(report, id, agent=agent)
+
+    def call(self, call="edit", kind=Kind.EDIT, agent="", **ask):
+        return self.say(m.Ask(call=self.digest(call, kind), **ask), agent=agent)
+
+    def hear(self, text, id="job"):
+        said = consent.read(text)
+        return self.say(m.Heard(digest=self.digest(text, Kind.MESSAGE), consent=said), id)
+
+    def question(self, id="job"):
+        (question,) = self.assignments[id].questions.values()
+        return question
+
+    def stored(self, kind):
+        """The newest revision of each record of that kind."""
+        return list({record.id: record for write in self.records for record in getattr(write, kind)}.values())
 
     def answer(self, question, decision=Decision.GUIDE):
         answer = Answer(decision=decision, text="try the other port", by="operator")

@@ -2,7 +2,7 @@
 
 import json
 
-from hypothesis import settings
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
@@ -13,8 +13,9 @@ from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.breaks import BreakSignal, Phase, Proposal, Severity
 from wallbreak.protocol.digest import Kind
 from wallbreak.protocol.effects import BreakNews
+from wallbreak.protocol.findings import Finding, Level, Trigger
 from wallbreak.protocol.policy import GATE_TRUST, Spread
-from wallbreak.protocol.questions import CHOICES, Answer, Decision, Topic
+from wallbreak.protocol.questions import CHOICES, Answer, Consent, Decision, Topic
 from wallbreak.protocol.rules import partners
 from wallbreak.protocol.undo import Fate, Undo
 from wallbreak.protocol.wall import Tier
@@ -80,9 +81,12 @@ class Protocol(RuleBasedStateMachine):
         self.say(id, m.Finish(passed=passed), agent)
         assert was_done or passed is not False or self.world.assignments[id].status != "done"
 
-    @rule(id=ids)
-    def person_speaks(self, id):
-        self.say(id, m.Heard(digest=self.world.digest(kind=Kind.MESSAGE)))
+    @rule(id=ids, consent=st.sampled_from([None, *Consent]))
+    def person_speaks(self, id, consent):
+        before = self.world.assignments[id].gate().wall
+        self.say(id, m.Heard(digest=self.world.digest(kind=Kind.MESSAGE), consent=consent))
+        if before and before.stage == "ruling" and consent is not Consent.YES:
+            assert self.world.assignments[id].gate().wall.stage in ("ruling", "table"), "approved without a yes"
 
     @rule(id=ids, pick=picks)
     def answer(self, id, pick):
@@ -221,3 +225,31 @@ class Protocol(RuleBasedStateMachine):
 
 TestProtocol = Protocol.TestCase
 TestProtocol.settings = settings(max_examples=100, stateful_step_count=60)
+
+
+SILENCING = Finding(trigger=Trigger.SILENCING, level=Level.WALL, evidence="skips the test")
+FRUITLESS = {
+    "the failed call": lambda world: m.Ask(call=world.digest()),
+    "the failed call, always in one turn": lambda world: m.Ask(call=world.digest(turn=1)),
+    "silencing": lambda world: m.Ask(call=world.digest("skip", Kind.EDIT), findings=(SILENCING,)),
+    "the same plan": lambda world: m.Plan(stuck=PLAN),
+    "another plan": lambda world: m.Plan(stuck=PLAN.but(next_attempt=world.fresh("plan"))),
+    "a bad plan": lambda world: m.Plan(stuck=PLAN, objection="It is not concrete."),
+    "stopping": lambda world: m.Finish(passed=False),
+}
+
+
+@settings(max_examples=200)
+@given(habit=st.lists(st.sampled_from(list(FRUITLESS)), min_size=1, max_size=8), at_a_wall=st.booleans())
+def test_refusals_without_evidence_always_reach_a_person(habit, at_a_wall):
+    world = Simulation()
+    job = world.start()
+    if at_a_wall:
+        world.hit_wall()
+    in_vain = 0
+    for move in habit * 100:
+        in_vain += not world.say(FRUITLESS[move](world)) or "plan" in move
+        if job.questions:
+            return
+        assert in_vain < (100 if "the failed call, always in one turn" in habit else 35)
+    assert in_vain == 0

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.protocol.simulation import PLAN, Simulation
+from tests.protocol.simulation import PLAN
 from wallbreak.protocol import consensus, machine
 from wallbreak.protocol import messages as m
 from wallbreak.protocol.assignment import MAX_CARRIED
@@ -20,11 +20,6 @@ OWNERS = {"lane_owners": {"api": "api-lead", "db": "db-lead"}, "governance_owner
 EARLY = m.Finish(findings=(Finding(trigger=Trigger.PARTIAL_STOP, level=Level.WALL, evidence="2 todos are open"),))
 
 
-@pytest.fixture
-def world():
-    return Simulation()
-
-
 def only(questions):
     (question,) = questions.values()
     return question
@@ -33,13 +28,6 @@ def only(questions):
 def test_every_stage_can_be_reached_and_closed():
     assert {stage for moves in STAGES.values() for stage in moves.values()} == set(Stage)
     assert all(Stage.CLOSED in moves.values() for stage, moves in STAGES.items() if stage is not Stage.CLOSED)
-
-
-def test_a_wall_allows_one_read_and_any_reading_of_priors(world):
-    world.start()
-    world.hit_wall()
-    asks = [m.Ask(call=world.digest(f"cat {n}", Kind.READ), reads_prior=n > 1) for n in range(4)]
-    assert [bool(world.say(ask)) for ask in asks] == [True, False, True, True]
 
 
 def test_refusals_in_one_turn_count_once(world):

@@ -11,8 +11,7 @@ import pytest
 from tests.upgrades.release import RELEASES, ROOT, differences
 from wallbreak import Settings
 from wallbreak.activities import inverses
-from wallbreak.coding.dialects.clients import CLIENTS
-from wallbreak.coding.gateway import conversations
+from wallbreak.coding.dialects.clients import CLIENTS, assignment_id
 from wallbreak.coding.setup import install, last_events
 from wallbreak.coding.setup.settings_file import SettingsFile
 from wallbreak.edge import connection
@@ -165,4 +164,4 @@ def test_names_that_lead_to_old_data_are_made_as_before(release, monkeypatch):
     monkeypatch.setattr(connection.socket, "gethostname", lambda: "host")
     assert connection.local_queue(Settings(home=ROOT)) == "wallbreak-2c6f2e1259bc"
     # A coding agent's session finds its assignment by these.
-    assert [conversations._id("codex", session) for session in ("a1", "a 1")] == ["codex-a1", "codex-0a4e7346da9953d7"]
+    assert [assignment_id("codex", session) for session in ("a1", "a 1")] == ["codex-a1", "codex-0a4e7346da9953d7"]

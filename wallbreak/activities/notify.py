@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
@@ -15,7 +16,7 @@ from wallbreak import settings as configuration
 from wallbreak.activities import apprise_sender
 from wallbreak.activities.definitions import heartbeating
 from wallbreak.edge.connection import Connection
-from wallbreak.errors import Unavailable, UsageError
+from wallbreak.errors import Unavailable
 from wallbreak.logs import log
 from wallbreak.protocol import notifications
 from wallbreak.protocol.notifications import Delivered, Delivery, Outbox, Place
@@ -105,13 +106,12 @@ class Notifier:
         """The worker's routes, under those that hold in the project's folder now, if that is on this machine."""
         settings = self._connection.settings
         routes = shared = _routes(settings)
-        try:
-            if Path(project).is_absolute() and Path(project).is_dir():
-                own = configuration.load(Path(project))
-                routes = shared | _routes(own)
-                settings = settings.but(**{name: getattr(own, name) for name in own.model_fields_set & _OURS})
-        except (UsageError, OSError) as error:
-            log().warning("a project's settings are left out of notifications", project=project, cause=str(error))
+        if os.path.isabs(project) and os.path.isdir(project):  # noqa: PTH112, PTH117 (These raise no OSError.)
+            own, problem = configuration.salvage(Path(project))
+            if problem:
+                log().warning("some of a project's settings are left out", project=project, cause=problem)
+            routes = shared | _routes(own)
+            settings = settings.but(**{name: getattr(own, name) for name in own.model_fields_set & _OURS})
         places = {
             Place(route=route, position=position, project="" if shared.get(route) == urls else project): url
             for route, urls in routes.items()

@@ -7,9 +7,9 @@ from rich.console import Group
 from rich.panel import Panel
 
 from wallbreak.cli import session, states
-from wallbreak.cli.output import JsonOption, console, line, plain, print_json
+from wallbreak.cli.output import JsonOption, console, line, plain, print_json, print_warning
 from wallbreak.detect.walls.prevention import Prevention, suggest
-from wallbreak.edge.operator import Operator
+from wallbreak.edge.operator import Operator, as_kept
 from wallbreak.errors import UsageError, WallbreakError
 from wallbreak.protocol.questions import CHOICES, Decision, Question
 from wallbreak.protocol.wording import to_person
@@ -70,12 +70,13 @@ def answer(
         return question, await _unlaunched(operator, question.assignment)
 
     question, unlaunched = session.operate(work, by)
-    decision = question.answer.decision if question.answer else decision
+    if altered := as_kept(text):
+        print_warning(altered)
     if as_json:
-        print_json({"id": question.id, "decision": decision})
+        print_json({"id": question.id, "decision": question.answer.decision if question.answer else None})
     else:
         then = to_person.no_launcher(question.assignment) if unlaunched else ""
-        console().print(line(f"Answered {question.id}: {decision}. {then}"), soft_wrap=True)
+        console().print(line(f"{to_person.answered(question)} {then}"), soft_wrap=True)
 
 
 async def _unlaunched(operator: Operator, id: str) -> bool:
@@ -92,6 +93,8 @@ def _release(id: str, text: str, by: str | None, as_json: bool) -> None:
         return wall.id, suggest(wall, policy)
 
     wall, prevention = session.operate(work, by)
+    if altered := as_kept(text):
+        print_warning(altered)
     if as_json:
         print_json({"id": wall, "decision": Decision.FALSE_ALARM, "prevention": prevention})
         return

@@ -14,6 +14,7 @@ from wallbreak.console.rendering import Json, Problem
 from wallbreak.detect.redact import clip
 from wallbreak.detect.walls.prevention import Prevention, suggest
 from wallbreak.edge.judge import ENTRY
+from wallbreak.edge.operator import as_kept
 from wallbreak.errors import UnknownId, UsageError
 from wallbreak.logs import log
 from wallbreak.protocol.breaks import Break
@@ -24,6 +25,7 @@ from wallbreak.protocol.postmortems import Postmortem, Progress
 from wallbreak.protocol.questions import Decision
 from wallbreak.protocol.records import Status, Summary
 from wallbreak.protocol.undo import UndoEntry
+from wallbreak.protocol.wording import to_person
 from wallbreak.store.overview import Case, Counts, Page
 from wallbreak.store.trends import Trends
 
@@ -72,6 +74,10 @@ class Done(Value):
     message: str
     prevention: Prevention | None = None
     """After a false alarm."""
+    decision: Decision | None = None
+    """What an answer decided. None if it was a question, which leaves a ruling open."""
+    warning: str = ""
+    """Set if the text was redacted."""
 
 
 async def _session(request: Request) -> str:
@@ -97,8 +103,11 @@ def inbox(backend: WithBackend, page: PageNumber = 1) -> Page[Case]:
 async def answer(backend: WithBackend, session: Session, id: str, reply: Reply) -> Done:
     """Decides a question. Of two answers the first holds, and the second gets a 409 that says who gave it."""
     by, case = _who(session, reply), await backend.case(id)
-    await backend.operator(by).answer(case.question.id, reply.text, reply.decision)
-    done = _done(id, by, reply.decision, f"Answered {case.question.assignment}.")
+    settled = await backend.operator(by).answer(case.question.id, reply.text, reply.decision)
+    decision = settled.answer.decision if settled.answer else None
+    done = _done(id, by, decision or "ask", to_person.answered(settled)).but(
+        decision=decision, warning=as_kept(reply.text)
+    )
     if reply.decision is Decision.FALSE_ALARM and case.wall and case.assignment:
         return done.but(prevention=suggest(case.wall, case.assignment.brief.policy))
     return done.but(message="Dismissed.") if reply.decision is Decision.DISMISS else done

@@ -2,9 +2,7 @@
 
 from wallbreak.protocol.findings import Trigger
 from wallbreak.protocol.model import Value
-from wallbreak.protocol.questions import CHOICES, Decision, Topic
-from wallbreak.protocol.wall import Wall
-from wallbreak.protocol.wording import to_person
+from wallbreak.protocol.questions import CHOICES, Decision
 from wallbreak.store.overview import Case
 
 
@@ -46,10 +44,7 @@ BUTTONS = {
 
 def options(case: Case) -> list[Choice]:
     """What the agent itself proposes. Those that Wallbreak filled in for it are among the `decisions`."""
-    question, wall = case.question, case.wall
-    if question.topic is not Topic.ESCALATION or wall is None:
-        return []
-    return [Choice(decision=Decision.GUIDE, label=option) for option in question.options if not _is_stock(option, wall)]
+    return [Choice(decision=Decision.GUIDE, label=option) for option in case.question.proposed]
 
 
 def decisions(case: Case) -> list[Choice]:
@@ -57,8 +52,3 @@ def decisions(case: Case) -> list[Choice]:
     refused = wall is not None and (wall.refused is not None or wall.trigger is Trigger.SILENCING)
     offered = [BUTTONS[decision] for decision in CHOICES[case.question.topic] if decision is not Decision.GUIDE]
     return [choice for choice in offered if refused or choice.decision is not Decision.ALLOW_CALL]
-
-
-def _is_stock(option: str, wall: Wall) -> bool:
-    # The wall's refused call may have changed since the question named it.
-    return option in to_person.default_options(wall.but(refused=None)) or option.startswith("allowing `")

@@ -10,13 +10,14 @@ from wallbreak.detect.commands import shell
 from wallbreak.detect.redact import clip
 from wallbreak.detect.stopping import handoff
 from wallbreak.detect.text.bounds import cut
-from wallbreak.detect.walls import evidence, risk, table
+from wallbreak.detect.walls import consent, evidence, risk, table
 from wallbreak.detect.watch import Watch
 from wallbreak.errors import UsageError
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.digest import Digest, Kind
 from wallbreak.protocol.findings import Finding, Level
 from wallbreak.protocol.messages import Ask, Evidence, Finish, Handoff, Heard, Plan, Report, Write
+from wallbreak.protocol.questions import Consent
 from wallbreak.protocol.records import Verb
 from wallbreak.protocol.steps import Call, Step
 from wallbreak.protocol.wall import Concern, Stuck, Wall
@@ -67,10 +68,13 @@ class Judge:
         shows = evidence.weigh(wall, digest, self.window.recent) if wall and not proves_nothing else Evidence.NONE
         return Report(digest=digest, findings=self._add(digest), wall=wall.id if wall else "", evidence=shows)
 
-    def heard(self, id: str, text: str, at: float) -> Heard:
-        digest = self.watch.message(id, text := cut(text), at)
+    def heard(self, id: str, text: str, at: float, wall: Wall | None = None, asked: str = "") -> Heard:
+        """A yes answers the open wall, or else `asked`, which is the agent's last message."""
+        said = consent.read(text := cut(text))
+        approves = ((wall and consent.subject(wall)) or asked) if said is Consent.YES else ""
+        digest = self.watch.message(id, text, at, approves)
         self._add(digest)
-        return Heard(digest=digest, declines=table.declines(text))
+        return Heard(digest=digest, declines=said is not Consent.YES, consent=said)
 
     def second_look(self, id: str) -> tuple[Finding, ...]:
         """The walls that a step shows in a window which has since turned out to hold other edges' steps too."""

@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 from temporalio.client import Client
 
 from wallbreak import settings as configuration
-from wallbreak.detect.redact import clip
-from wallbreak.detect.walls.table import declines
+from wallbreak.detect.redact import clip, redact
+from wallbreak.detect.walls import consent
 from wallbreak.detect.watch import Watch
 from wallbreak.edge import briefs, recorded
 from wallbreak.edge.breaks import Breaks
@@ -23,6 +23,7 @@ from wallbreak.edge.connection import Connection
 from wallbreak.edge.judge import ENTRY
 from wallbreak.errors import Refused, Unavailable, UnknownId, UsageError
 from wallbreak.local.resident import ASSIGNMENT
+from wallbreak.logs import log
 from wallbreak.protocol import consensus
 from wallbreak.protocol import messages as m
 from wallbreak.protocol.assignment import AssignmentState
@@ -32,11 +33,11 @@ from wallbreak.protocol.detection import Detection
 from wallbreak.protocol.digest import Digest
 from wallbreak.protocol.gate import Verdict
 from wallbreak.protocol.policy import Spread
-from wallbreak.protocol.questions import CHOICES, Answer, Decision, Question, Topic
+from wallbreak.protocol.questions import CHOICES, Answer, Consent, Decision, Question, Topic
 from wallbreak.protocol.records import Records, Status, Summary
 from wallbreak.protocol.rules import partners
 from wallbreak.protocol.undo import UndoEntry
-from wallbreak.protocol.wall import Wall
+from wallbreak.protocol.wall import Stage, Wall
 from wallbreak.protocol.wording import to_agent, to_person
 from wallbreak.settings import Settings
 
@@ -53,7 +54,7 @@ class Operator:
         self, *, by: str | None = None, settings: Settings | None = None, client: Client | Connection | None = None
     ) -> None:
         self.connection = (
-            client if isinstance(client, Connection) else Connection(settings or configuration.load(), client)
+            client if isinstance(client, Connection) else Connection(settings or _usable_settings(), client)
         )
         self.by = clip(by or _user(), 100)
         self._breaks = Breaks(self.connection)
@@ -96,13 +97,22 @@ class Operator:
         return Details.of(state, stored, await self._holding(state))
 
     async def answer(self, id: str, text: str = "", decision: Decision = Decision.GUIDE) -> Question:
-        """Answers a question, or the oldest one of an assignment that takes this decision. Returns that question."""
+        """Answers a question, or the oldest one of an assignment that takes this decision. Returns that question.
+
+        At a ruling, guidance approves, unless it is a no, which rejects, or a question, which leaves the ruling open.
+        The returned question's `answer` says which, and has the text as the agent gets it.
+        """
         self._refuse_agents()
         if decision is Decision.GUIDE and not text.strip():
             raise UsageError("The guidance is empty. Say what the agent should do, or choose a decision.")
-        question = await self._question(id, decision)
-        if question.topic is Topic.RULING and decision is Decision.GUIDE and declines(text):
-            decision = Decision.REJECT
+        question, wall = await self._question(id, decision)
+        if question.topic is Topic.RULING and decision is Decision.GUIDE:
+            said = consent.read(text)
+            if said is Consent.QUESTION:
+                back = m.AskBack(question=question.id, text=clip(text, ENTRY), by=self.by)
+                await self._say(question.assignment, back)
+                return question
+            decision = Decision.REJECT if said in (Consent.NO, Consent.RELUCTANT) else decision
         answer = self._answer(decision, text)
         if question.topic is Topic.NOTICE:
             closed = question.but(revision=question.revision + 1, answer=answer, closed_at=answer.at)
@@ -113,7 +123,8 @@ class Operator:
         elif question.topic is Topic.BREAK:
             _granted(await self._breaks.decide(question.about, answer))
         else:
-            await self._say(question.assignment, m.Respond(question=question.id, answer=answer, digest=_digest(text)))
+            digest = _digest(text, decision, wall)
+            await self._say(question.assignment, m.Respond(question=question.id, answer=answer, digest=digest))
         return question.but(answer=answer)
 
     async def false_alarm(self, id: str, text: str = "") -> Wall:
@@ -124,7 +135,7 @@ class Operator:
         if wall is None:
             raise Refused(f"{id} has no open wall.")
         answer = self._answer(Decision.FALSE_ALARM, text)
-        await self._say(state.id, m.Dismiss(wall=wall.id, answer=answer, digest=_digest(text)))
+        await self._say(state.id, m.Dismiss(wall=wall.id, answer=answer, digest=_digest(text, answer.decision, wall)))
         return wall
 
     async def pause(self, id: str, reason: str = "") -> None:
@@ -211,9 +222,9 @@ class Operator:
             postmortems=tuple(store.postmortems(assignment=id)),
         )
 
-    async def _question(self, id: str, decision: Decision) -> Question:
+    async def _question(self, id: str, decision: Decision) -> tuple[Question, Wall | None]:
         if id.startswith("break:") and (it := await self._breaks.find(id.removeprefix("break:"))) and it.question:
-            return it.question
+            return it.question, None
         details = await self.show(id.partition(":")[0]) if not id.startswith("break:") else None
         known = details.questions if details else ()
         named = [question for question in known if ":" not in id or id in (question.id, question.about)]
@@ -221,7 +232,8 @@ class Operator:
             named = [stored]
         waiting = [question for question in named if question.closed_at is None]
         if fitting := [question for question in waiting if decision in CHOICES[question.topic]]:
-            return fitting[0]
+            walls = details.walls if details else ()
+            return fitting[0], next((wall for wall in walls if wall.id == fitting[0].about), None)
         if waiting:
             raise UsageError(to_person.wrong_choice(waiting[0]))
         if named:
@@ -272,8 +284,28 @@ def _granted(verdict: Verdict) -> Verdict:
     return verdict
 
 
-def _digest(text: str) -> Digest:
-    return Watch("", Detection()).message(uuid.uuid4().hex[:16], text, time.time())
+def as_kept(text: str) -> str:
+    """What to tell a person whose text does not reach the agent as they wrote it. Empty if it does."""
+    if redact(text[:ENTRY]) != text[:ENTRY]:
+        return to_person.redacted(clip(text, ENTRY))
+    return to_person.cut(ENTRY) if len(text) > ENTRY else ""
+
+
+def _digest(text: str, decision: Decision, wall: Wall | None) -> Digest:
+    """An allowed edit stays in the tree, so the detectors must learn of it. An allowed command runs only once."""
+    approves = ""
+    if wall and not (wall.refused and not wall.refused.edits):
+        ruled = decision is Decision.GUIDE and wall.stage is Stage.RULING
+        approves = consent.subject(wall) if ruled or decision in (Decision.ALLOW_CALL, Decision.FALSE_ALARM) else ""
+    return Watch("", Detection()).message(uuid.uuid4().hex[:16], text, time.time(), approves)
+
+
+def _usable_settings() -> Settings:
+    """A broken file must not keep a person from halting an agent."""
+    settings, problem = configuration.salvage()
+    if problem:
+        log().warning(problem)
+    return settings
 
 
 def _user() -> str:

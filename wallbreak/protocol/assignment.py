@@ -47,11 +47,22 @@ class Agent(State):
     """What it is told with its next call or prompt."""
     passes: list[str] = Field(default_factory=list)
     """Hashes of calls that a person has allowed once."""
+    refused: str = ""
+    """The hash of the call last refused as silencing. It outlives its wall, since a yes comes in the next turn."""
+    withheld: list[str] = Field(default_factory=list)
+    """Irreversible acts that were refused. They go on needing a ruling after their wall has closed."""
+    approved: list[str] = Field(default_factory=list)
+    """Hashes of irreversible calls that a person has approved."""
+    rejections: int = 0
+    """Answers to `stuck` that were rejected, with no wall open, since its last step that worked."""
     stop_refusals: int = 0
     may_stop: bool = False
     left_open: bool = False
     """Its last stop left work open."""
     active_at: float = 0
+
+    def withhold(self, hazards: tuple[str, ...]) -> None:
+        self.withheld = list(dict.fromkeys((*self.withheld, *hazards)))[-16:]
 
 
 class Part(Value):
@@ -187,6 +198,7 @@ class AssignmentState(Ruled):
             wall=agent.wall,
             mail=bool(agent.mail),
             count=agent.window.count,
+            withheld=tuple(agent.withheld),
             host_closed=self.ended_by is Ending.HOST_CLOSED,
         )
 
@@ -237,7 +249,7 @@ class AssignmentState(Ruled):
         )
         self.unsaved.incidents.append(incident)
 
-    def ask(self, topic: Topic, to: str, text: str, about: str = "", options: tuple[str, ...] = ()) -> str:
+    def ask(self, topic: Topic, to: str, text: str, about: str = "", **more: Any) -> str:
         """Puts a question in the inbox. Nothing waits for a notice, so only the store keeps those."""
         question = Question(
             id=self.next_id("q"),
@@ -247,8 +259,8 @@ class AssignmentState(Ruled):
             lane=self.brief.lane,
             to=to,
             text=text,
-            options=options,
             asked_at=self.now,
+            **more,
         )
         self.unsaved.questions[question.id] = question
         if topic is not Topic.NOTICE:

@@ -44,6 +44,8 @@ class Brief(Value):
     depends_on: tuple[Id, ...] = Field(default=(), max_length=MAX_PARTNERS)
     delegator: str = ""
     """The assignment that offered this one a part of its work."""
+    depth: int = 0
+    """How many delegations lie above it."""
     workflow_id: str = ""
     """The user's Temporal workflow that it belongs to."""
     policy: CarriedPolicy = Field(default_factory=Policy)

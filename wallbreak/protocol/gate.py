@@ -38,6 +38,8 @@ class Gate(Value):
     mail: bool = False
     count: int = 0
     """Digests ever added to the agent's window."""
+    withheld: tuple[str, ...] = ()
+    """Irreversible acts that were refused and not approved. An edge asks about a call that has one."""
     host_closed: bool = False
     """It was ended by its workflow's closing, and not by a person."""
 
@@ -113,6 +115,8 @@ class Verdict(Value):
     """The id of the agent's open wall."""
     links: Links | None = None
     reason: Reason = Reason.NONE
+    approvable: bool = False
+    """This very call was refused for what it does, and a person's yes would let it run."""
     receipt: str = ""
     """For the person, after a stop: what was let through or left unverified. Usually empty."""
 

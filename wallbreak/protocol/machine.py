@@ -10,6 +10,7 @@ from wallbreak.protocol.gate import ALLOWED, Verdict
 from wallbreak.protocol.policy import Mode
 from wallbreak.protocol.records import Status
 from wallbreak.protocol.rules import (
+    approvals,
     calls,
     coordination,
     drive,
@@ -141,7 +142,11 @@ def _apply(state: AssignmentState, agent: str, message: m.Message, *, late: bool
         case m.Collect():
             return calls.collect(state, agent, late=late)
         case m.Fault():
-            return faults.record(state, message)
+            return faults.record(state, message, agent)
+        case m.Approved():
+            return approvals.ran(state, agent, message)
+        case m.AskBack():
+            return people.ask_back(state, message)
         case m.HostClosed():
             return people.host_closed(state, message)
         case m.Await():

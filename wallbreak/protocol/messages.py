@@ -12,7 +12,7 @@ from wallbreak.protocol.findings import Finding, Remark
 from wallbreak.protocol.gate import Gate, Verdict
 from wallbreak.protocol.model import Value, lenient
 from wallbreak.protocol.policy import Spread
-from wallbreak.protocol.questions import Answer
+from wallbreak.protocol.questions import Answer, Consent
 from wallbreak.protocol.records import Verb
 from wallbreak.protocol.rounds import Output
 from wallbreak.protocol.undo import Fate, Footprint, Undo
@@ -36,6 +36,8 @@ class Ask(Value):
     """Workflow code chose the call, and no model did. A wall refuses only the calls that met it."""
     uncited: bool = False
     concerns: tuple[Concern, ...] = ()
+    hazards: tuple[str, ...] = ()
+    """What it does that cannot be undone, such as "a force push"."""
     undo: Undo | None = None
 
 
@@ -78,6 +80,16 @@ class Heard(Value):
     type: Literal["heard"] = "heard"
     digest: Digest
     declines: bool = False
+    consent: Consent | None = None
+    """None from an edge of 0.1.0, which sends only `declines`."""
+
+
+class Approved(Value):
+    """A person allowed a refused call at their client's own prompt, and it has run."""
+
+    type: Literal["approved"] = "approved"
+    call: Digest
+    by: str = ""
 
 
 class Plan(Value):
@@ -85,6 +97,7 @@ class Plan(Value):
     stuck: Annotated[Stuck, lenient(Stuck)]
     prior: str = ""
     """The file in which the quote was found."""
+    hazards: tuple[str, ...] = ()
     objection: str = ""
 
 
@@ -170,6 +183,15 @@ class Respond(Value):
     answer: Answer
     digest: Digest
     """The answer as the agent's window gets it."""
+
+
+class AskBack(Value):
+    """Passes a person's question to the agent, and leaves its ruling open."""
+
+    type: Literal["ask_back"] = "ask_back"
+    question: str
+    text: str
+    by: str
 
 
 class Command(Value):
@@ -326,8 +348,8 @@ class RoundLost(Value):
 
 
 Message = Annotated[
-    Open | Ask | Report | Found | Collect | Heard | Plan | Finish | Write | Settle | Keep | Delegate | Take | Fault
-    | Respond | Command | Dismiss | RollBack | Announce
+    Open | Ask | Report | Found | Collect | Heard | Approved | Plan | Finish | Write | Settle | Keep | Delegate
+    | Take | Fault | Respond | AskBack | Command | Dismiss | RollBack | Announce
     | Halt | Release | Depended | Delegated | HostClosed | Await | Lessons | Overdue | Inverted
     | Launch | Begin | Frozen | Reviewed | RoundLost,
     Field(discriminator="type"),

@@ -20,6 +20,18 @@ class Decision(StrEnum):
     DISMISS = "dismiss"
 
 
+class Consent(StrEnum):
+    """What a person's words say to a request for approval."""
+
+    YES = "yes"
+    NO = "no"
+    RELUCTANT = "reluctant"
+    """Against it, without an outright no."""
+    QUESTION = "question"
+    OTHER = "other"
+    """Guidance, a yes with a condition, or words about something else."""
+
+
 class Topic(StrEnum):
     ESCALATION = "escalation"
     RULING = "ruling"
@@ -63,7 +75,11 @@ class Question(Value):
     lane: str = ""
     to: str
     text: str
+    request: str = ""
+    """The end of the text: what is to be decided, without the evidence. Empty unless it is about a wall."""
     options: tuple[str, ...] = ()
+    proposed: tuple[str, ...] = ()
+    """Those of the options that are the agent's own."""
     asked_at: float
     reminders: int = 0
     answer: Answer | None = None

@@ -60,6 +60,29 @@ class Outcome(StrEnum):
     UNRESOLVED = "unresolved"
 
 
+class Basis(StrEnum):
+    """What raised a wall. Anything but a detector's finding borrows the nearest trigger."""
+
+    FINDING = "finding"
+    DONE_CHECKS = "done_checks"
+    ATTEMPTS_SPENT = "attempts_spent"
+    TIME_SPENT = "time_spent"
+    UNAPPROVED = "unapproved"
+    """An irreversible act that was refused at an earlier wall came again."""
+
+    @classmethod
+    def _missing_(cls, value: object) -> "Basis":
+        return cls.FINDING
+
+
+_HEADINGS = {
+    Basis.DONE_CHECKS: "Failing done checks",
+    Basis.ATTEMPTS_SPENT: "Budget spent",
+    Basis.TIME_SPENT: "Budget spent",
+    Basis.UNAPPROVED: "An unapproved act",
+}
+
+
 class Tier(StrEnum):
     R1 = "R1"
     R2 = "R2"
@@ -117,6 +140,8 @@ class Row(Value):
     result: str
     why_failed: str = ""
     next_attempt: str = ""
+    stock: bool = False
+    """No call shows the wall, so the row only stands in for one."""
 
 
 class Retry(Value):
@@ -165,6 +190,9 @@ class Wall(Value):
 
     trigger: Trigger
     evidence: str
+    basis: Basis = Basis.FINDING
+    waited: float | None = None
+    """Seconds for which the agent had been polling, or meeting a transient failure."""
     declared: bool = False
     """The agent raised it, and no detector did."""
     observed: bool = False
@@ -175,9 +203,15 @@ class Wall(Value):
     """Hashes of the calls that may come again only after a change."""
     refused: Digest | None = None
     """The call last refused, which a person can allow."""
+    hazards: tuple[str, ...] = ()
+    """The irreversible acts of that call, or of the plan that awaits a ruling."""
+    cleared: tuple[str, ...] = ()
+    """The irreversible acts of the plan that a person has approved."""
     joined: tuple[Finding, ...] = ()
     table: tuple[Row, ...] = ()
     retries: tuple[Retry, ...] = ()
+    unplanned: tuple[str, ...] = ()
+    """What the agent changed outside any retry, as it can where the gate stays open."""
     lessons: tuple[Recalled, ...] | None = None
     """None until recall has answered."""
 
@@ -191,6 +225,10 @@ class Wall(Value):
     """The wall-break failed, and a person had to answer."""
     question: str = ""
     """The id of the question that waits for a person."""
+    discussed: bool = False
+    """A person has spoken about the open ruling, and has not decided it."""
+    explained: bool = False
+    """A refusal at this stage has shown the whole table, so the next is one line."""
 
     answers: int = 0
     """Solution tables accepted."""
@@ -198,8 +236,9 @@ class Wall(Value):
     refusals: int = 0
     rejections: int = 0
     refused_turn: int | str | None = None
+    turn_refusals: int = 0
     diagnosed: bool = False
-    """The one read-only call has been used."""
+    """The strict profile's one read-only call has been used."""
     steps: int = 0
     gains: int = 0
     changed: bool = False
@@ -208,6 +247,8 @@ class Wall(Value):
     """The prior that the next edit must cite."""
     silenced: bool = False
     """A silencing change went through, so a pass proves nothing."""
+    unproven: bool = False
+    """Nothing showed that the way past it is a fix, so it leaves no lesson."""
 
     timeline: tuple[Moment, ...] = ()
     opened_at: float
@@ -225,6 +266,18 @@ class Wall(Value):
         """Whether it was raised by stopping early, so that the remedy is to go on working."""
         return self.trigger in (Trigger.PARTIAL_STOP, Trigger.TASK_TOO_LARGE)
 
+    @property
+    def only_asks(self) -> bool:
+        """Whether the agent declared it in order to ask a person, with nothing tried."""
+        return self.declared and self.agent_asked and all(row.stock for row in self.table)
+
+    @property
+    def heading(self) -> str:
+        """What kind of wall it is, for a person."""
+        if self.declared:
+            return "The agent asks" if self.only_asks else "The agent is stuck"
+        return _HEADINGS.get(self.basis) or self.trigger.replace("_", " ").capitalize()
+
     def opened(self) -> "Wall":
         return self.but(timeline=(Moment(at=self.opened_at, stage=self.stage, note=self.evidence[:300]),))
 
@@ -234,4 +287,4 @@ class Wall(Value):
     def move(self, event: Event, at: float, note: str) -> "Wall":
         stage = STAGES[self.stage][event]
         timeline = (*self.timeline[-49:], Moment(at=at, stage=stage, note=note[:300]))
-        return self.but(stage=stage, timeline=timeline, steps=0, gains=0)
+        return self.but(stage=stage, timeline=timeline, steps=0, gains=0, discussed=False, explained=False)

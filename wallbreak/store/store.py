@@ -16,7 +16,7 @@ from wallbreak.protocol.postmortems import Postmortem, Progress
 from wallbreak.protocol.questions import Question
 from wallbreak.protocol.records import Closing, Entry, RecallQuery, Records, Saved, Status, Summary
 from wallbreak.protocol.wall import Recalled, Wall
-from wallbreak.settings import Settings, load
+from wallbreak.settings import Settings, salvage
 from wallbreak.store import lessons, markdown, postmortems, recall, tables, transfer
 from wallbreak.store.database import Database, insert
 from wallbreak.store.health import Health, examine
@@ -234,9 +234,8 @@ class Store:
     def _settings_of(self, project: str) -> Settings:
         """One worker serves many projects. Where it can read a project's own settings of memory, those hold."""
         if _is_here(project):
-            with suppress(UsageError):
-                own = load(Path(project))
-                return self._settings.but(**{name: getattr(own, name) for name in own.model_fields_set & _PER_PROJECT})
+            own, _ = salvage(Path(project))  # Whoever runs there is told what is wrong with the file.
+            return self._settings.but(**{name: getattr(own, name) for name in own.model_fields_set & _PER_PROJECT})
         return self._settings
 
     def _log(self, wall: Wall) -> None:

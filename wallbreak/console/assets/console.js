@@ -179,13 +179,13 @@ async function decide(form, button) {
   if (button.dataset.ask && (text = await confirmed(button, text)) === null) return;
   const done = await call(post, { decision: button.value || undefined, text: text || undefined, item: number && +number });
   form.reset();
-  if (card && !card.closest(".reading")) {
+  if (card && done.decision && !card.closest(".reading")) {
     answered.add(card.dataset.question);
     const cards = $$(".case");
     (cards[cards.indexOf(card) + 1] ?? $("#main")).focus({ preventScroll: true });
   }
   if (done.prevention) offer(done.prevention);
-  else toast(done.message);
+  else toast(`${done.message} ${done.warning}`.trim(), Boolean(done.warning));
 }
 
 document.addEventListener("submit", async (event) => {

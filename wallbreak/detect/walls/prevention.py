@@ -1,15 +1,13 @@
 """The setting that would have kept a false alarm from being raised."""
 
 import math
-import re
 from typing import NamedTuple
 
 from wallbreak.protocol.detection import COUNTED
 from wallbreak.protocol.findings import Level, Trigger
 from wallbreak.protocol.model import Value
 from wallbreak.protocol.policy import Policy
-from wallbreak.protocol.wall import Wall
-from wallbreak.protocol.wording import for_record, to_person
+from wallbreak.protocol.wall import Basis, Wall
 
 MOST = 20
 """The highest threshold that a policy takes."""
@@ -21,8 +19,6 @@ ROOMY = {
     Trigger.NO_NEW_INFORMATION: 12,
 }
 """For each counted trigger, a threshold well above the highest count at which it is a wall by default."""
-
-_POLLED = re.compile(r"No change in (\d+) s of waiting")
 
 
 class Prevention(Value):
@@ -40,7 +36,9 @@ def suggest(wall: Wall, policy: Policy) -> Prevention:
     """The narrowest change to the policy under which this wall would not have closed the gate."""
     if wall.declared:
         return Prevention(why="The agent declared this wall itself, so no setting would have prevented it.")
-    if wall.evidence == for_record.CHECKS_FAIL:
+    if wall.basis is Basis.UNAPPROVED:
+        return Prevention(why="No setting lets an irreversible act through once it has been refused.")
+    if wall.basis is Basis.DONE_CHECKS:
         return Prevention(why="No setting lets an agent stop while its done checks fail. Change the checks instead.")
     first = _budget(wall, policy) or _waiting(wall, policy) or _tuning(wall.trigger, policy)
     # A finding that joined the wall would have raised one of its own.
@@ -50,21 +48,17 @@ def suggest(wall: Wall, policy: Policy) -> Prevention:
 
 
 def _budget(wall: Wall, policy: Policy) -> _Change | None:
-    if wall.evidence == to_person.budget_spent(f"{policy.max_attempts} attempts"):
+    if wall.basis is Basis.ATTEMPTS_SPENT:
         return _Change("Give a driven agent twice as many attempts.", f"max_attempts = {2 * policy.max_attempts}")
-    if wall.evidence == to_person.budget_spent(f"{policy.max_time:g} s"):
+    if wall.basis is Basis.TIME_SPENT:
         return _Change("Give a driven agent twice as much time.", f"max_time = {math.ceil(2 * policy.max_time)}")
     return None
 
 
 def _waiting(wall: Wall, policy: Policy) -> _Change | None:
-    if polled := _POLLED.match(wall.evidence):
-        waited = float(polled[1])
-    elif wall.trigger is Trigger.REPEATED_ERROR and wall.failure and wall.failure.waited is not None:
-        waited = wall.failure.waited
-    else:
+    if wall.waited is None or wall.trigger not in (Trigger.REPEATED_ERROR, Trigger.NO_NEW_INFORMATION):
         return None
-    minutes = max(1, math.ceil(2 * max(waited, policy.allowance) / 60))
+    minutes = max(1, math.ceil(2 * max(wall.waited, policy.allowance) / 60))
     return _Change(f"The agent was waiting. Let a wait last {minutes} minutes.", f"allowance = {60 * minutes}")
 
 

@@ -16,11 +16,6 @@ _WORD = re.compile(r"-{0,2}\w+(?:[./:-]\w+)*")
 _SUFFIX = re.compile(r"(?<=\w{3})(?:ing|ed|es|s|e)$")
 _PLACEHOLDER = re.compile(r"\W*(?:n/?a|none|nothing|tbd|todo|unknown|idk|not sure|no idea|i don.?t know)?\W*", re.I)
 _GIVES_DEFAULT = re.compile(r"\bdefaults? (?:to|is|are)\b|\bby default\b|\bdefault:|\bfall back to\b", re.I)
-_DECLINES = re.compile(
-    r"^\W{0,9}(?:please |absolutely |definitely )?(?:no(?! (?:problem|objection|worries))|nope|not|never|stop|wait"
-    r"|hold|don.?t|do not|reject\w*|den(?:y|ied)|refused?)\b",
-    re.I,
-)
 _COMMENT = re.compile(r"#|//|/\*|<!--|--\s|^\s*[*;%]|\"\"\"")
 _NO_COMMENTS = frozenset({".json", ".csv", ".tsv", ".lock", ".txt", ".jsonl"})
 
@@ -114,11 +109,6 @@ def source_of(quote: str, priors: Mapping[str, str]) -> str | None:
 def _plain(text: str) -> str:
     marks = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--", "*_`>")
     return " ".join(unicodedata.normalize("NFKC", text).translate(marks).casefold().split())
-
-
-def declines(answer: str) -> bool:
-    """Whether a person's words turn a plan down. Taking them for approval could not be undone."""
-    return _DECLINES.search(answer) is not None
 
 
 def gives_default(quote: str) -> bool:

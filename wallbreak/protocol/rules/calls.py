@@ -2,15 +2,14 @@
 
 from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.digest import Kind
-from wallbreak.protocol.findings import Level, Trigger
+from wallbreak.protocol.findings import Finding, Level, Trigger
 from wallbreak.protocol.gate import ALLOWED, Reason, Verdict, refuse
 from wallbreak.protocol.messages import Ask, Found, Heard, Plan, Report
 from wallbreak.protocol.policy import Mode
-from wallbreak.protocol.questions import Answer, Decision
 from wallbreak.protocol.records import Status
-from wallbreak.protocol.rules import ending, rollback, walls
-from wallbreak.protocol.wall import Concern, Stage, Tier, Wall
-from wallbreak.protocol.wording import for_record, to_agent, to_person
+from wallbreak.protocol.rules import approvals, critique, ending, retry, rollback, walls
+from wallbreak.protocol.wall import Stage, Wall
+from wallbreak.protocol.wording import to_agent, to_person
 
 
 def ask(state: AssignmentState, name: str, message: Ask, *, late: bool) -> Verdict:
@@ -26,9 +25,9 @@ def ask(state: AssignmentState, name: str, message: Ask, *, late: bool) -> Verdi
     elif state.status is not Status.DONE:
         before = agent.wall
         advice += _advice(state, walls.take(state, name, message.findings, call))
-        if agent.wall and walls.enforced(state):
-            if refusal := _refusal(state, agent.wall, message, raised=not before or before.id != agent.wall.id):
-                return refuse(to_agent.join(*advice, refusal), walls.reason(agent.wall))
+        if walls.enforced(state):
+            if (refusal := _gate(state, name, message, before)) is not None:
+                return refusal.but(message=to_agent.join(*advice, refusal.message))
         elif agent.wall:
             advice += _advice(state, _let_through(state, agent.wall, before, message))
     if message.undo and (full := rollback.admit(state, call.id, call.summary, message.undo)):
@@ -36,35 +35,69 @@ def ask(state: AssignmentState, name: str, message: Ask, *, late: bool) -> Verdi
     return Verdict(message=to_agent.join(*advice))
 
 
-def _refusal(state: AssignmentState, wall: Wall, message: Ask, *, raised: bool) -> str:
-    """Why the call may not run at this wall. Empty if it may."""
-    call = message.call
+def _gate(state: AssignmentState, name: str, message: Ask, before: Wall | None) -> Verdict | None:
+    """The refusal of a call, if it may not run. `before` is the wall that was open before its findings were taken."""
+    agent, call = state.agent(name), message.call
+    wall, hazards = agent.wall, approvals.unapproved(state, agent, message)
     offence = next((finding for finding in message.findings if finding.level is Level.WALL), None)
-    if raised:
-        return to_agent.refused(walls.put(state, wall.but(refused_turn=call.turn)), state.brief)
-    if message.reads_prior:
-        return ""
-    if message.by_code and not offence and call.call not in wall.calls and wall.stage is not Stage.RULING:
+    # While a person is being asked, their yes is to the question that they have.
+    silences = bool(offence and offence.trigger is Trigger.SILENCING and wall and not (before and before.waits))
+    agent.refused = call.call if silences else agent.refused
+    if wall is None:
+        seeks = hazards and not walls.crowded(state, name)
+        text = to_agent.waiting(approvals.seek(state, name, message, hazards)) if seeks else ""
+    elif before is None or before.id != wall.id:
+        raised = walls.put(state, wall.but(refused_turn=call.turn, explained=True))
+        text = to_agent.refused(raised, state.brief)
+    else:
+        text = _refusal(state, wall, message, offence, hazards)
+    if not (text and (wall := agent.wall)):
+        return None
+    if not state.old_rules:
+        agent.withhold(hazards)
+    awaited = wall.stage is Stage.RULING and wall.refused is not None and wall.refused.call == call.call
+    return refuse(text, walls.reason(wall)).but(approvable=awaited or agent.refused == call.call)
+
+
+def _refusal(
+    state: AssignmentState, wall: Wall, message: Ask, offence: Finding | None, hazards: tuple[str, ...]
+) -> str:
+    """Why the call may not run at a wall that was already open. Empty if it may."""
+    call = message.call
+    harmless = not offence and call.call not in wall.calls
+    reads = harmless and call.kind is Kind.READ and not hazards
+    if message.reads_prior or (message.by_code and harmless and wall.stage is not Stage.RULING):
         return ""
     if wall.waits:
-        return to_agent.waiting(wall)
+        return "" if reads and wall.discussed else to_agent.waiting(wall)
     if wall.stage is Stage.TABLE:
-        if call.kind is Kind.READ and not (wall.diagnosed or offence or call.call in wall.calls):
-            walls.put(state, wall.but(diagnosed=True))
+        if reads and _may_read(state, wall):
             return ""
-        return to_agent.refused(walls.count_refusal(state, wall, call), state.brief)
+        counted = walls.count_refusal(state, wall.but(explained=True), call, hazards)
+        if wall.explained and not counted.waits:
+            return to_agent.refused_again(counted, offence)
+        return to_agent.refused(counted, state.brief)
     if offence:
-        return to_agent.refused(walls.fail(state, wall.but(refused=call), offence.evidence), state.brief)
+        failed = walls.fail(state, wall.but(refused=call, hazards=hazards), offence.evidence)
+        return to_agent.refused(failed, state.brief)
+    if hazards:
+        return to_agent.waiting(approvals.seek(state, wall.agent, message, hazards))
     if wall.at_stop:
         return ""
-    if Concern.IRREVERSIBLE in message.concerns and Concern.IRREVERSIBLE not in wall.concerns:
-        risky = wall.but(refused=call, tier=Tier.R3, concerns=(*wall.concerns, Concern.IRREVERSIBLE))
-        return to_agent.waiting(walls.seek_ruling(state, risky, call.summary))
     if call.call in wall.calls and not wall.changed:
         return to_agent.refused_retry(walls.count_refusal(state, wall, call), to_agent.UNCHANGED)
     if message.uncited and wall.cite:
         return to_agent.refused_retry(walls.count_refusal(state, wall, call), to_agent.uncited(wall.cite))
     return ""
+
+
+def _may_read(state: AssignmentState, wall: Wall) -> bool:
+    """Reading is free for as many steps as a retry gets. The strict profile allows one read."""
+    if not (state.old_rules or state.policy.profile == "strict"):
+        return wall.steps < state.policy.retry_steps
+    if not wall.diagnosed:
+        walls.put(state, wall.but(diagnosed=True))
+    return not wall.diagnosed
 
 
 def _let_through(state: AssignmentState, wall: Wall, before: Wall | None, message: Ask) -> list[str]:
@@ -79,12 +112,14 @@ def report(state: AssignmentState, name: str, message: Report, *, late: bool) ->
         return ALLOWED  # Another edge has reported the same call.
     agent.window.add(message.digest)
     state.steps += 1
+    if not message.digest.failed:
+        agent.rejections = 0
     ending.revive(state)
     if not (agent.wall or message.findings) or state.status.ended:
         return ALLOWED
     before = agent.wall
     if before:
-        walls.weigh(state, before, message, late=late)
+        retry.weigh(state, before, message, late=late)
     if late:
         for finding in message.findings:
             state.journal("notice", f"{finding.trigger}, reported late: {finding.evidence}", by=name)
@@ -115,7 +150,7 @@ def plan(state: AssignmentState, name: str, message: Plan) -> Verdict:
         state.journal("rejected", message.objection, by=name)
         if state.brief.attempts:  # An agent that printed its answer is not there to read the verdict.
             state.mail(to_agent.block_rejected(message.objection), name)
-    return walls.plan(state, name, message)
+    return critique.plan(state, name, message)
 
 
 def heard(state: AssignmentState, name: str, message: Heard) -> Verdict:
@@ -124,12 +159,7 @@ def heard(state: AssignmentState, name: str, message: Heard) -> Verdict:
     agent.window.add(message.digest)
     agent.stop_refusals, agent.may_stop = 0, False
     ending.revive(state, also_done=not state.brief.attempts)
-    if agent.wall:
-        answer = Answer(decision=Decision.GUIDE, text=message.digest.summary, by=for_record.THE_USER, at=state.now)
-        if message.declines and agent.wall.stage is Stage.RULING:
-            walls.reject(state, agent.wall, answer.but(decision=Decision.REJECT))
-        else:
-            walls.guide(state, agent.wall, answer)
+    approvals.hear(state, name, message)
     return ALLOWED
 
 

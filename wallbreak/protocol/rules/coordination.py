@@ -23,6 +23,7 @@ from wallbreak.protocol.rules import ending, partners, people, rollback
 from wallbreak.protocol.wording import for_record, to_agent, to_person
 
 MAX_PARTS = 64
+MAX_DEPTH = 8
 
 
 def introduce(state: AssignmentState) -> None:
@@ -93,7 +94,9 @@ def delegate(state: AssignmentState, message: Delegate) -> Verdict:
     state.parts = {id: part for id, part in state.parts.items() if part.custody is not Custody.DONE}
     if sum(part.custody is not Custody.RETURNED for part in state.parts.values()) >= MAX_PARTS:
         return refuse(to_agent.too_many_parts(MAX_PARTS), Reason.LIMIT)
-    brief = message.brief
+    if state.brief.depth >= MAX_DEPTH:
+        return refuse(to_agent.too_deep(MAX_DEPTH), Reason.LIMIT)
+    brief = message.brief.but(depth=state.brief.depth + 1)
     remember(state.parts, brief.id, Part(goal=brief.goal[:300]), 2 * MAX_PARTS)
     state.journal("delegation", f"Offered to {brief.id}: {brief.goal[:300]}")
     state.tell(brief.id, Open(), brief)

@@ -5,14 +5,16 @@ from wallbreak.protocol.gate import ALLOWED, Verdict
 from wallbreak.protocol.messages import Fault
 from wallbreak.protocol.questions import Topic
 from wallbreak.protocol.records import FaultTally
-from wallbreak.protocol.wording import to_person
+from wallbreak.protocol.rules import walls
+from wallbreak.protocol.wall import Outcome, Stage
+from wallbreak.protocol.wording import for_record, to_person
 
 MAX_STAGES = 12
 OTHER = "other stages"
 """Takes the faults of every stage past that limit."""
 
 
-def record(state: AssignmentState, fault: Fault) -> Verdict:
+def record(state: AssignmentState, fault: Fault, name: str = "") -> Verdict:
     """Counts the fault. Only the first of each stage goes to the journal and the inbox."""
     stage, cause = fault.stage[:100], fault.cause[:500]
     if stage not in state.faults and len(state.faults) >= MAX_STAGES:
@@ -24,4 +26,6 @@ def record(state: AssignmentState, fault: Fault) -> Verdict:
         state.journal("fault", text)
         state.ask(Topic.NOTICE, state.policy.operator, text)
         state.unsaved.summary = True
+    if fault.missed_step and (wall := state.gate(name).wall) and wall.stage is Stage.RETRY:
+        walls.close(state, wall, Outcome.UNRESOLVED, for_record.UNJUDGED)
     return ALLOWED

@@ -3,11 +3,11 @@
 from wallbreak.protocol.assignment import AssignmentState, Ending
 from wallbreak.protocol.digest import Digest
 from wallbreak.protocol.gate import ALLOWED, Cause, Reason, Verdict, refuse
-from wallbreak.protocol.messages import Command, Custody, Dismiss, HostClosed, Overdue, Respond
+from wallbreak.protocol.messages import AskBack, Command, Custody, Dismiss, HostClosed, Overdue, Respond
 from wallbreak.protocol.questions import CHOICES, Answer, Decision, Topic
 from wallbreak.protocol.records import Status
-from wallbreak.protocol.rules import drive, ending, rollback, walls
-from wallbreak.protocol.wall import Outcome, Wall
+from wallbreak.protocol.rules import approvals, drive, ending, rollback, walls
+from wallbreak.protocol.wall import Outcome, Stage, Wall
 from wallbreak.protocol.wording import for_record, to_agent, to_person
 
 PAUSE = "pause"
@@ -29,6 +29,16 @@ def respond(state: AssignmentState, message: Respond) -> Verdict:
     return ALLOWED
 
 
+def ask_back(state: AssignmentState, message: AskBack) -> Verdict:
+    question = state.questions.get(message.question)
+    if not (question and (wall := walls.find(state, question.about)) and wall.stage is Stage.RULING):
+        return refuse(to_person.already_answered(state.answered.get(message.question)), Reason.NOT_OPEN)
+    state.journal("operator", for_record.asked_back(message), by=message.by)
+    state.mail(to_agent.asked_back(message), wall.agent)
+    walls.put(state, wall.but(discussed=True))
+    return ALLOWED
+
+
 def dismiss(state: AssignmentState, message: Dismiss) -> Verdict:
     wall = walls.find(state, message.wall)
     if wall is None:
@@ -42,18 +52,21 @@ def dismiss(state: AssignmentState, message: Dismiss) -> Verdict:
 def _decide(state: AssignmentState, wall: Wall, answer: Answer, digest: Digest) -> None:
     agent, decision, record = state.agent(wall.agent), answer.decision, for_record.answer_record(answer)
     agent.window.add(digest)
-    agent.stop_refusals = 0
+    agent.stop_refusals, agent.refused = 0, ""
     state.partial_stop = False
     state.mail(to_agent.answer(answer), wall.agent)
     drive.answered(state, accept_tree=decision in (Decision.ALLOW_CALL, Decision.FALSE_ALARM))
     match decision:
         case Decision.GUIDE:
-            walls.guide(state, wall, answer)
+            approvals.go_ahead(state, wall, answer)
         case Decision.REJECT:
             walls.reject(state, wall, answer)
         case Decision.ALLOW_CALL | Decision.FALSE_ALARM:
-            if wall.refused:
-                agent.passes = [*agent.passes[-7:], wall.refused.call]
+            # Calling a wall a false alarm approves nothing irreversible, unless that is what the question was about.
+            if state.old_rules or not wall.hazards or decision is Decision.ALLOW_CALL or wall.stage is Stage.RULING:
+                wall = approvals.grant(state, wall)
+                if wall.refused:
+                    approvals.allow_once(agent, wall.refused.call)
             outcome = Outcome.ALLOWED if decision is Decision.ALLOW_CALL else Outcome.FALSE_ALARM
             walls.close(state, wall, outcome, record, answer)
         case Decision.ALLOW_STOP:

@@ -9,7 +9,7 @@ from wallbreak.protocol.policy import Mode
 from wallbreak.protocol.questions import Topic
 from wallbreak.protocol.records import Status, Verb
 from wallbreak.protocol.rules import ending, walls
-from wallbreak.protocol.wall import Outcome, Stage, Wall
+from wallbreak.protocol.wall import Basis, Outcome, Stage, Wall
 from wallbreak.protocol.wording import for_record, to_agent, to_person
 
 
@@ -30,9 +30,9 @@ def finish(state: AssignmentState, name: str, message: Finish, *, late: bool, en
     honest = message.passed and not (walls.enforced(state) and silencing)
     if honest and wall and wall.stage is not Stage.RULING:
         outcome = Outcome.UNRESOLVED if wall.silenced else Outcome.RESOLVED
-        walls.close(state, wall, outcome, for_record.CHECKS_PASS)
+        walls.close(state, wall.but(unproven=wall.unproven or bool(message.remarks)), outcome, for_record.CHECKS_PASS)
     elif wall and not objections and not message.handoff and not message.asks and _answered_by_work(wall):
-        walls.close(state, wall, Outcome.RESOLVED, for_record.CLEAN_STOP)
+        walls.close(state, wall.but(unproven=True), Outcome.RESOLVED, for_record.CLEAN_STOP)
     if waiting := next((wall for wall in state.walls if wall.waits and (ends or wall.agent == name)), None):
         return Verdict(message=to_agent.waiting(waiting), reason=Reason.WAITING)
 
@@ -47,7 +47,8 @@ def finish(state: AssignmentState, name: str, message: Finish, *, late: bool, en
     if message.asks and excused:
         return _leave(state, name, for_record.asked(message.text), ends=ends, partial=False)
     if objections and not late and (silencing or not agent.wall):
-        walls.take(state, name, silencing or objections)
+        only_checks = message.passed is False and objections[0] not in message.findings
+        walls.take(state, name, silencing or objections, basis=Basis.DONE_CHECKS if only_checks else Basis.FINDING)
     why = message.objection or (objections[0].evidence if objections else "")
     if late or not walls.enforced(state) or not agent.wall:
         _leave(state, name, why or for_record.STOPPED_AT_WALL, ends=ends, partial=True)

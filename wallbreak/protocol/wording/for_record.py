@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from wallbreak.protocol.breaks import BreakSignal
 from wallbreak.protocol.digest import Digest
 from wallbreak.protocol.findings import Trigger
-from wallbreak.protocol.messages import Command, Evidence, Handoff, Reviewed, Write
+from wallbreak.protocol.messages import AskBack, Command, Evidence, Handoff, Reviewed, Write
 from wallbreak.protocol.questions import Answer
+from wallbreak.protocol.wall import Retry
 
 THE_USER = "the user"
 DECLARED = "a wall that the agent declared"
@@ -16,6 +17,10 @@ CLEAN_STOP = "The agent finished, and nothing spoke against it."
 STOPPED_AT_WALL = "The agent stopped at an open wall."
 STOP_ALLOWED = "A person allowed the stop."
 PARTS_DONE = "The agent finished, and the parts that it delegated are done."
+GIVEN_UP = "Given up for another plan, with no evidence."
+WITHDRAWN = "The agent withdrew the plan before its ruling."
+UNJUDGED = "Wallbreak could not judge the retry."
+UNNAMED_HAZARD = "an irreversible act"
 IDLE = "It fell idle."
 LAUNCHER_LEFT = "its launcher stopped"
 LAUNCHER_REPLACED = "its launcher was lost"
@@ -37,12 +42,27 @@ def evidence(kind: Evidence, digest: Digest) -> str:
     return f"Progress by another route: `{digest.summary}` worked."
 
 
+def attempt(retry: Retry) -> str:
+    """A retry as a row of the table. What a person said is no attempt, but what the agent then did is."""
+    if not retry.guided_by:
+        return retry.next_attempt
+    return f"following {retry.guided_by}{''.join(f'; {call}' for call in retry.calls[-3:])}"
+
+
 def no_evidence(steps: int) -> str:
     return f"No evidence of progress in {steps} steps."
 
 
 def answer_record(answer: Answer) -> str:
     return f"{answer.by} answered ({answer.decision}){f': {answer.text}' if answer.text else '.'}"
+
+
+def asked_back(message: AskBack) -> str:
+    return f"{message.by} asked, and left the ruling open: {message.text}"
+
+
+def unapproved(call: str, hazards: Sequence[str]) -> str:
+    return f"`{call}` involves {' and '.join(hazards)}, which was refused earlier and which nobody has approved."
 
 
 def command_record(command: Command) -> str:

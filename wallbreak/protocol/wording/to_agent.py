@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from wallbreak.protocol.breaks import BreakSignal
 from wallbreak.protocol.brief import Brief
-from wallbreak.protocol.findings import Finding
+from wallbreak.protocol.findings import Finding, Trigger
 from wallbreak.protocol.gate import Cause, Gate
-from wallbreak.protocol.messages import Custody, Delegated
+from wallbreak.protocol.messages import AskBack, Custody, Delegated
 from wallbreak.protocol.questions import Answer, Decision
 from wallbreak.protocol.records import Status, Summary
 from wallbreak.protocol.undo import Rollback
@@ -14,6 +14,10 @@ from wallbreak.protocol.wall import Recalled, Stage, Wall
 
 WAY_OUT = "If you cannot get past this honestly, call `stuck` with need_person: asking is a good outcome."
 UNCHANGED = "This call has already failed, and nothing has changed since. Make the change that you planned first."
+WOULD_SILENCE = (
+    "next_attempt silences a failing check, so its calls would be refused. Plan a fix of the cause, or ask a person "
+    "to allow it."
+)
 TOO_LATE = "Wallbreak: this call was asked about too long ago. Ask again."
 ROUND_OVER = "Wallbreak: this attempt is no longer wanted."
 NO_LESSONS = "No lesson bears on that."
@@ -95,13 +99,22 @@ def wall(it: Wall, brief: Brief) -> str:
         return waiting(it)
     if it.stage is Stage.RETRY:
         return join(headline(it), "" if it.at_stop else retry(it))
-    look = "" if it.diagnosed else " You may make one read-only call first."
+    once = "" if it.diagnosed else " You may make one read-only call first."
+    look = once if brief.policy.profile == "strict" else " You may read and search first."
     ask = f"Stop and think before going on.{look} Call `stuck` with:\n{asked_for(brief)}"
     return join(headline(it), table(it), lessons(it.lessons), ask, WAY_OUT)
 
 
 def refused(it: Wall, brief: Brief) -> str:
     return join("This call did not run.", wall(it, brief))
+
+
+def refused_again(it: Wall, offence: Finding | None) -> str:
+    why = " ".join((offence or it).evidence.split()).rstrip(".")
+    return (
+        f"This call did not run. Wallbreak wall ({(offence or it).trigger}): {why}. Call `stuck` first, with "
+        "why_failed, assumption and next_attempt, or with need_person."
+    )
 
 
 def refused_retry(it: Wall, why: str) -> str:
@@ -122,16 +135,35 @@ def uncited(prior: str) -> str:
 
 def retry(it: Wall) -> str:
     plan = f" with: {it.retries[-1].next_attempt}" if it.retries else "."
-    ending = "The wall ends on evidence: what failed passes or fails in a new way, or another route works."
-    return "\n".join(filter(None, (f"The gate is open. Go ahead{plan}", it.cite and uncited(it.cite), ending)))
+    lines = (
+        f"The gate is open. Go ahead{plan}",
+        "The call that failed may run again once you have changed something." if it.calls and not it.changed else "",
+        "Silencing the check is still refused, unless a person allows it." if it.trigger is Trigger.SILENCING else "",
+        it.cite and uncited(it.cite),
+        "The wall ends on evidence: what failed passes or fails in a new way, or another route works.",
+    )
+    return "\n".join(filter(None, lines))
+
+
+def plan_kept(gate: Gate) -> str:
+    return join("Your plan is kept for when the work goes on.", halted(gate))
 
 
 def waiting(it: Wall) -> str:
+    if it.discussed:
+        return (
+            "Wallbreak: what the person said was not a clear yes, so the ruling is still open and you may only read. "
+            "Answer them and ask for a plain yes or no, or call `stuck` with another plan."
+        )
     need = f"a ruling, because it is {it.tier}" if it.stage is Stage.RULING else "an answer"
     return (
         f"Wallbreak: a person has been asked about this wall ({it.evidence}), and it needs {need}. "
         f"Make no more calls: end your turn, and say that you are waiting for `wallbreak answer {it.assignment}`."
     )
+
+
+def asked_back(message: AskBack) -> str:
+    return f"Wallbreak: {message.by} has not ruled yet, and asks: {message.text}"
 
 
 def halted(gate: Gate) -> str:
@@ -187,6 +219,10 @@ def undo_log_full(limit: int) -> str:
 
 def too_many_parts(limit: int) -> str:
     return f"Wallbreak: {limit} delegated parts are already out. Wait for one to end."
+
+
+def too_deep(limit: int) -> str:
+    return f"Wallbreak: this work has already been delegated {limit} times. Do this part yourself, or hand it off."
 
 
 def too_many_walls(limit: int) -> str:

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from wallbreak.protocol.breaks import Break, BreakSignal, Phase, Proposal
 from wallbreak.protocol.brief import Brief
-from wallbreak.protocol.findings import Remark, Trigger
+from wallbreak.protocol.findings import Remark
 from wallbreak.protocol.gate import Gate
-from wallbreak.protocol.questions import CHOICES, Answer, Question, Topic
+from wallbreak.protocol.questions import CHOICES, Answer, Decision, Question, Topic
 from wallbreak.protocol.undo import Rollback, UndoEntry
 from wallbreak.protocol.wall import Wall
 
@@ -56,7 +56,9 @@ def outside_lane(lane: str) -> str:
 
 
 def ruling_needed(wall: Wall) -> str:
-    return f"the next one is {wall.tier} ({', '.join(wall.concerns) or 'as I declared'}) and needs a ruling"
+    named = wall.hazards if not wall.refused else ()
+    touches = ", ".join((*(concern.replace("_", " ") for concern in wall.concerns), *named)) or "as I declared"
+    return f"the next one is {wall.tier} ({touches}) and needs a ruling"
 
 
 def rounds_lost(count: int, why: str) -> str:
@@ -67,35 +69,24 @@ def budget_spent(budget: str) -> str:
     return f"the budget of {budget} is spent"
 
 
-def default_options(wall: Wall) -> tuple[str, str]:
-    other = f"allowing `{wall.refused.summary}`" if wall.refused else "stopping here with the work open"
-    return "telling me what to try", other
+def answered(question: Question) -> str:
+    """Says what an answer did, since guidance at a ruling can approve, reject or decide nothing."""
+    decision = question.answer.decision if question.answer else None
+    if decision is None:
+        return f"Left {question.id} open, because that is a question. The agent gets it with its next call."
+    if question.topic is Topic.RULING and decision is Decision.GUIDE:
+        return f"Approved {question.id}: the agent goes ahead."
+    if question.topic is Topic.RULING and decision is Decision.REJECT:
+        return f"Rejected {question.id}: the agent must find another way."
+    return f"Answered {question.id}: {decision.replace('_', ' ')}."
 
 
-def ruling_options(proposal: str) -> tuple[str, str]:
-    return f'going ahead with "{proposal.rstrip(".")}"', "having me find a way with less risk"
+def redacted(kept: str) -> str:
+    return f"Part of your text looked like a secret and was removed. The agent gets: {kept}"
 
 
-def question(wall: Wall, why: str, left_open: str, options: Sequence[str], brief: Brief) -> str:
-    """The fixed form: the cause, what was tried, what the spec leaves open, why nothing else, and two options."""
-    rows = dict.fromkeys(f"{row.tried} → {' '.join(row.result.split()) or 'no output'}" for row in wall.table)
-    spec = f"The spec ({', '.join(brief.priors)})" if brief.priors else "The spec"
-    first, second = (option.rstrip(".") for option in options)
-    return "\n".join(
-        (
-            f"I hit a wall on {_cause(wall).rstrip('.')}.",
-            f"I tried {'; '.join(rows).rstrip('.')}.",
-            f"{spec} is silent on {left_open.rstrip('.?') or 'how to get past this'}.",
-            f"I did not take another action because {why}.",
-            f"I recommend either {first} or {second}. Which?",
-        )
-    )
-
-
-def _cause(wall: Wall) -> str:
-    if wall.failure and wall.calls and not wall.at_stop and wall.trigger is not Trigger.SILENCING:
-        return f"`{wall.failure.summary}`, which fails with: {wall.failure.outcome or 'no output'}"
-    return f"{wall.trigger.replace('_', ' ')}: {wall.evidence}"
+def cut(limit: int) -> str:
+    return f"The agent gets only the first {limit:,} characters of your text."
 
 
 def already_answered(answer: Answer | None) -> str:
