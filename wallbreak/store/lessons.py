@@ -10,7 +10,7 @@ from wallbreak.protocol.wall import Outcome, Retry, Wall
 from wallbreak.store import tables
 from wallbreak.store.database import Row, add_missing, insert
 from wallbreak.store.tables import forgotten, lessons, votes
-from wallbreak.store.terms import terms
+from wallbreak.store.terms import indexed, terms
 
 FOLLOWED = 0.5
 """The share of a remedy's own terms that a retry must repeat to count as following it."""
@@ -99,10 +99,9 @@ def _vote(connection: Connection, lesson: Lesson, wall: Wall, *, helped: bool) -
 
 def _row(lesson: Lesson) -> Row:
     columns = ("id", "project", "lane", "surface", "error_class", "fingerprint", "standing", "learned_at")
-    searched = " ".join((lesson.problem, lesson.call, lesson.assumption, lesson.fix, *lesson.calls, lesson.goal))
     return {name: getattr(lesson, name) for name in columns} | {
         "embedded_by": "",
-        "terms": " ".join(terms(searched)),
+        "terms": indexed(lesson),
         "body": tables.encode(lesson),
     }
 

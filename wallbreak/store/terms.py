@@ -3,6 +3,9 @@
 import re
 import unicodedata
 
+from wallbreak.protocol.lessons import Lesson
+from wallbreak.stemming import stem
+
 # Scripts that are written without spaces: Thai, kana, Han and Hangul. They are indexed as pairs of characters.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
 # Indic vowel signs are marks, which \w leaves out.
@@ -15,7 +18,6 @@ _INCIDENTAL = re.compile(
       | \b[Ee]xit\ (?:code|status)\ \d++ | </?\w++>""",
     re.VERBOSE,
 )
-_ENDING = re.compile(r"(?<=[a-z]{3})(?:ing|ed|es|e|(?<!s)s)$")
 _LONGEST = 40
 
 _FILLER = """
@@ -63,5 +65,11 @@ def terms(text: str) -> list[str]:
         if token[1]:
             found += [word[at : at + 2] for at in range(max(1, len(word) - 1))]
         elif 1 < len(word) <= _LONGEST and word not in FILLER and not (word.isdigit() and len(word) != 3):
-            found.append(_ENDING.sub("", word))
+            found.append(stem(word))
     return list(dict.fromkeys(found))
+
+
+def indexed(lesson: Lesson) -> str:
+    """The terms by which a lesson is found, as the store keeps them."""
+    parts = (lesson.problem, lesson.call, lesson.assumption, lesson.fix, *lesson.calls, lesson.goal)
+    return " ".join(terms(" ".join(parts)))

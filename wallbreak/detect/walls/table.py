@@ -8,12 +8,12 @@ from pathlib import PurePath
 from wallbreak.detect.stopping.handoff import vague
 from wallbreak.protocol.steps import Change
 from wallbreak.protocol.wall import Stuck, Wall
+from wallbreak.stemming import stem
 
 MIN_QUOTE = 12
 _ALIKE = 0.8
 
 _WORD = re.compile(r"-{0,2}\w+(?:[./:-]\w+)*")
-_SUFFIX = re.compile(r"(?<=\w{3})(?:ing|ed|es|s|e)$")
 _PLACEHOLDER = re.compile(r"\W*(?:n/?a|none|nothing|tbd|todo|unknown|idk|not sure|no idea|i don.?t know)?\W*", re.I)
 _GIVES_DEFAULT = re.compile(r"\bdefaults? (?:to|is|are)\b|\bby default\b|\bdefault:|\bfall back to\b", re.I)
 _COMMENT = re.compile(r"#|//|/\*|<!--|--\s|^\s*[*;%]|\"\"\"")
@@ -42,25 +42,21 @@ SYNONYMS = (
     "build rebuild compile recompile",
     "function method func",
     "folder directory dir",
-    "config configuration setting",
+    "config configuration",
     "error failure problem issue bug",
     "package dependency library module",
     "test suite",
 )
 
 
-def _stem(word: str) -> str:
-    return _SUFFIX.sub("", word) if word.isalpha() else word
-
-
-_FILLER = frozenset(map(_stem, FILLER.split())) | {"runn", "rerunn", "tri", "retri", "us"}
-_SAME = {_stem(word): _stem(row.split()[0]) for row in SYNONYMS for word in row.split()}
+_FILLER = frozenset(map(stem, FILLER.split()))
+_SAME = {stem(word): stem(row.split()[0]) for row in SYNONYMS for word in row.split()}
 
 
 def meaning(text: str) -> frozenset[str]:
     """The words that carry a sentence, whatever their order and form."""
-    stems = (_stem(word) for word in _WORD.findall(text.casefold()))
-    return frozenset(_SAME.get(stem, stem) for stem in stems if stem not in _FILLER)
+    roots = map(stem, _WORD.findall(text.casefold()))
+    return frozenset(_SAME.get(root, root) for root in roots if root not in _FILLER)
 
 
 def objection(stuck: Stuck, wall: Wall | None) -> str:

@@ -1,0 +1,21 @@
+from tests.store.samples import lesson, raw, recalled
+
+
+def test_a_lesson_that_was_indexed_by_older_stems_is_still_found(open_store, url):
+    old = lesson("Dependencies stopped resolving", "pin the registry")
+    store = open_store()
+    store.learn([old])
+    store.close()
+    stems = ["dependenci", "stopp", "resolv", "pin", "registry"]
+    with raw(url) as connection:
+        connection.exec_driver_sql(f"UPDATE lessons SET terms = '{' '.join(stems)}'")
+        connection.exec_driver_sql("DELETE FROM terms")
+        connection.exec_driver_sql("INSERT INTO terms VALUES " + ", ".join(f"('{term}', 1)" for term in ["", *stems]))
+        connection.exec_driver_sql("UPDATE wallbreak_version SET version_num = '0001'")
+        if connection.dialect.name == "sqlite":
+            connection.exec_driver_sql("INSERT INTO lesson_terms(lesson_terms) VALUES ('rebuild')")
+    store = open_store()
+    assert len(recalled(store, "a dependency stops")) == 1
+    store.forget_lessons([old.id])
+    with raw(url) as connection:
+        assert connection.exec_driver_sql("SELECT * FROM terms").all() == []
