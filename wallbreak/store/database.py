@@ -1,10 +1,9 @@
 """Connections, transactions and the schema's version. Every fault of the database leaves here as `Unavailable`."""
 
 import math
-import os
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from sqlalchemy import URL, Connection, Engine, Table, create_engine, event, exc
 from sqlalchemy.dialects import postgresql, sqlite
 
 from wallbreak.errors import Unavailable, UsageError, WallbreakError
+from wallbreak.local import oldest
 from wallbreak.settings import Settings
 from wallbreak.store import migrations
 
@@ -99,6 +99,7 @@ class Database:
             return self._engine
 
     def _sqlite(self, file: Path) -> Engine:
+        oldest.check_sqlite()
         self._settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         engine = create_engine(
@@ -149,7 +150,7 @@ class Database:
         if self.file:
             # Changing the journal mode does not wait for other connections, as other statements do.
             with FileLock(f"{self.file}.lock", self._settings.store_timeout), engine.connect() as connection:
-                if self.file.stat().st_uid == os.getuid():
+                with suppress(PermissionError):  # Another user's file keeps the mode that they gave it.
                     self.file.chmod(0o600)
                 connection.exec_driver_sql("PRAGMA journal_mode = WAL")
         with _ALEMBIC, engine.begin() as connection:
