@@ -4,7 +4,8 @@ import shutil
 import pytest
 
 from wallbreak.errors import UsageError, WallbreakError
-from wallbreak.snapshots.files import MAX_BYTES, Conflict, FileBackups
+from wallbreak.snapshots.files import MAX_BYTES, FileBackups
+from wallbreak.snapshots.set_aside import SetAside
 
 
 @pytest.fixture
@@ -23,7 +24,7 @@ def file(tmp_path):
 def around(backups, path, write):
     before = backups.save(path)
     write(path)
-    return path, before, backups.save(path)
+    return path, before, backups.save(path), SetAside(backups.home, "job", "r1")
 
 
 def overwrite(path):
@@ -49,13 +50,21 @@ def test_backups_are_private(backups, file):
     assert backups.home.stat().st_mode & 0o777 == 0o700
 
 
-@pytest.mark.parametrize("later", [lambda path: path.write_text("mine"), lambda path: (path.unlink(), path.mkdir())])
-def test_a_later_change_is_a_conflict_and_stays(backups, file, later):
+@pytest.mark.parametrize(
+    "later",
+    [
+        lambda path: path.write_text("mine"),
+        lambda path: (path.unlink(), path.mkdir(), (path / "in").write_text("mine")),
+    ],
+)
+def test_a_later_change_is_a_conflict_and_stays_unless_forced_and_is_then_set_aside(backups, file, later):
     undo = around(backups, file, overwrite)
     later(file)
-    with pytest.raises(Conflict, match=str(file)):
-        backups.restore(*undo)
-    assert file.is_dir() or file.read_text() == "mine"
+    mine = file / "in" if file.is_dir() else file
+    assert (backups.restore(*undo), mine.read_text()) == ("conflict", "mine")
+    assert (backups.restore(*undo, force=True), file.read_bytes()) == ("restore", b"old\r\n\xff")
+    SetAside.latest(backups.home, "job").bring_back()
+    assert mine.read_text() == "mine"
 
 
 @pytest.mark.parametrize("killed_midway", [False, True])
@@ -85,10 +94,10 @@ def test_a_link_stays_a_link(backups, file, write):
 
 
 def test_a_damaged_backup_is_not_written(backups, file):
-    _, before, after = around(backups, file, overwrite)
+    _, before, after, aside = around(backups, file, overwrite)
     (backups.home / "backups" / before.sha256).write_text("rot")
     with pytest.raises(WallbreakError, match="damaged"):
-        backups.restore(file, before, after)
+        backups.restore(file, before, after, aside)
     assert file.read_text() == "new"
 
 

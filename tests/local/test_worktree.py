@@ -4,6 +4,8 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
+import uuid
 from pathlib import Path
 
 import pytest
@@ -12,17 +14,22 @@ from hypothesis import strategies as st
 
 from wallbreak.errors import UnknownId, WallbreakError
 from wallbreak.protocol.steps import Change
-from wallbreak.snapshots.listing import CACHES, SECRETS
-from wallbreak.snapshots.worktree import MAX_CHANGE_BYTES, Conflict, TooLarge, WorkTree
+from wallbreak.protocol.undo import TREE, Fate, Undo, UndoEntry
+from wallbreak.snapshots import listing, survey, undoing
+from wallbreak.snapshots.listing import CACHES, SECRETS, TooLarge
+from wallbreak.snapshots.recording import Moment, Recording, Stretch
+from wallbreak.snapshots.set_aside import SetAside
+from wallbreak.snapshots.worktree import MAX_CHANGE_BYTES, WorkTree
 
 LINES = "".join(f"line {number}\n" for number in range(20))
 
 # Kills itself just before the nth change that it would make to the folder.
 KILLED_RESTORE = """
 import os, pathlib, sys
-from wallbreak.snapshots.worktree import WorkTree
+from wallbreak.protocol.undo import UndoEntry
+from wallbreak.snapshots import undoing
 
-folder, home, before, after, left = *sys.argv[1:5], int(sys.argv[5])
+folder, home, entry, left = *sys.argv[1:4], int(sys.argv[4])
 
 def count(event, args):
     global left
@@ -32,13 +39,15 @@ def count(event, args):
             os.kill(os.getpid(), 9)
 
 sys.addaudithook(count)
-WorkTree(pathlib.Path(folder), pathlib.Path(home)).restore(before, after)
+undoing.invert(pathlib.Path(home), UndoEntry.model_validate_json(entry))
 """
 
 
 @pytest.fixture(autouse=True)
 def no_personal_git_settings(monkeypatch):
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    for name in ("AUTHOR_NAME", "AUTHOR_EMAIL", "COMMITTER_NAME", "COMMITTER_EMAIL"):
+        monkeypatch.setenv(f"GIT_{name}", "test@example.com")
 
 
 def git(folder, *args):
@@ -72,10 +81,57 @@ def contents(folder):
     }
 
 
-def attempt(tree, files):
+def snapshots(tree, files):
     before = tree.snapshot()
     put(tree, files)
     return before, tree.snapshot()
+
+
+def change(tree, work):
+    """`work` is files to put, or a line for the shell."""
+    if isinstance(work, str):
+        subprocess.run(work, shell=True, cwd=tree.folder, check=True, capture_output=True)
+    else:
+        put(tree, work)
+
+
+def attempt(tree, *works):
+    """The undo entry of an attempt. Every second piece of work is a person's, done while the agent is frozen."""
+    recording, start = Recording(tree, uuid.uuid4().hex), Moment.take(tree)
+    for index, work in enumerate(works):
+        change(tree, work)
+        end = Moment.take(tree, start.tree)
+        recording.stretches += [] if index % 2 else [Stretch.between(tree, start, end)]
+        start = end
+    recording.save()
+    return entry_of(tree, recording=recording.name)
+
+
+def entry_of(tree, **args):
+    undo = Undo(inverse=TREE, args={"folder": str(tree.folder), **args})
+    return UndoEntry(
+        id="job:round1", summary="attempt", undo=undo, fate=Fate.HAPPENED, at=time.time(), rollback="job:r1"
+    )
+
+
+def actions(footprint):
+    return {file.path: file.action for file in footprint.files}
+
+
+def undo(tree, entry):
+    """The footprint, which must be the one that a dry run promised."""
+    (promised,) = undoing.preview(tree.home, [entry])
+    result = undoing.invert(tree.home, entry)
+    assert (result.fate, result.footprint.but(set_aside="")) == (Fate.UNDONE, promised.footprint), result.error
+    return result.footprint
+
+
+def bring_back(tree):
+    return SetAside.latest(tree.home, "job").bring_back()
+
+
+def files_of(folder):
+    return {name: content for name, content in contents(folder).items() if content}
 
 
 @pytest.fixture
@@ -111,43 +167,44 @@ def test_every_kind_of_change_is_undone_exactly(tree):
     put(tree, {"edit": "a\r\n", "gone": "#!x", "link": "-> edit", "file": "f", "dir/in": "d", "moved/x": "m"})
     start = contents(tree.folder)
     edits = {"edit": "#!b", "gone": None, "link": "-> gone", "file": None, "file/in": "f", "dir": "d"}
-    snapshots = attempt(tree, edits | {"moved": "-> file", "new/deep/one": "\0", odd: ""})
-    assert set(tree.changed(*snapshots)) == {*edits, "dir/in", "moved", "moved/x", "new/deep/one", odd}
-    assert tree.restore(*snapshots) == sorted(tree.changed(*snapshots))
+    entry = attempt(tree, edits | {"moved": "-> file", "new/deep/one": "\0", odd: ""})
+    left = files_of(tree.folder)
+    assert actions(undo(tree, entry)).keys() == {*edits, "dir/in", "moved", "moved/x", "new/deep/one", odd}
     assert contents(tree.folder) == start
-    assert tree.restore(*snapshots) == []
+    assert undoing.invert(tree.home, entry).fate is Fate.UNDONE
+    assert contents(tree.folder) == start
+    bring_back(tree)
+    assert files_of(tree.folder) == left
 
 
 def test_a_file_that_stops_being_ignored_is_not_deleted(tree):
     put(tree, {".gitignore": "data/\n", "data/precious": "years of work"})
     start = contents(tree.folder)
-    tree.restore(*attempt(tree, {".gitignore": "", "new": "x"}))
+    undo(tree, attempt(tree, {".gitignore": "", "new": "x"}))
     assert contents(tree.folder) == start
 
 
 def test_a_file_that_becomes_ignored_stays(repository):
     put(repository, {"notes": "mine"})
     start = contents(repository.folder)
-    repository.restore(*attempt(repository, {".gitignore": "notes"}))
+    undo(repository, attempt(repository, {".gitignore": "notes", "notes": "the agent's"}))
     assert contents(repository.folder) == start
 
 
 def test_an_ignored_file_counts_once_it_is_tracked_and_is_never_deleted(repository):
     put(repository, {".gitignore": "*.log", "kept.log": "1", "other.log": "1"})
-    before = repository.snapshot()
-    git(repository.folder, "add", "--force", "kept.log")
-    after = repository.snapshot()
-    assert (repository.changed(before, after), repository.restore(before, after)) == (["kept.log"], [])
+    assert undo(repository, attempt(repository, "git add --force kept.log")).files == ()
+    assert actions(undo(repository, attempt(repository, "echo 2 | tee *.log"))) == {"kept.log": "restore"}
 
 
 def test_an_ignored_subfolder_with_tracked_files_is_still_seen(repository):
     put(repository, {".gitignore": "sub", "sub/tracked": "1"})
     git(repository.folder, "add", "--force", "sub/tracked")
     tree = WorkTree(repository.folder / "sub", repository.home)
-    assert tree.changed(*attempt(tree, {"tracked": "2"})) == ["tracked"]
+    assert tree.changed(*snapshots(tree, {"tracked": "2"})) == ["tracked"]
 
 
-def test_the_users_repository_gains_only_objects_and_one_ref(repository, monkeypatch):
+def test_the_users_repository_gains_only_objects_and_refs_of_its_own(repository, monkeypatch):
     folder = repository.folder
     put(repository, {"a": "1", "b": "1"})
     git(folder, "add", ".")
@@ -161,61 +218,58 @@ def test_the_users_repository_gains_only_objects_and_one_ref(repository, monkeyp
     start = contents(folder / ".git")
 
     monkeypatch.setenv("GIT_INDEX_FILE", str(folder / ".git/index"))  # As inside a hook.
-    repository.restore(*attempt(repository, {"a": "2", "b": None}))
-    repository.snapshot(keep="job/1")
+    undo(repository, attempt(repository, {"a": "2", "b": None}))
 
     touched = {name for name, _ in start.items() ^ contents(folder / ".git").items() if not name.startswith("objects")}
-    assert touched == {"refs/wallbreak", "refs/wallbreak/job%2F1"}
+    assert touched
+    assert all(name.startswith("refs/wallbreak") for name in touched)
 
 
 def test_bytes_are_exact_whatever_git_is_told_to_convert(repository):
     git(repository.folder, "config", "core.autocrlf", "true")
     git(repository.folder, "config", "filter.upper.clean", "tr a-z A-Z")
     put(repository, {".gitattributes": "* text eol=lf ident filter=upper", "file": "a\r\n$Id: 1 $\nb\r\n"})
-    repository.restore(*attempt(repository, {"file": None}))
+    undo(repository, attempt(repository, {"file": None}))
     assert (repository.folder / "file").read_bytes() == b"a\r\n$Id: 1 $\nb\r\n"
 
 
 def test_only_a_kept_snapshot_outlives_gc(repository):
     put(repository, {"file": "kept"})
-    kept = repository.snapshot(keep="../heads/main ~")
-    _, lost = attempt(repository, {"file": "lost"})
+    entry = attempt(repository, {"file": "the agent's"})
+    kept, lost = snapshots(repository, {"other": "lost"})
     git(repository.folder, "gc", "--prune=now")
     with pytest.raises(UnknownId, match="git gc"):
         repository.changed(kept, lost)
-    repository.restore(kept, repository.snapshot())
+    undo(repository, entry)
     assert (repository.folder / "file").read_text() == "kept"
-    assert git(repository.folder, "for-each-ref", "--format=%(refname:rstrip=1)").split() == ["refs/wallbreak"]
 
 
-def test_caches_and_home_are_left_out_even_if_tracked(repository):
+def test_home_is_left_out_and_so_are_caches_unless_they_are_tracked(repository):
     tree = WorkTree(repository.folder, repository.folder / "state")
     before = tree.snapshot()
     put(tree, {f"src/{cache}/x": "x" for cache in CACHES} | {"statement": "x"})
     assert tree.changed(before, tree.snapshot()) == ["statement"]
-    git(tree.folder, "add", "src")
-    assert tree.changed(before, tree.snapshot()) == ["statement"]
+    git(tree.folder, "add", "src/node_modules", "state")
+    assert tree.changed(before, tree.snapshot()) == ["src/node_modules/x", "statement"]
 
 
 def test_outside_a_repository_secrets_are_left_out(plain):
     secrets = {f"deep/{pattern.replace('*', 'x')}": "secret" for pattern in SECRETS}
-    assert plain.changed(*attempt(plain, secrets | {"environment.py": ""})) == ["environment.py"]
+    assert plain.changed(*snapshots(plain, secrets | {"environment.py": ""})) == ["environment.py"]
     assert not (plain.folder / ".git").exists()
 
 
 def test_git_init_during_an_attempt_loses_neither_snapshots_nor_secrets(plain):
     put(plain, {".env": "secret", "file": "1"})
-    start, before = contents(plain.folder), plain.snapshot()
-    git(plain.folder, "init")
-    put(plain, {"file": "2"})
-    plain.restore(before, plain.snapshot())
+    start = contents(plain.folder)
+    assert ".git" in undo(plain, attempt(plain, "git init && echo 2 > file")).stays[0]
     assert contents(plain.folder) == start
 
 
 def test_files_in_a_nested_repository_count(tree):
     put(tree, {"lib/.gitignore": "build", "lib/code": "1"})
     git(tree.folder / "lib", "init")
-    assert tree.restore(*attempt(tree, {"lib/code": "2", "lib/build": "x"})) == ["lib/code"]
+    assert actions(undo(tree, attempt(tree, {"lib/code": "2", "lib/build": "x"}))) == {"lib/code": "restore"}
 
 
 def test_changes_are_the_text_files_of_bounded_size(plain):
@@ -233,21 +287,23 @@ def test_changes_are_the_text_files_of_bounded_size(plain):
 
 def test_later_changes_are_kept_even_inside_a_file(plain):
     put(plain, {"file": LINES})
-    snapshots = attempt(plain, {"file": LINES.replace("line 2\n", "agent\n"), "new/agent": "x"})
+    entry = attempt(plain, {"file": LINES.replace("line 2\n", "agent\n"), "new/agent": "x"})
     put(plain, {"file": LINES.replace("line 2\n", "agent\n") + "person\n", "new/person": "y"})
     (plain.folder / "file").chmod(0o700)
-    plain.restore(*snapshots)
+    assert actions(undo(plain, entry)) == {"file": "merge", "new/agent": "remove"}
     assert contents(plain.folder).keys() == {"file", "new", "new/person"}
     assert contents(plain.folder)["file"] == (f"{LINES}person\n".encode(), 0o100700)
 
 
 def test_a_merge_is_not_repeated_where_lines_repeat(plain):
     put(plain, {"file": "x\n" * 6})
-    snapshots = attempt(plain, {"file": "x\n" * 7})
+    entry = attempt(plain, {"file": "x\n" * 7})
     put(plain, {"file": "person\n" + "x\n" * 9})
-    plain.restore(*snapshots)
+    recording = Recording.load(plain, entry.undo.args["recording"])
+    undo(plain, entry)
     once = contents(plain.folder)
-    assert plain.restore(*snapshots) == []
+    recording.save()  # As after a crash before the stretch was taken off.
+    undoing.invert(plain.home, entry)
     assert contents(plain.folder) == once
 
 
@@ -264,50 +320,196 @@ def test_a_merge_is_not_repeated_where_lines_repeat(plain):
         pytest.param({"d/f": "1"}, {"d": None}, {"d": "-> .."}, id="link out of the folder"),
     ],
 )
-def test_a_conflict_names_the_file_and_changes_nothing(plain, start, agent, later):
+def test_a_conflict_changes_nothing_until_a_person_says_so_and_then_loses_nothing(plain, start, agent, later):
     put(plain, start)
-    snapshots = attempt(plain, agent | {"a": "undoable", "z": "undoable"})
+    first = files_of(plain.folder)
+    entry = attempt(plain, agent | {"a": "undoable", "z": "undoable"})
     put(plain, later)
     untouched = contents(plain.folder)
-    with pytest.raises(Conflict, match="lost in: d/f"):
-        plain.restore(*snapshots)
-    assert contents(plain.folder) == untouched
+    assert actions(undoing.preview(plain.home, [entry])[0].footprint)["d/f"] == "conflict"
+    stopped = undoing.invert(plain.home, entry)
+    assert (stopped.fate, "in the way in d/f" in stopped.error, contents(plain.folder)) == ("happened", True, untouched)
+    undo(plain, entry.but(forced=True))
+    assert files_of(plain.folder) == first
+    bring_back(plain)
+    assert files_of(plain.folder) == {name: content for name, content in untouched.items() if content}
 
 
+@pytest.mark.slow
 def test_a_restore_killed_at_any_point_is_finished_by_the_next(plain):
     put(plain, {"merged": LINES, "swap": "file", "dir/gone": "#!x"})
     goal = contents(plain.folder) | {"merged": (f"{LINES}person\n".encode(), 0o100644)}
     agent = {"merged": f"agent\n{LINES}", "swap": None, "swap/a/b": "x", "dir": "-> swap"}
-    snapshots = attempt(plain, agent)
     for point in itertools.count(1):
-        put(plain, agent | {"merged": f"agent\n{LINES}person\n"})
-        run = subprocess.run([sys.executable, "-c", KILLED_RESTORE, plain.folder, plain.home, *snapshots, str(point)])
-        plain.restore(*snapshots)
+        put(plain, {"merged": LINES})
+        entry = attempt(plain, agent).but(rollback=f"job:r{point}")
+        put(plain, {"merged": f"agent\n{LINES}person\n"})
+        run = subprocess.run(
+            [sys.executable, "-c", KILLED_RESTORE, plain.folder, plain.home, entry.model_dump_json(), str(point)]
+        )
+        undoing.invert(plain.home, entry)
         assert contents(plain.folder) == goal
         if run.returncode != -9:
             break
     assert (run.returncode, point > 5) == (0, True)
 
 
+def test_ignored_files_that_were_renamed_go_back(tree):
+    put(
+        tree, {".gitignore": ".env\ndata/\n", ".env": "KEY", "data/a/labels": "1", "data/b": "2", "node_modules/x": "3"}
+    )
+    (tree.folder / ".env").chmod(0o600)
+    start = contents(tree.folder)
+    entry = attempt(tree, "mv .env env.bak; mv data/b b; mv data old; mv node_modules modules")
+    left = files_of(tree.folder)
+    assert set(actions(undo(tree, entry)).values()) == {"move_back"}
+    assert contents(tree.folder) == start
+    bring_back(tree)
+    assert files_of(tree.folder) == left
+
+
+def test_a_renamed_file_whose_place_is_taken_stays(repository):
+    put(repository, {".gitignore": ".env", ".env": "mine"})
+    footprint = undo(repository, attempt(repository, "mv .env env.bak; echo example > .env"))
+    assert (repository.folder / "env.bak").read_text() == "mine"
+    assert "env.bak stays where it is. It was .env" in " ".join(footprint.stays)
+
+
+def test_a_copy_of_an_ignored_file_that_was_deleted_is_set_aside(repository):
+    put(repository, {".gitignore": ".env", ".env": "mine"})
+    footprint = undo(repository, attempt(repository, "cp .env env.bak; rm .env"))
+    assert "stay deleted: .env." in footprint.stays[0]
+    assert [path.read_text() for path in Path(footprint.set_aside).rglob("env.bak")] == ["mine"]
+
+
+@pytest.mark.parametrize("noted_singly", [survey.MAX_LEFT_OUT, 0])
+def test_files_stay_whichever_rule_stops_ignoring_them(repository, monkeypatch, noted_singly):
+    monkeypatch.setattr(survey, "MAX_LEFT_OUT", noted_singly)
+    put(
+        repository, {".gitignore": "*.db", ".git/info/exclude": "local", "svc/x": "", "svc/dev.db": "", "svc/local": ""}
+    )
+    put(repository, {"svc/notes/.gitignore": "*", "svc/notes/thesis": "mine"})
+    tree = WorkTree(repository.folder / "svc", repository.home)
+    entry = attempt(tree, ": > ../.gitignore; : > ../.git/info/exclude; : > notes/.gitignore")
+    assert undo(tree, entry).files == ()
+
+
+def test_permissions_and_empty_folders_come_back(plain):
+    change(plain, "echo 1 > private; echo 2 > shared; chmod 600 private shared; mkdir -m 700 logs empty")
+    start = contents(plain.folder)
+    undo(plain, attempt(plain, "rm private; chmod 644 shared; rmdir empty; echo x > logs/x; mkdir -p made/deep"))
+    assert contents(plain.folder) == start
+    assert (plain.folder / "empty").stat().st_mode & 0o777 == 0o700
+
+
+def test_a_name_that_is_not_utf8_is_undone_and_listed(plain):
+    if sys.platform != "linux":
+        pytest.skip("this file system takes only valid UTF-8")
+    put(plain, {"old\udcff": "1"})
+    start = contents(plain.folder)
+    footprint = undo(plain, attempt(plain, {"old\udcff": None, "new\udcfe/x": "2"}))
+    assert (contents(plain.folder), "old\ufffd" in footprint.model_dump_json()) == (start, True)
+
+
+def test_a_popped_stash_goes_back_even_after_gc(repository):
+    change(repository, "echo base > a; git add .; git commit -m base; echo wip >> a; git stash -m mine")
+    stash = git(repository.folder, "stash", "list", "--format=%H %gs")
+    entry = attempt(repository, "git stash pop")
+    git(repository.folder, "gc", "--prune=now")
+    undo(repository, entry)
+    assert git(repository.folder, "stash", "list", "--format=%H %gs") == stash
+    assert (repository.folder / "a").read_text() == "base\n"
+
+
+def test_whatever_stays_is_named(repository, monkeypatch):
+    monkeypatch.setattr(listing, "MAX_FILE_BYTES", 100)
+    put(repository, {".gitignore": "*.db\ndist", "a.db": "1", "b.db": "1", "node_modules/x": "1"})
+    change(repository, "git add .gitignore; git commit -m first")
+    work = "echo 22 > a.db; rm b.db; mkdir dist; touch dist/x code; git add code; git commit -m x; seq 99 > big"
+    footprint = undo(repository, attempt(repository, work))
+    assert actions(footprint) == {"code": "remove"}
+    for words in ("created: big, dist.", "changed: a.db.", "deleted: b.db.", "HEAD moved", "folder, node_modules/."):
+        assert words in "\n".join(footprint.stays)
+
+
+def test_edits_are_undone_in_a_tree_that_outgrows_its_limit(plain):
+    tree = WorkTree(plain.folder, plain.home, max_files=3)
+    put(tree, {"code": "1"})
+    footprint = undo(tree, attempt(tree, "echo 2 > code; touch a b c"))
+    assert (actions(footprint), "passed 3 files" in footprint.stays[0]) == ({"code": "restore"}, True)
+    assert contents(tree.folder).keys() == {"code", "a", "b", "c"}
+
+
+def test_what_a_person_did_while_the_agent_was_frozen_is_kept(plain):
+    put(plain, {"file": LINES})
+    person = "sed -i.bak 's/line 9$/person/' file; echo mine > mine"
+    undo(plain, attempt(plain, {"file": f"first\n{LINES}", "new": ""}, person, "echo second >> file"))
+    assert contents(plain.folder).keys() == {"file", "file.bak", "mine"}
+    assert (plain.folder / "file").read_text() == LINES.replace("line 9\n", "person\n")
+
+
+def test_a_yes_to_a_killed_attempt_covers_only_the_files_that_were_shown(plain):
+    Recording(plain, "killed", open=Moment.take(plain)).save()
+    put(plain, {"shown": "1"})
+    entry = entry_of(plain, recording="killed").but(fate=Fate.UNKNOWN)
+    asked = undoing.invert(plain.home, entry)
+    assert (asked.fate, "would remove shown" in asked.error) == ("unknown", True)
+    put(plain, {"later": "mine"})
+    undo(plain, entry.but(fate=Fate.HAPPENED, forced=True))
+    assert contents(plain.folder).keys() == {"later"}
+
+
+def test_a_dry_run_follows_a_file_through_several_attempts(plain):
+    entries = [attempt(plain, {"file": text}) for text in ("1", "2", None, "3")]
+    planned = [actions(entry.footprint)["file"] for entry in undoing.preview(plain.home, reversed(entries))]
+    assert (planned, (plain.folder / "file").read_text()) == (["remove", "recreate", "restore", "remove"], "3")
+
+
+def test_bringing_back_sets_aside_what_has_changed_since_and_works_once(plain):
+    put(plain, {"file": "first"})
+    undo(plain, attempt(plain, {"file": "the agent's"}))
+    put(plain, {"file": "mine"})
+    _, displaced = bring_back(plain)
+    assert (plain.folder / "file").read_text() == "the agent's"
+    assert [path.read_text() for path in displaced.folder.rglob("file")] == ["mine"]
+    with pytest.raises(WallbreakError, match="anything left to bring back"):
+        bring_back(plain)
+
+
+def test_an_entry_that_has_only_its_snapshots_spares_files_older_than_itself(repository):
+    put(repository, {".gitignore": "data", "data": "mine"})
+    os.utime(repository.folder / "data", (0, 0))
+    start = contents(repository.folder)
+    before, after = snapshots(repository, {".gitignore": "", "new/file": "x"})
+    undo(repository, entry_of(repository, before=before, after=after).but(at=time.time() - 600))
+    assert contents(repository.folder) == start
+
+
 LEAVES = st.sampled_from(["", "x", "y\r\n", "#!z", "-> a", "-> .."])
 FOLDERS = st.dictionaries(st.sampled_from("abc"), LEAVES | st.dictionaries(st.sampled_from("ab"), LEAVES))
 
 
-@settings(derandomize=True, max_examples=25, deadline=None, database=None, suppress_health_check=list(HealthCheck))
-@given(FOLDERS, FOLDERS)
-def test_any_folder_comes_back_from_any_other(first, second):
-    def become(layout):
-        put(tree, dict.fromkeys("abc"))
-        for name, content in layout.items():
-            put(tree, {name: content} if isinstance(content, str) else {f"{name}/{k}": v for k, v in content.items()})
-        return tree.snapshot()
+@pytest.mark.slow
+@settings(derandomize=True, max_examples=60, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+@given(FOLDERS, FOLDERS, FOLDERS, st.none() | FOLDERS)
+def test_any_folder_comes_back_from_any_other_and_the_rollback_can_be_reversed(first, second, third, later):
+    def becoming(layout):
+        files = {name: None if isinstance(layout.get(name), dict) else layout.get(name) for name in "abc"}
+        inner = {name: content for name, content in layout.items() if isinstance(content, dict)}
+        return files | {f"{name}/{key}": leaf for name, content in inner.items() for key, leaf in content.items()}
 
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "work").mkdir()
         tree = WorkTree(Path(scratch, "work"), Path(scratch, "home"))
-        before, start = become(first), contents(tree.folder)
-        tree.restore(before, become(second))
-        assert (contents(tree.folder), tree.snapshot()) == (start, before)
+        put(tree, becoming(first))
+        start, entry = contents(tree.folder), attempt(tree, becoming(second), {}, becoming(third))
+        put(tree, {} if later is None else becoming(later))
+        left = files_of(tree.folder)
+        set_aside = undo(tree, entry.but(forced=later is not None)).set_aside
+        assert later is not None or contents(tree.folder) == start
+        if set_aside:
+            bring_back(tree)
+        assert files_of(tree.folder) == left
 
 
 @pytest.mark.parametrize(("limit", "words"), [({"max_files": 2}, "2 files"), ({"max_bytes": 1_000_000}, "1 MB")])

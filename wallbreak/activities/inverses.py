@@ -1,8 +1,8 @@
-"""Inverses: the operator's registered functions that take a call back."""
+"""Inverses: the functions that take a call back, both the operator's and the two for files that Wallbreak ships."""
 
 import asyncio
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,13 +11,13 @@ from temporalio.exceptions import ApplicationError
 
 from wallbreak.activities.definitions import Activity, heartbeating, serve
 from wallbreak.detect.redact import clip
+from wallbreak.edge.effects import storable
 from wallbreak.errors import WallbreakError
-from wallbreak.local.disk import Conflict
 from wallbreak.local.importing import imported
 from wallbreak.protocol.messages import Inverted
-from wallbreak.protocol.undo import FILE, TREE, Fate, UndoEntry
-from wallbreak.snapshots.files import FileBackups, FileState
-from wallbreak.snapshots.worktree import WorkTree
+from wallbreak.protocol.undo import Fate, UndoEntry
+from wallbreak.protocol.wording import rollbacks
+from wallbreak.snapshots import undoing
 from wallbreak.telemetry import tracing
 from wallbreak.workflows import wire
 
@@ -42,57 +42,50 @@ def named(locations: Mapping[str, str]) -> Inverses:
     return {name: imported(f"the inverse {name}", location) for name, location in locations.items()}
 
 
-def local(home: Path) -> Inverses:
-    """For this machine's files. Without the state that a call left, the only thing known is that nothing changed."""
+def for_files(home: Path) -> Activity:
+    """The activity that undoes writes and attempts, from this home's backups and snapshots."""
 
-    def undo_file(path: str, before: Any, after: Any = None) -> None:
-        FileBackups(home).restore(Path(path), FileState(**before), FileState(**(before if after is None else after)))
+    async def invert(entry: UndoEntry) -> Inverted:
+        result = await asyncio.to_thread(undoing.invert, home, entry)
+        return result.but(error=clip(result.error, 3000), footprint=result.footprint and storable(result.footprint))
 
-    def file_changed(path: str, before: Any, after: Any = None) -> bool | None:
-        return False if FileBackups(home).save(Path(path)).same_as(FileState(**before)) else None
-
-    def undo_tree(folder: str, before: str, after: str = "") -> None:
-        tree = WorkTree(Path(folder), home)
-        if not after and (changed := tree.changed(before, tree.snapshot())):
-            raise Conflict(*changed)
-        tree.restore(before, after or before)
-
-    def tree_changed(folder: str, before: str, after: str = "") -> bool | None:
-        return False if (after or WorkTree(Path(folder), home).snapshot()) == before else None
-
-    return {FILE: Inverse(undo_file, file_changed), TREE: Inverse(undo_tree, tree_changed)}
+    return _activity(invert)
 
 
-def activity_for(inverses: Inverses) -> Activity:
-    async def undo(job: wire.Inversion) -> Inverted:
-        entry = job.entry
+def for_registered(inverses: Inverses) -> Activity:
+    """The activity that runs the operator's own inverses."""
+
+    async def invert(entry: UndoEntry) -> Inverted:
         given = inverses.get(entry.undo.inverse)
         if given is None:
-            raise ApplicationError(f"the worker has no inverse named {entry.undo.inverse}")
+            raise WallbreakError(f"the worker has no inverse named {entry.undo.inverse}")
         inverse = given if isinstance(given, Inverse) else Inverse(given)
-        with tracing.inverting(entry, job.traceparent) as attributes:
+        if entry.fate is Fate.UNKNOWN:
+            happened = await _call(inverse.happened, entry) if inverse.happened else None
+            if happened is None:
+                return Inverted(entry=entry.id, fate=Fate.UNKNOWN, error=rollbacks.OUTCOME_UNKNOWN)
+            if not happened:
+                return Inverted(entry=entry.id, fate=Fate.VOID)
+        await _call(inverse.undo, entry)
+        return Inverted(entry=entry.id, fate=Fate.UNDONE)
+
+    return _activity(invert)
+
+
+def _activity(invert: Callable[[UndoEntry], Awaitable[Inverted]]) -> Activity:
+    async def undo(job: wire.Inversion) -> Inverted:
+        with tracing.inverting(job.entry, job.traceparent) as attributes:
             try:
                 async with heartbeating():
-                    result = await _invert(inverse, entry)
+                    result = await invert(job.entry)
             except Exception as error:
                 attributes["error.type"] = type(error).__name__
                 why = str(error) if isinstance(error, WallbreakError) else f"{type(error).__name__}: {error}"
-                raise ApplicationError(clip(why, 500), non_retryable=isinstance(error, Conflict)) from None
+                raise ApplicationError(clip(why, 500)) from None
             attributes["wallbreak.outcome"] = result.fate.value
         return result
 
     return serve(wire.UNDO, undo)
-
-
-async def _invert(inverse: Inverse, entry: UndoEntry) -> Inverted:
-    if entry.fate is Fate.UNKNOWN:
-        happened = await _call(inverse.happened, entry) if inverse.happened else None
-        if happened is None:
-            return Inverted(entry=entry.id, fate=Fate.UNKNOWN, error="what its call did is unknown")
-        if not happened:
-            return Inverted(entry=entry.id, fate=Fate.VOID)
-    await _call(inverse.undo, entry)
-    return Inverted(entry=entry.id, fate=Fate.UNDONE)
 
 
 async def _call(function: Callable[..., Any], entry: UndoEntry) -> Any:

@@ -2,17 +2,19 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
+from wallbreak.activities.faults import Faults
 from wallbreak.detect.redact import clip, redact
 from wallbreak.detect.steps import own_calls
 from wallbreak.detect.walls import reply_block, table
 from wallbreak.detect.watch import Watch
 from wallbreak.edge.channel import Channel
 from wallbreak.edge.connection import Connection
-from wallbreak.edge.judge import Judge
+from wallbreak.edge.judge import Judge, unjudged_stop
 from wallbreak.errors import UsageError
-from wallbreak.protocol.assignment import Assignment
+from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.digest import Kind
 from wallbreak.protocol.findings import Finding, Level, Trigger
 from wallbreak.protocol.gate import Peek
@@ -20,60 +22,84 @@ from wallbreak.protocol.messages import Batch, Envelope, Handoff, Message, Plan,
 from wallbreak.protocol.rounds import Attempt, Output, Review
 from wallbreak.protocol.steps import Change, Step
 from wallbreak.protocol.wall import Stage, Stuck, Wall
-from wallbreak.snapshots.worktree import WorkTree
 from wallbreak.workflows import wire
 
 _KEPT = 2500
 
 
-def tail(text: str, limit: int) -> str:
-    """The end of an output, where the errors and the last words are."""
-    return clip(redact(text[-4 * limit - 10_000 :])[-limit:], limit)
+def tail(text: str, limit: int, faults: Faults) -> str:
+    """The redacted end of an output, where the errors and the last words are. Empty if it cannot be redacted."""
+    with faults.guarding("redacting output"):
+        return clip(redact(text[-4 * limit - 10_000 :])[-limit:], limit)
+    return ""
 
 
 class Reviewer:
-    def __init__(self, connection: Connection, tree: WorkTree | None = None) -> None:
+    """A stage of judging that fails is left out and reported, so the checks' exit codes always get through.
+
+    `changes` gives the working tree's changes since a snapshot. Only a launcher has a working tree.
+    """
+
+    def __init__(self, connection: Connection, changes: Callable[[str], list[Change]] = lambda _: []) -> None:
         self._connection = connection
-        self._tree = tree
+        self._changes = changes
 
     async def review(self, review: Review) -> wire.Nothing:
         round, attempt = review.round, review.attempt
         channel = Channel(self._connection, round.brief.id)
+        faults = Faults(channel)
         look = await channel.look(Peek())
         judge, wall = Judge(round.brief, look.window), look.gate.wall
 
-        block = await asyncio.to_thread(_block, attempt, judge, wall) if attempt else None
+        block, block_read = None, False
+        with faults.guarding("reading the agent's reply"):
+            block, block_read = await asyncio.to_thread(_block, attempt, judge, wall) if attempt else None, True
         if isinstance(block, Plan):
             wall = await _send(channel, round.number, 1, block)
         state = await channel.state()
-        changes = await asyncio.to_thread(self._changes, state)
-        silencing = _silencing(state, judge, changes)
-
-        ran = (
-            [] if silencing and state.policy.mode == "enforce" else _steps(review, known_red=bool(state.drive.failures))
-        )
-        reports = tuple(judge.report(step, wall) for step in ran)
-        stops = attempt and attempt.said.exit_code == 0 and (isinstance(block, Handoff) or not round.brief.done)
-        due = round.table_due
+        at_table = wall and wall.stage is Stage.TABLE and wall.answers + wall.rejections == round.table_due
         reviewed = Reviewed(
             round=round.number,
-            said=_short(attempt.said) if attempt else None,
-            checks=tuple(map(_short, review.checks)),
-            reports=reports,
-            silencing=silencing,
-            uncited=bool(wall and wall.cite and attempt and table.uncited(wall.cite, changes)),
-            unanswered=bool(wall and wall.stage is Stage.TABLE and wall.answers + wall.rejections == due),
-            finish=judge.finish(attempt.said.text, block if isinstance(block, Handoff) else None)
-            if attempt and stops
-            else None,
+            said=attempt and _short(attempt.said, faults),
+            checks=tuple(_short(check, faults) for check in review.checks),
+            unanswered=bool(at_table and block_read),
         )
-        await _send(channel, round.number, 2, reviewed)
+        handoff = block if isinstance(block, Handoff) else None
+        judged = await asyncio.to_thread(self._judged, review, state, judge, wall, handoff, faults)
+        await faults.send()
+        await _send(channel, round.number, 2, reviewed.but(**judged))
         return wire.Nothing()
 
-    def _changes(self, state: Assignment) -> list[Change]:
-        if not (self._tree and state.drive.baseline):
-            return []
-        return self._tree.changes(state.drive.baseline, self._tree.snapshot())
+    def _judged(
+        self,
+        review: Review,
+        state: AssignmentState,
+        judge: Judge,
+        wall: Wall | None,
+        handoff: Handoff | None,
+        faults: Faults,
+    ) -> dict[str, Any]:
+        """The fields of `Reviewed` that take a judgement."""
+        attempt, judged = review.attempt, dict[str, Any]()
+        changes: list[Change] = []
+        with faults.guarding("reading the working tree's changes"):
+            changes = self._changes(state.drive.baseline) if state.drive.baseline else []
+            judged["uncited"] = bool(wall and wall.cite and attempt and table.uncited(wall.cite, changes))
+        with faults.guarding("judging the working tree's changes"):
+            judged["silencing"] = _silencing(state, judge, changes)
+        if not (judged.get("silencing") and state.policy.mode == "enforce"):
+            with faults.guarding("judging the done checks"):
+                steps = _steps(review, known_red=bool(state.drive.failures))
+                judged["reports"] = tuple(judge.report(step, wall) for step in steps)
+        if attempt and attempt.said.exit_code == 0 and (handoff or not review.round.brief.done):
+            judged["finish"] = unjudged_stop(handoff, None)
+            with faults.guarding("judging a stop"):
+                judged["finish"] = judge.finish(attempt.said.text, handoff)
+        with faults.guarding("writing the receipt"):
+            judged["remarks"] = judge.watch.receipt(
+                attempt.said.text if attempt and "finish" in judged else None, changes
+            )
+        return judged
 
 
 async def _send(channel: Channel, round: int, part: int, message: Message) -> Wall | None:
@@ -97,7 +123,7 @@ def _block(attempt: Attempt, judge: Judge, wall: Wall | None) -> Plan | Handoff 
     return None if echo and not block.need_person else plan
 
 
-def _silencing(state: Assignment, judge: Judge, changes: Sequence[Change]) -> tuple[Finding, ...]:
+def _silencing(state: AssignmentState, judge: Judge, changes: Sequence[Change]) -> tuple[Finding, ...]:
     """Judged against the failures as they were, since silencing is what would have made them pass."""
     heard = [digest for digest in judge.window.digests() if digest.kind is Kind.MESSAGE]
     found = Watch(state.brief.goal, state.policy, [*heard, *state.drive.failures.values()]).changed(changes)
@@ -125,5 +151,5 @@ def _steps(review: Review, *, known_red: bool) -> list[Step]:
     return [step.but(id=f"round{number}.{index}", at=time.time()) for index, step in enumerate(steps)]
 
 
-def _short(output: Output) -> Output:
-    return output.but(text=tail(output.text, _KEPT))
+def _short(output: Output, faults: Faults) -> Output:
+    return output.but(text=tail(output.text, _KEPT, faults))

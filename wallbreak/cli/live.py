@@ -12,7 +12,7 @@ from wallbreak.cli.inbox import question_panel
 from wallbreak.cli.output import line, plain
 from wallbreak.detect.redact import redact
 from wallbreak.edge.operator import Operator
-from wallbreak.protocol.assignment import Assignment
+from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.details import Details
 from wallbreak.protocol.rules import partners
 from wallbreak.protocol.wall import Outcome, Stage, Wall
@@ -55,7 +55,7 @@ class LiveView:
             for printed in redact(text).splitlines():
                 self._out.print(Text.assemble(("        │ ", "dim"), plain(printed[:2000], "dim")), soft_wrap=True)
 
-    async def update(self, state: Assignment) -> None:
+    async def update(self, state: AssignmentState) -> None:
         drive = state.drive
         doing = f"attempt {drive.attempts}" if drive.attempting else "done checks" if drive.active else state.status
         self._spinner.update(line(f"{self._id}: {state.status if state.holds else doing}"))
@@ -76,14 +76,18 @@ class LiveView:
                     self._seen.add(key)
                     self._out.print(shown, soft_wrap=isinstance(shown, Text))
 
-    def _events(self, state: Assignment, details: Details) -> Iterator[tuple[float, object, RenderableType]]:
+    def _events(self, state: AssignmentState, details: Details) -> Iterator[tuple[float, object, RenderableType]]:
         """Each with its time and its identity."""
         yield 0, "start", _event("resume" if details.started_at < self._since - 1 else "start", "bold", self._id)
         if state.greeting:
             yield 0, "greeting", _event("recall", "green", state.greeting)
         for entry in details.journal:
-            if entry.at >= self._since:
-                yield entry.at, entry.id, _event(entry.kind, "blue", entry.text)
+            if entry.at >= self._since and entry.kind != "receipt":  # It is printed once, at the end.
+                yield (
+                    entry.at,
+                    entry.id,
+                    _event(entry.kind, "bold yellow" if entry.kind == "fault" else "blue", entry.text),
+                )
         for wall in details.walls:
             if (wall.closed_at or self._since) >= self._since:
                 yield from _wall_events(wall)

@@ -10,7 +10,7 @@ import typer
 from wallbreak import settings
 from wallbreak.cli import WORDS, session, states
 from wallbreak.cli.live import LiveView
-from wallbreak.cli.output import JsonOption, print_json, print_warning
+from wallbreak.cli.output import JsonOption, console, plain, print_json, print_warning
 from wallbreak.driven.launcher import Launcher
 from wallbreak.edge import briefs
 from wallbreak.edge.operator import Operator
@@ -18,6 +18,7 @@ from wallbreak.errors import UsageError
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.details import Details
 from wallbreak.protocol.records import Status
+from wallbreak.protocol.wording import to_person
 
 _EXIT_CODES = {Status.DONE: 0, Status.FAILED: 1, Status.EJECTED: 1}
 _NEEDS_A_PERSON = 3
@@ -62,6 +63,8 @@ def run(
         print_json(details)
     else:
         states.print_state(details.id, details.state, details.why, as_json)
+        if details.receipt:
+            console().print(plain(to_person.receipt(details.receipt), "yellow"), soft_wrap=True)
     raise typer.Exit(_EXIT_CODES.get(details.state, _NEEDS_A_PERSON))
 
 

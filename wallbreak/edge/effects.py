@@ -1,15 +1,22 @@
-"""A side effect that is under way, and how it settles."""
+"""A side effect that is under way, how it settles, and where and how its undoing is done."""
 
+import asyncio
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from pydantic import JsonValue
 
+from wallbreak.detect.redact import clip
 from wallbreak.edge import briefs
 from wallbreak.edge.connection import local_queue
+from wallbreak.errors import WallbreakError
+from wallbreak.local.disk import private_folder
 from wallbreak.protocol.messages import Settle
-from wallbreak.protocol.undo import FILE, Fate, Undo
+from wallbreak.protocol.undo import FILE, MAX_STAYS, Fate, Footprint, Undo, UndoEntry
 from wallbreak.settings import Settings
+from wallbreak.snapshots import undoing
 from wallbreak.snapshots.files import FileBackups
 
 
@@ -19,7 +26,31 @@ def fate(happened: bool | None, *, failed: bool) -> Fate:
     return Fate.HAPPENED if happened else Fate.VOID
 
 
+def files_queue(settings: Settings) -> str:
+    """The task queue for undoing this home's files. It keeps its first name when the machine's host name changes."""
+    pin = settings.home / "queues-for-files" / settings.task_queue
+    with suppress(WallbreakError, OSError):  # A home that cannot be written has no backups either.
+        if not pin.is_symlink():
+            private_folder(settings.home, pin.parent.name)
+            pin.symlink_to(local_queue(settings))  # In one step, and only the first process succeeds.
+    return str(pin.readlink()) if pin.is_symlink() else local_queue(settings)
+
+
+def storable(footprint: Footprint) -> Footprint:
+    """The footprint redacted, and cut to fit in an assignment's state."""
+    footprint = footprint.cut()
+    files = tuple(file.but(path=clip(file.path, 300), to=clip(file.to, 300)) for file in footprint.files)
+    return footprint.but(files=files, stays=tuple(clip(sentence, 600) for sentence in footprint.stays[:MAX_STAYS]))
+
+
+async def previewed(settings: Settings, plan: Iterable[UndoEntry]) -> list[UndoEntry]:
+    """The entries of a rollback's plan, each with what undoing it would do to this machine's files right now."""
+    return await asyncio.to_thread(undoing.preview, settings.home, plan)
+
+
 class Effect:
+    """What `undoable` yields: the caller's way to say how its call went."""
+
     def __init__(self, undo: Undo) -> None:
         self.undo = undo
         self.result: Any = "done"
@@ -45,7 +76,7 @@ class FileEffect(Effect):
         self._backups = FileBackups(settings.home)
         self.before = self._backups.save(self.path)
         args: dict[str, JsonValue] = {"path": str(self.path), "before": self.before.model_dump(exclude_defaults=True)}
-        super().__init__(Undo(inverse=FILE, args=args, queue=local_queue(settings)))
+        super().__init__(Undo(inverse=FILE, args=args, queue=files_queue(settings)))
 
     def settle(self, call: str, *, failed: bool) -> Settle:
         after = self._backups.save(self.path)

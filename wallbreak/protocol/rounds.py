@@ -6,6 +6,9 @@ from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.digest import Digest
 from wallbreak.protocol.model import State, Value
 
+HALTED = "it was halted"
+"""Why a round that was cancelled has ended."""
+
 
 class Output(Value):
     """What an agent or a check printed, redacted and cut."""

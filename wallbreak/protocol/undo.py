@@ -12,6 +12,9 @@ MAX_ARGS = 1024
 
 MAX_LISTED = 100
 """Files that one entry lists in an assignment's state. `rollback --dry-run` reads the rest from the machine."""
+MAX_STAYS = 20
+MAX_FOOTPRINTS = 100_000
+"""Characters that the footprints of one log take. Past that, the oldest keep only their counts."""
 
 FILE = "wallbreak.file"
 TREE = "wallbreak.tree"
@@ -67,6 +70,10 @@ class Footprint(Value):
     """A sentence for each thing that is not taken back, such as a commit or an ignored file."""
     set_aside: str = ""
     """The folder that holds whatever was removed or overwritten."""
+
+    @property
+    def size(self) -> int:
+        return sum(len(file.path) + len(file.to) + 40 for file in self.files) + sum(map(len, self.stays))
 
     def cut(self, listed: int = MAX_LISTED) -> "Footprint":
         return self.but(files=self.files[:listed], unlisted=self.unlisted + len(self.files[listed:]))

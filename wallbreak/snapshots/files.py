@@ -10,12 +10,14 @@ from pathlib import Path
 from filelock import FileLock
 
 from wallbreak.errors import UsageError, WallbreakError
-from wallbreak.local.disk import Conflict, private_folder, write_file, write_link
+from wallbreak.local.disk import private_folder, write_file
 from wallbreak.protocol.model import Value
+from wallbreak.protocol.undo import Action
+from wallbreak.snapshots.contents import LINK, Content
 from wallbreak.snapshots.listing import TooLarge
+from wallbreak.snapshots.set_aside import SetAside
 
-__all__ = ["Conflict", "FileBackups", "FileState"]
-
+FOLDER = "backups"
 MAX_BYTES = 100_000_000
 
 
@@ -30,53 +32,70 @@ class FileState(Value):
     missing_parents: int = 0
     """How many of the folders above it do not exist."""
 
+    @property
+    def absent(self) -> bool:
+        return self.sha256 is None and self.link is None
+
     def same_as(self, other: "FileState") -> bool:
         return (self.sha256, self.mode, self.link) == (other.sha256, other.mode, other.link)
 
 
 class FileBackups:
+    """Copies of files under the home, each named by the hash of its bytes."""
+
     def __init__(self, home: Path) -> None:
         self.home = home.absolute()
-        self._folder = self.home / "backups"
+        self._folder = self.home / FOLDER
 
     def save(self, path: Path) -> FileState:
         """Keep the file's bytes, up to 100 MB. Call it before a write, and again after."""
         with self._turn(path):
             state, data = _read(path)
-            if state.sha256 and not (self._folder / state.sha256).exists():
+            if self.has(state):
+                (self._folder / str(state.sha256)).touch()  # Backups are pruned by age.
+            elif state.sha256:
                 write_file(self._folder / state.sha256, data, 0o600)
             return state
 
-    def restore(self, path: Path, before: FileState, after: FileState) -> None:
-        """Put the file back as `before`. It can be run again. Raises `Conflict` unless it is as `before` or `after`."""
+    def action(self, path: Path, before: FileState, after: FileState, now: FileState) -> Action | None:
+        """What undoing a write does to a file that is as `now`. None if it needs nothing."""
+        if now.same_as(before):
+            return None
+        # A write that replaced a link did not change the file that the link led to.
+        replaced = before.link not in (None, now.link)
+        target_changed = replaced and not state_of(path.parent / str(before.link)).but(link=before.link).same_as(before)
+        if target_changed or not now.same_as(after):
+            return Action.CONFLICT
+        return Action.REMOVE if before.absent else Action.RECREATE if now.absent else Action.RESTORE
+
+    def restore(
+        self, path: Path, before: FileState, after: FileState, aside: SetAside, *, force: bool = False
+    ) -> Action | None:
+        """Puts the file back as `before`, and can be run again. Unless forced, it stops at a conflict."""
         with self._turn(path):
-            try:
-                now, _ = _read(path)
-            except (UsageError, TooLarge):
-                raise Conflict(str(path)) from None
-            if not now.same_as(before):
-                if not now.same_as(after):
-                    raise Conflict(str(path))
-                self._put_back(path, before, now)
+            now = state_of(path)
+            action = self.action(path, before, now if force else after, now)
+            if action is Action.CONFLICT and not force:
+                return action
+            if action:
+                self._put_back(path, before, now, aside)
             for created in _real(path).parents[: before.missing_parents]:
                 with suppress(OSError):
                     created.rmdir()
+            return Action.RESTORE if action is Action.CONFLICT else action
 
-    def _put_back(self, path: Path, before: FileState, now: FileState) -> None:
-        if before.link not in (None, now.link):
-            # The write replaced the link, so it did not change the file that the link led to.
-            if not _read(path.parent / str(before.link))[0].but(link=before.link).same_as(before):
-                raise Conflict(str(path))
-            path.parent.mkdir(parents=True, exist_ok=True)
-            write_link(path, str(before.link))
+    def has(self, state: FileState) -> bool:
+        return state.sha256 is not None and (self._folder / Path(state.sha256).name).exists()
+
+    def _put_back(self, path: Path, before: FileState, now: FileState, aside: SetAside) -> None:
+        place = _real(path.parent) / path.name
+        if before.link is not None and before.link != now.link:
+            aside.replace(place, Content(LINK, os.fsencode(before.link)), clear=True)
             return
-        file = path if before.link is None else _real(path)
-        if before.sha256 is None:
-            file.unlink()
-            return
-        data = self._saved(before.sha256, path)
-        file.parent.mkdir(parents=True, exist_ok=True)
-        write_file(file, data, before.mode)
+        content = None
+        if before.sha256 and before.mode is not None:
+            content = Content(stat.S_IFREG | before.mode, self._saved(before.sha256, path))
+        aside.replace(place if before.link is None else _real(path), content, clear=True)
 
     def _saved(self, sha256: str, path: Path) -> bytes:
         with suppress(FileNotFoundError):
@@ -91,10 +110,18 @@ class FileBackups:
     @contextmanager
     def _turn(self, path: Path) -> Iterator[None]:
         try:
-            with FileLock(private_folder(self.home, "backups") / "lock"):
+            with FileLock(private_folder(self.home, FOLDER) / "lock"):
                 yield
         except OSError as error:
             raise WallbreakError(f"Cannot use {error.filename or path}: {error.strerror}.") from error
+
+
+def state_of(path: Path) -> FileState:
+    """The file as it is, with no backup made. What cannot be backed up has a state that no backup has."""
+    try:
+        return _read(path)[0]
+    except (UsageError, TooLarge):
+        return FileState(sha256="unread")
 
 
 def _real(path: Path) -> Path:

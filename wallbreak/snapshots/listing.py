@@ -13,7 +13,9 @@ CACHES = frozenset(
     {".hypothesis", ".import_linter_cache", ".mypy_cache", ".nox", ".pytest_cache", ".ruff_cache", ".tox", ".venv"}
     | {"__pycache__", "node_modules"}
 )
-"""Folders that are always left out."""
+"""Folders that are left out, but for any files in them that git tracks."""
+MAX_FILE_BYTES = 100_000_000
+"""A larger file is left out, so that one data set or build product does not cost the whole snapshot."""
 
 SECRETS = (
     *(".env", ".env.*", "*.env", ".envrc", ".netrc", ".npmrc", ".pypirc", ".pgpass", ".git-credentials"),
@@ -34,6 +36,7 @@ class Listing:
         patterns = [*CACHES, f"*{DRAFT_SUFFIX}", *(() if secrets else SECRETS)]
         self._excludes = [f"--exclude={pattern}" for pattern in patterns]
         self._max_files, self._max_bytes = max_files, max_bytes
+        self._real_parents: dict[str, bool] = {}
 
     def files(self, git: Git) -> set[str]:
         """The files and links that `git` tracks or does not ignore, relative to the folder."""
@@ -50,22 +53,26 @@ class Listing:
                 )
         return found
 
+    def size(self, path: str) -> int | None:
+        """None unless a snapshot can hold what is at the path."""
+        parent = path.rpartition("/")[0]
+        if parent not in self._real_parents:  # A tracked file's folder may since have become a link.
+            self._real_parents[parent] = Path(os.path.realpath(self._folder / parent)) == self._folder / parent
+        try:
+            status = os.lstat(f"{self._folder}/{path}")
+        except OSError:
+            return None
+        readable = stat.S_ISREG(status.st_mode) and os.access(f"{self._folder}/{path}", os.R_OK)
+        fits = self._real_parents[parent] and status.st_size <= MAX_FILE_BYTES
+        return status.st_size if fits and (readable or stat.S_ISLNK(status.st_mode)) else None
+
     def _walk(self, git: Git, prefix: str) -> Iterator[tuple[str, int]]:
-        real_parents: dict[str, bool] = {}
         for name in git.names("ls-files", "-z", "--cached", "--others", "--exclude-standard", *self._excludes):
             path = prefix + name.removesuffix("/")
-            if not CACHES.isdisjoint(path.split("/")) or (self._home and f"{path}/".startswith(self._home)):
+            if self._home and f"{path}/".startswith(self._home):
                 continue
-            parent = path.rpartition("/")[0]
-            if parent not in real_parents:  # A tracked file's folder may since have become a link.
-                real_parents[parent] = Path(os.path.realpath(self._folder / parent)) == self._folder / parent
-            try:
-                status = os.lstat(f"{self._folder}/{path}")
-            except (FileNotFoundError, NotADirectoryError):
-                continue
-            if not real_parents[parent]:
-                continue
-            if stat.S_ISREG(status.st_mode) or stat.S_ISLNK(status.st_mode):
-                yield path, status.st_size
-            elif (self._folder / path / ".git").exists():  # A submodule or a clone: its files count like any others.
+            if (size := self.size(path)) is not None:
+                yield path, size
+            elif self._real_parents[path.rpartition("/")[0]] and os.path.lexists(self._folder / path / ".git"):
+                # A submodule or a clone: its files count like any others.
                 yield from self._walk(Git(self._folder / path), f"{path}/")

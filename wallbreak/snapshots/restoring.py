@@ -1,107 +1,111 @@
-"""Undoing the difference between two snapshots in a folder that may have changed since."""
+"""Undoing stretches in a folder that may have changed since."""
 
-import hashlib
-import json
 import os
-import stat
-import tempfile
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
-from wallbreak.local.disk import Conflict, write_file, write_link
-from wallbreak.snapshots.git import Git
-
-FILE, EXECUTABLE, LINK = "100644", "100755", "120000"
-
-
-class Entry(NamedTuple):
-    mode: str
-    data: bytes
-    """A file's bytes, or a link's target."""
+from wallbreak.protocol.undo import Action
+from wallbreak.protocol.wording import rollbacks
+from wallbreak.snapshots import contents, survey
+from wallbreak.snapshots.contents import LINK, Content, Edit
+from wallbreak.snapshots.recording import Stretch
+from wallbreak.snapshots.set_aside import SetAside
+from wallbreak.snapshots.survey import parents
+from wallbreak.snapshots.worktree import WorkTree
 
 
-class Edit(NamedTuple):
-    path: str
-    before: Entry | None
-    after: Entry | None
+@dataclass
+class Plan:
+    """How one stretch is undone."""
+
+    stretch: Stretch
+    moves: dict[str, str] = field(default_factory=dict)
+    goals: dict[str, Content | None] = field(default_factory=dict)
+    """What each path is to hold. None removes it."""
+    actions: dict[str, Action] = field(default_factory=dict)
+    stays: list[str] = field(default_factory=list)
+
+    def carry_out(self, tree: WorkTree, aside: SetAside, part: str) -> None:
+        """Each change is atomic, and a plan that is made after a crash leaves out those already made."""
+        folder, stretch = tree.folder, self.stretch
+        for path, origin in self.moves.items():
+            aside.move(folder / path, folder / origin)
+        for path in (path for path, goal in self.goals.items() if goal is None):
+            aside.replace(folder / path, None, part)
+        for path in sorted(stretch.folders_made, reverse=True):
+            if _is_real(folder, path):
+                with suppress(OSError):  # It holds someone's files.
+                    (folder / path).rmdir()
+        for path, mode in sorted(stretch.folders_removed.items()):
+            if _is_real(folder, path):
+                with suppress(OSError):  # Someone has put a file there.
+                    (folder / path).mkdir()
+                    (folder / path).chmod(mode)
+        for path, goal in self.goals.items():
+            if goal:
+                aside.replace(folder / path, goal, part, clear=True)
+        if stretch.unstashed and (repository := tree.repository()):
+            present = survey.stash(repository)
+            for commit, message in reversed(stretch.unstashed.items()):
+                if commit not in present:
+                    repository.run("stash", "store", f"--message={message}", commit)
 
 
-class Restoration:
-    """Plans every file before it changes any. Each change is atomic, and a second run skips those already made."""
+class Planner:
+    """Plans stretches, newest first, and changes nothing. Each plan sees the folder as those before it leave it."""
 
-    def __init__(self, folder: Path, git: Git, journal: Path) -> None:
-        self._folder = folder
-        self._git = git
-        self._journal = journal
-        # A merge is not always idempotent: where lines repeat, a second one can undo a second copy.
-        self._merged: dict[str, str] = json.loads(journal.read_bytes()) if journal.exists() else {}
+    def __init__(self, tree: WorkTree) -> None:
+        self._tree, self._folder = tree, tree.folder
+        self._ahead: dict[str, Content | None] = {}
+        self._vacated: set[str] = set()
         self._names: dict[Path, set[str]] = {}
 
-    def undo(self, edits: Sequence[Edit]) -> list[str]:
-        removals, writes, conflicts = self._plan(edits)
-        conflicts += [path for path in writes if self._is_blocked(path, removals)]
-        if conflicts:
-            raise Conflict(*sorted(conflicts))
-        if self._merged:
-            write_file(self._journal, json.dumps(self._merged).encode(), 0o600)
-        for path in removals:
-            (self._folder / path).unlink(missing_ok=True)
-        for edit in edits:
-            if edit.before is None:
-                self._prune(edit.path)
-        for path, entry in writes.items():
-            self._write(self._folder / path, entry)
-        return sorted({*removals, *writes})
+    def plan(self, stretch: Stretch, *, force: bool, written: Mapping[Path, str]) -> Plan:
+        """`force` plans to overwrite conflicts. `written` has the digests of what an earlier try has written."""
+        plan = Plan(stretch)
+        held = self._plan_moves(plan)
+        conflicts = set()
+        for edit in stretch.edits(self._tree):
+            path, now = edit.path, self._read(edit.path)
+            # A merge is not always idempotent: where lines repeat, a second one can undo a second copy.
+            if path in held or written.get(self._folder / path) == contents.digest(now):
+                continue
+            goal, fits = _undone(edit, now)
+            if goal != now:
+                plan.goals[path], plan.actions[path] = goal, _action(edit, now, goal)
+                conflicts |= set() if fits else {path}
+        self._ahead |= plan.goals
+        conflicts |= {path for path, goal in plan.goals.items() if goal and self._is_blocked(path)}
+        if not force:
+            plan.actions |= dict.fromkeys(conflicts, Action.CONFLICT)
+        return plan
 
-    def _plan(self, edits: Sequence[Edit]) -> tuple[set[str], dict[str, Entry], list[str]]:
-        removals, writes, conflicts = set(), {}, []
-        for path, before, after in edits:
-            now = self._read(path)
-            if now == before:
+    def _plan_moves(self, plan: Plan) -> set[str]:
+        """Returns the paths that cannot go back, and so have to stay as they are."""
+        held = set()
+        for path, origin in plan.stretch.moved.items():
+            present = self._ahead[path] is not None if path in self._ahead else os.path.lexists(self._folder / path)
+            taken = os.path.lexists(self._folder / origin) and self._ahead.get(origin, True)
+            if not present or not _is_real(self._folder, path):
                 continue
-            if now == after:
-                goal = before
-            elif now and self._merged.get(path) == _digest(now):
-                continue
-            elif before and after and now and (goal := self._merge(before, after, now)):
-                self._merged[path] = _digest(goal)
+            if taken or not _is_real(self._folder, origin) or any(map(self._is_file, parents(origin))):
+                held.add(path)
+                plan.stays.append(rollbacks.not_moved_back(path, origin))
             else:
-                conflicts.append(path)
-                continue
-            if goal is None:
-                removals.add(path)
-            elif goal != now:
-                writes[path] = goal
-        return removals, writes, conflicts
+                plan.moves[path], plan.actions[path] = origin, Action.MOVE_BACK
+                self._ahead[path] = None
+                self._vacated.add(path)
+        return held
 
-    def _merge(self, before: Entry, after: Entry, now: Entry) -> Entry | None:
-        if LINK in (before.mode, after.mode, now.mode):
-            return None
-        mode = now.mode if before.mode == after.mode else before.mode
-        if now.data in (before.data, after.data):
-            return Entry(mode, before.data)
-        if before.data == after.data:
-            return Entry(mode, now.data)
-        with tempfile.TemporaryDirectory() as scratch:
-            sides = [Path(scratch, name) for name in ("now", "after", "before")]
-            for side, entry in zip(sides, (now, after, before), strict=True):
-                side.write_bytes(entry.data)
-            code, merged, _ = self._git.attempt("merge-file", "--stdout", *map(str, sides))
-        return Entry(mode, merged) if code == 0 else None
-
-    def _read(self, path: str) -> Entry | None:
+    def _read(self, path: str) -> Content | None:
         """What git would find at the path. A folder is nothing, and so is whatever lies beyond a link."""
-        file = self._folder / path
-        if self._non_folder_above(path) or not self._exists_as_spelled(file):
-            return None
-        if file.is_symlink():
-            return Entry(LINK, os.readlink(os.fsencode(file)))  # noqa: PTH115 (A Path would tidy the target.)
-        if file.is_file():
-            return Entry(EXECUTABLE if file.stat().st_mode & stat.S_IXUSR else FILE, file.read_bytes())
-        return None
+        if path in self._ahead:
+            return self._ahead[path]
+        there = _is_real(self._folder, path) and self._exists_as_spelled(self._folder / path)
+        return contents.read(self._folder / path) if there and self._vacated.isdisjoint(parents(path)) else None
 
     def _exists_as_spelled(self, file: Path) -> bool:
         # macOS opens `Foo` for `foo`, which would make undoing that rename a deletion.
@@ -111,50 +115,43 @@ class Restoration:
             self._names[file.parent] = {unicodedata.normalize("NFC", entry.name) for entry in file.parent.iterdir()}
         return unicodedata.normalize("NFC", file.name) in self._names[file.parent]
 
-    def _non_folder_above(self, path: str) -> str | None:
-        for parent in reversed(Path(path).parents[:-1]):
-            place = self._folder / parent
-            if place.is_symlink() or (place.exists() and not place.is_dir()):
-                return str(parent)
-        return None
+    def _is_file(self, path: str) -> bool:
+        """Whether something other than a folder will be at the path."""
+        if path in self._ahead:
+            return self._ahead[path] is not None
+        place = self._folder / path
+        return _is_real(self._folder, path) and (place.is_symlink() or (place.exists() and not place.is_dir()))
 
-    def _is_blocked(self, path: str, removals: set[str]) -> bool:
+    def _is_blocked(self, path: str) -> bool:
         """Whether writing the path would take the place of something that is staying."""
-        if above := self._non_folder_above(path):
-            return above not in removals
         file = self._folder / path
-        if file.is_dir() and not file.is_symlink():
-            inside = (entry for entry in file.rglob("*") if entry.is_symlink() or not entry.is_dir())
-            return any(str(entry.relative_to(self._folder)) not in removals for entry in inside)
-        if not os.path.lexists(file) or file.is_symlink() or (file.is_file() and self._exists_as_spelled(file)):
+        if any(map(self._is_file, parents(path))):
+            return True
+        if not (_is_real(self._folder, path) and os.path.lexists(file)) or file.is_symlink() or path in self._vacated:
             return False
-        return path.casefold() not in map(str.casefold, removals)
-
-    def _prune(self, path: str) -> None:
-        if not self._non_folder_above(path):
-            for parent in Path(path).parents[:-1]:
-                with suppress(OSError):
-                    (self._folder / parent).rmdir()
-
-    def _write(self, file: Path, entry: Entry) -> None:
-        if file.is_dir() and not file.is_symlink():
-            for empty in [*sorted(file.rglob("*"), reverse=True), file]:
-                empty.rmdir()
-        file.parent.mkdir(parents=True, exist_ok=True)
-        if entry.mode == LINK:
-            write_link(file, os.fsdecode(entry.data))
-        elif file.is_file() and not file.is_symlink():
-            write_file(file, entry.data, _permissions(stat.S_IMODE(file.stat().st_mode), entry.mode))
-        else:
-            write_file(file, entry.data, None, executable=entry.mode == EXECUTABLE)
+        if file.is_dir():
+            return any(self._is_file(str(entry.relative_to(self._folder))) for entry in file.rglob("*"))
+        if file.is_file() and self._exists_as_spelled(file):
+            return False
+        return path.casefold() not in (other.casefold() for other, goal in self._ahead.items() if goal is None)
 
 
-def _permissions(present: int, mode: str) -> int:
-    """Git records only whether a file is executable. Its other permissions stay as they are."""
-    if bool(present & stat.S_IXUSR) == (mode == EXECUTABLE):
-        return present
-    return present | (present & 0o444) >> 2 if mode == EXECUTABLE else present & ~0o111
+def _is_real(folder: Path, path: str) -> bool:
+    """Whether the way to the path leads through no link."""
+    return not any((folder / parent).is_symlink() for parent in parents(path))
 
 
-def _digest(entry: Entry) -> str:
-    return hashlib.sha256(entry.mode.encode() + entry.data).hexdigest()
+def _undone(edit: Edit, now: Content | None) -> tuple[Content | None, bool]:
+    """The file without the edit, and whether that keeps every later change to it."""
+    _, before, after = edit
+    if not (before and after and now) or LINK in (before.mode, after.mode, now.mode):
+        return (now, True) if contents.same(now, before) else (before, contents.same(now, after))
+    data = contents.merged(after.data, now.data, before.data)
+    mode = before.mode if before.mode != after.mode else now.mode
+    return (before, False) if data is None else (Content(mode, data), True)
+
+
+def _action(edit: Edit, now: Content | None, goal: Content | None) -> Action:
+    if goal is None or now is None:
+        return Action.RECREATE if goal else Action.REMOVE
+    return Action.RESTORE if contents.same(goal, edit.before) or contents.same(goal, now) else Action.MERGE

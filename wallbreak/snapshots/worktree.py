@@ -1,27 +1,25 @@
-"""Snapshots of a folder as git trees, and undoing the difference between two of them."""
+"""Snapshots of a folder as git trees, and the differences between two of them."""
 
-import fcntl
 import hashlib
 import io
 import os
 import re
 import shutil
-import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from wallbreak.errors import UnknownId, UsageError, WallbreakError
-from wallbreak.local.disk import Conflict, private_folder
+from wallbreak.local.disk import private_folder
 from wallbreak.protocol.steps import Change
+from wallbreak.snapshots.contents import LINK, Content, Edit
 from wallbreak.snapshots.git import Git, GitError, nul_ended
-from wallbreak.snapshots.listing import SECRETS, Listing, TooLarge
-from wallbreak.snapshots.restoring import LINK, Edit, Entry, Restoration
+from wallbreak.snapshots.listing import Listing
 
-__all__ = ["Conflict", "TooLarge", "WorkTree"]
-
+FOLDER = "trees"
+REFS = "refs/wallbreak"
 MAX_FILES = 50_000
 MAX_BYTES = 500_000_000
 MAX_CHANGES = 1_000
@@ -42,7 +40,7 @@ class _Gits(NamedTuple):
 
 
 class _Blob(NamedTuple):
-    mode: str
+    mode: int
     id: str
 
 
@@ -55,7 +53,7 @@ class _Difference(NamedTuple):
 class WorkTree:
     """A snapshot holds the exact bytes of tracked and untracked files, whether each is executable, and links.
 
-    It leaves out ignored files, caches, empty folders and home. In a repository it adds objects, and refs under
+    It leaves out ignored and huge files, caches, folders and home. In a repository it adds objects, and refs under
     `refs/wallbreak/`, and touches nothing else. Elsewhere it lives under home and leaves out secrets too.
     Paths are relative to the folder. Every method blocks.
     """
@@ -71,27 +69,48 @@ class WorkTree:
     ) -> None:
         self.folder = folder.resolve()
         self.home = home.resolve()
-        self._left_out = {os.path.relpath(path.resolve(), self.folder) for path in leave_out}
+        self.own_paths = {os.path.relpath(path.resolve(), self.folder) for path in (*leave_out, home)}
         self._max_files, self._max_bytes = max_files, max_bytes
-        self._state = self.home / "trees" / hashlib.sha256(os.fsencode(self.folder)).hexdigest()[:24]
+        self.state = self.home / FOLDER / hashlib.sha256(os.fsencode(self.folder)).hexdigest()[:24]
 
-    def snapshot(self, keep: str | None = None) -> str:
-        """The id of a tree that holds the folder as it is. `keep` names a ref that protects it from `git gc`."""
+    def files(self) -> set[str]:
+        """Those that belong in a snapshot. Raises `TooLarge` past the limits."""
         with self._open() as gits:
-            listing = Listing(
-                self.folder, self.home, secrets=gits.in_repository, max_files=self._max_files, max_bytes=self._max_bytes
-            )
+            return self._listing(gits).files(gits.theirs) - self.own_paths
+
+    def files_left(self, snapshot: str) -> set[str]:
+        """Those of the snapshot's files that are still there. None are if it has been lost."""
+        with self._open() as gits, suppress(GitError):
+            listing, names = self._listing(gits), gits.ours.names("ls-tree", "-r", "-z", "--name-only", snapshot)
+            return {path for path in names if listing.size(path) is not None}
+        return set()
+
+    def snapshot(self, files: set[str] | None = None) -> str:
+        """The id of a tree that holds the files as they are, by default all that belong in it."""
+        with self._open() as gits:
+            if files is None:
+                files = self._listing(gits).files(gits.theirs) - self.own_paths
             index = Path(gits.ours.env["GIT_DIR"], "index")
             index.with_suffix(".lock").unlink(missing_ok=True)  # Left by a crash: we hold the real lock.
-            files = listing.files(gits.theirs) - self._left_out
             try:
-                tree = _write_tree(gits.ours, files)
+                return _write_tree(gits.ours, files)
             except GitError:  # The index is only a cache, and `git gc` may have removed objects that it names.
                 index.unlink(missing_ok=True)
-                tree = _write_tree(gits.ours, files)
-            if keep is not None:
-                gits.theirs.run("update-ref", _ref(keep), tree)
-            return tree
+                return _write_tree(gits.ours, files)
+
+    def keep(self, name: str, objects: Collection[str]) -> None:
+        """Protects the objects from `git gc`, with refs under `refs/wallbreak/<name>/`."""
+        with self._open() as gits:
+            orders = "".join(f"update {REFS}/{name}/{id_} {id_}\n" for id_ in objects)
+            gits.theirs.run("update-ref", "--stdin", stdin=orders.encode())
+
+    def release(self, name: str) -> None:
+        """Deletes the refs that `keep` made. Outside a repository, the objects that nothing keeps go too."""
+        with self._open() as gits:
+            orders = gits.theirs.run("for-each-ref", "--format=delete %(refname)", f"{REFS}/{name}")
+            gits.theirs.run("update-ref", "--stdin", stdin=orders)
+            if not gits.in_repository:
+                gits.ours.run("prune", "--expire=1.day.ago")
 
     def changed(self, before: str, after: str) -> list[str]:
         with self._open() as gits:
@@ -118,27 +137,32 @@ class WorkTree:
             if not any(entry and b"\0" in entry.data for entry in (old, new))
         ]
 
-    def restore(self, before: str, after: str) -> list[str]:
-        """Undo what changed from `before` to `after`, and keep later changes. Returns the paths that it changed.
-
-        It can be run again, after success or a crash. If a later change would be lost, it changes nothing and raises
-        `Conflict`. A file that was ignored at the time of `before` is never deleted.
-        """
+    def edits(self, before: str, after: str) -> list[Edit]:
+        """Every changed file, with its bytes on both sides."""
         with self._open() as gits:
-            differences = self._differences(gits.ours, before, after)
-            unseen = self._ignored_then(gits, before, [entry.path for entry in differences if entry.before is None])
-            edits = _edits(gits.ours, [entry for entry in differences if entry.path not in unseen])
-            return Restoration(self.folder, gits.ours, self._state / f"merged-{before}-{after}.json").undo(edits)
+            return _edits(gits.ours, self._differences(gits.ours, before, after))
+
+    def repository(self) -> Git | None:
+        """The user's repository, if the folder is part of one."""
+        with self._open() as gits:
+            return Git(self.folder) if gits.in_repository else None
+
+    def _listing(self, gits: _Gits) -> Listing:
+        return Listing(
+            self.folder, self.home, secrets=gits.in_repository, max_files=self._max_files, max_bytes=self._max_bytes
+        )
 
     @contextmanager
     def _open(self) -> Iterator[_Gits]:
+        import fcntl  # Not at the top: the plugin imports this module on Windows too.
+
         if not self.folder.is_dir():
             raise UsageError(f"{self.folder} is not a folder.")
         if self.folder == self.home:
             raise UsageError(f"{self.folder} is Wallbreak's home. Set WALLBREAK_HOME to a folder of its own.")
-        private_folder(self.home, "trees", self._state.name)
+        private_folder(self.home, FOLDER, self.state.name)
         try:
-            with (self._state / "lock").open("w") as lock:
+            with (self.state / "lock").open("w") as lock:
                 fcntl.flock(lock, fcntl.LOCK_EX)
                 yield self._connect(Git(self.folder, hold_fds=[lock.fileno()]))
         except OSError as error:
@@ -148,13 +172,13 @@ class WorkTree:
         def ours(directory: Path, **env: str) -> Git:
             return replace(git, env={"GIT_DIR": str(directory), "GIT_WORK_TREE": str(self.folder), **env})
 
-        private = self._state / "private.git"
+        private = self.state / "private.git"
         # A folder that began outside a repository keeps its snapshots here, even after `git init`.
         if not private.exists() and _is_in_repository(git):
             object_format, objects = git.line("rev-parse", "--show-object-format", "--git-path", "objects").split(
                 "\n", 1
             )
-            directory = _created(self._state / f"{object_format}.git", object_format)
+            directory = _created(self.state / f"{object_format}.git", object_format)
             return _Gits(ours(directory, GIT_OBJECT_DIRECTORY=str(self.folder / objects), **_NO_CONFIG), git, True)
         # With no index, every file is untracked, so the ignore rules decide about all of them.
         lister = ours(_created(private, "sha1"), GIT_INDEX_FILE=str(private / "no-index"))
@@ -171,36 +195,11 @@ class WorkTree:
         differences = []
         for summary in fields:
             old_mode, new_mode, old_id, new_id, status = summary.removeprefix(":").split()
-            old = None if status == "A" else _Blob(old_mode, old_id)
-            differences.append(_Difference(next(fields), old, None if status == "D" else _Blob(new_mode, new_id)))
+            old = None if status == "A" else _Blob(int(old_mode, 8), old_id)
+            differences.append(
+                _Difference(next(fields), old, None if status == "D" else _Blob(int(new_mode, 8), new_id))
+            )
         return differences
-
-    def _ignored_then(self, gits: _Gits, before: str, added: list[str]) -> set[str]:
-        """Those of the paths that `before` would have left out. They look new, but may have been there all along."""
-        if not added:
-            return set()
-        empty = gits.ours.line("hash-object", "-w", "-t", "tree", "--stdin")
-        rules = [
-            entry for entry in self._differences(gits.ours, empty, before) if Path(entry.path).name == ".gitignore"
-        ]
-        top = Path(gits.theirs.line("rev-parse", "--show-toplevel"))
-        inside = self.folder.relative_to(top)
-        with tempfile.TemporaryDirectory() as scratch:
-            then = Path(scratch, inside)
-            then.mkdir(parents=True, exist_ok=True)
-            for parent in inside.parents:
-                if (top / parent / ".gitignore").is_file():
-                    shutil.copyfile(top / parent / ".gitignore", Path(scratch, parent, ".gitignore"))
-            for path, _, entry in _edits(gits.ours, rules):
-                (then / path).parent.mkdir(parents=True, exist_ok=True)
-                (then / path).write_bytes(entry.data if entry else b"")
-            if not gits.in_repository:
-                with (then / ".gitignore").open("a") as rule_file:
-                    rule_file.write("".join(f"\n{pattern}" for pattern in SECRETS))
-            env = {"GIT_DIR": gits.theirs.line("rev-parse", "--absolute-git-dir"), "GIT_WORK_TREE": scratch}
-            asked = nul_ended(f"./{path}" for path in added)  # A leading colon would be read as pathspec magic.
-            ignored = Git(then, env).run("check-ignore", "--no-index", "-z", "--stdin", stdin=asked, accept=(0, 1))
-        return {os.fsdecode(path).removeprefix("./") for path in ignored.split(b"\0")}
 
 
 def _is_in_repository(git: Git) -> bool:
@@ -229,12 +228,6 @@ def _write_tree(git: Git, files: set[str]) -> str:
         git.run("update-index", "--force-remove", "-z", "--stdin", stdin=nul_ended(gone))
     git.run("update-index", "--add", "--remove", "-z", "--stdin", stdin=nul_ended(sorted(files)))
     return git.line("write-tree")
-
-
-def _ref(keep: str) -> str:
-    """Any text makes a valid ref, and no ref is a folder of another."""
-    name = re.sub(r"[^A-Za-z0-9_-]", lambda match: f"%{ord(match[0]):02X}", keep)
-    return f"refs/wallbreak/{name if 0 < len(name) <= 200 else hashlib.sha256(name.encode()).hexdigest()}"
 
 
 def _sides(difference: _Difference) -> list[_Blob]:
@@ -273,10 +266,10 @@ def _edits(git: Git, differences: list[_Difference]) -> list[Edit]:
         data[id_] = stream.read(size)
         stream.read(1)
 
-    def entry(blob: _Blob | None) -> Entry | None:
-        return Entry(blob.mode, data[blob.id]) if blob else None
+    def content(blob: _Blob | None) -> Content | None:
+        return Content(blob.mode, data[blob.id]) if blob else None
 
-    return [Edit(path, entry(before), entry(after)) for path, before, after in differences]
+    return [Edit(path, content(before), content(after)) for path, before, after in differences]
 
 
 def _text(data: bytes) -> str:

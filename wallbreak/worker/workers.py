@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, closing, contextmanager, suppress
 from datetime import timedelta
@@ -13,20 +13,21 @@ from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 
 from wallbreak import sdk
 from wallbreak.activities import inverses
-from wallbreak.activities.assignments import Shared
+from wallbreak.activities.assignments import AssignmentActivities
 from wallbreak.activities.companions import Hosts
 from wallbreak.activities.definitions import Activity
 from wallbreak.activities.notify import Notifier
 from wallbreak.activities.spans import tracing_on
 from wallbreak.edge import spool
 from wallbreak.edge.channel import reaching
-from wallbreak.edge.connection import Connection, local_queue
+from wallbreak.edge.connection import Connection
+from wallbreak.edge.effects import files_queue
 from wallbreak.errors import Unavailable, WallbreakError
 from wallbreak.logs import log
 from wallbreak.store import Store
 from wallbreak.workflows import wire
 from wallbreak.workflows.assignment import AssignmentWorkflow
-from wallbreak.workflows.background_retry import ErrandWorkflow
+from wallbreak.workflows.background_retry import BackgroundRetryWorkflow
 from wallbreak.workflows.break_signal import BreakWorkflow
 from wallbreak.workflows.companion import HostWatchWorkflow
 from wallbreak.workflows.notify import NotifyWorkflow
@@ -38,7 +39,7 @@ WORKFLOWS = (
     WallBreakWorkflow,
     BreakWorkflow,
     RoundWorkflow,
-    ErrandWorkflow,
+    BackgroundRetryWorkflow,
     HostWatchWorkflow,
     NotifyWorkflow,
 )
@@ -69,15 +70,17 @@ def worker(
 
 
 @asynccontextmanager
-async def undoing(connection: Connection, registered: inverses.Inverses) -> AsyncIterator[None]:
-    """Serves the inverses for this machine's files, those that are given, and those that the settings name."""
+async def undoing(
+    connection: Connection, registered: inverses.Inverses, former_queues: Iterable[str] = ()
+) -> AsyncIterator[None]:
+    """Serves the inverses for this home's files, those that are given, and those that the settings name."""
     settings, client = connection.settings, await connection.client()
-    queues = {local_queue(settings): inverses.local(settings.home)}
+    queues = dict.fromkeys([files_queue(settings), *former_queues], inverses.for_files(settings.home))
     if known := {**inverses.named(settings.inverses), **registered}:
-        queues[wire.undo_queue(settings.task_queue)] = known
+        queues[wire.undo_queue(settings.task_queue)] = inverses.for_registered(known)
     async with AsyncExitStack() as stack:
-        for queue, served in queues.items():
-            await stack.enter_async_context(worker(client, queue, [inverses.activity_for(served)]))
+        for queue, activity in queues.items():
+            await stack.enter_async_context(worker(client, queue, [activity]))
         yield
 
 
@@ -88,7 +91,7 @@ async def serving(connection: Connection, registered: inverses.Inverses) -> Asyn
         await asyncio.to_thread(_open, store)
         threading.Thread(target=_warm, args=[store], name="wallbreak-warm", daemon=True).start()
         client, queue = await connection.client(), connection.settings.task_queue
-        shared = Shared(connection, store, Notifier(connection, store, senders))
+        shared = AssignmentActivities(connection, store, Notifier(connection, store, senders))
         activities = [*shared.all(), *Hosts(connection).all()]
         main = worker(client, queue, activities, workflows=WORKFLOWS, **_UNDER_LOAD)
         spans = worker(

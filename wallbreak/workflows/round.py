@@ -13,13 +13,13 @@ from temporalio.exceptions import ActivityError, CancelledError, TimeoutError, T
 
 from wallbreak.protocol.brief import Activity
 from wallbreak.protocol.messages import RoundLost
-from wallbreak.protocol.rounds import Attempt, CheckRun, Output, Review, Round
+from wallbreak.protocol.rounds import HALTED, Attempt, CheckRun, Output, Review, Round
 from wallbreak.workflows import children, wire
 
 _NO_LIMIT = 365 * 24 * 3600
 """The launcher keeps the time itself, because it stops the clock while its agent is frozen."""
-_HEARTBEAT = timedelta(seconds=60)
-"""Long, so that an agent survives a restart of the server. A resumed run does not wait for it."""
+_HEARTBEAT = timedelta(seconds=80)
+"""A launcher beats every 20 s, so its agent survives a minute without the server. A resumed run does not wait."""
 _PICK_UP = timedelta(seconds=60)
 _MAX_TEXT = 100_000
 
@@ -37,7 +37,7 @@ class RoundWorkflow:
         except (ActivityError, asyncio.CancelledError) as error:
             cause = error.cause if isinstance(error, ActivityError) else None
             gone = isinstance(cause, TimeoutError) and cause.type is TimeoutType.SCHEDULE_TO_START
-            why = "it was halted" if cause is None or isinstance(cause, CancelledError) else str(cause)
+            why = HALTED if cause is None or isinstance(cause, CancelledError) else str(cause)
             await children.Parent(round.brief.id).tell(RoundLost(round=round.number, why=why, launcher_gone=gone))
 
 

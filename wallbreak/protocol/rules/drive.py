@@ -1,6 +1,6 @@
 """The loop of a driven assignment: attempt, done checks, and again."""
 
-from wallbreak.protocol.assignment import Assignment
+from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.digest import Kind
 from wallbreak.protocol.effects import CancelRound, StartRound
 from wallbreak.protocol.findings import Finding, Level, Trigger
@@ -16,7 +16,7 @@ from wallbreak.protocol.wording import for_record, prompts, to_agent, to_person
 PAUSE_AFTER_LOSS = 1.0
 
 
-def launch(state: Assignment, message: Launch) -> Verdict:
+def launch(state: AssignmentState, message: Launch) -> Verdict:
     drive = state.drive
     if message.leaving:
         if drive.launcher == message.queue:
@@ -38,7 +38,7 @@ def launch(state: Assignment, message: Launch) -> Verdict:
     return ALLOWED
 
 
-def begin(state: Assignment, message: Begin) -> Verdict:
+def begin(state: AssignmentState, message: Begin) -> Verdict:
     drive = state.drive
     if not drive.active or message.round != drive.round or drive.cancelled or state.gate().halted:
         return refuse(to_agent.ROUND_OVER)
@@ -50,7 +50,7 @@ def begin(state: Assignment, message: Begin) -> Verdict:
     return ALLOWED
 
 
-def reviewed(state: Assignment, message: Reviewed) -> Verdict:
+def reviewed(state: AssignmentState, message: Reviewed) -> Verdict:
     drive = state.drive
     if not drive.active or message.round != drive.round:
         return ALLOWED
@@ -76,7 +76,7 @@ def reviewed(state: Assignment, message: Reviewed) -> Verdict:
     return ALLOWED
 
 
-def _objected(state: Assignment, message: Reviewed) -> bool:
+def _objected(state: AssignmentState, message: Reviewed) -> bool:
     """Whether the attempt's changes make its checks worthless."""
     wall = state.agent().wall
     if message.silencing:
@@ -90,7 +90,7 @@ def _objected(state: Assignment, message: Reviewed) -> bool:
     return False
 
 
-def _take_results(state: Assignment, message: Reviewed, *, counted: bool) -> None:
+def _take_results(state: AssignmentState, message: Reviewed, *, counted: bool) -> None:
     """Checks that are run again only because the run was resumed do not count against the agent."""
     drive = state.drive
     # Green checks before any work prove nothing about the goal.
@@ -108,7 +108,7 @@ def _take_results(state: Assignment, message: Reviewed, *, counted: bool) -> Non
         state.mail(verdict.message)
 
 
-def round_lost(state: Assignment, message: RoundLost) -> Verdict:
+def round_lost(state: AssignmentState, message: RoundLost) -> Verdict:
     drive = state.drive
     if drive.active and message.round == drive.round:
         drive.losses += not (drive.cancelled or state.holds or message.launcher_gone)
@@ -120,7 +120,7 @@ def round_lost(state: Assignment, message: RoundLost) -> Verdict:
     return ALLOWED
 
 
-def answered(state: Assignment, *, accept_tree: bool) -> None:
+def answered(state: AssignmentState, *, accept_tree: bool) -> None:
     """A person has had their say: a spent budget starts again, and their own edits are not the agent's."""
     drive = state.drive
     if _spent(state):
@@ -131,7 +131,7 @@ def answered(state: Assignment, *, accept_tree: bool) -> None:
         drive.baseline = ""
 
 
-def advance(state: Assignment) -> None:
+def advance(state: AssignmentState) -> None:
     drive, brief = state.drive, state.brief
     if drive.active:
         causes = {hold.cause for hold in state.holds.values()}
@@ -161,11 +161,11 @@ def advance(state: Assignment) -> None:
         drive.verify = False
 
 
-def wake_at(state: Assignment) -> float | None:
+def wake_at(state: AssignmentState) -> float | None:
     return state.drive.not_before if state.drive.not_before > state.now else None
 
 
-def _spent(state: Assignment) -> str:
+def _spent(state: AssignmentState) -> str:
     """Why no further attempt may start without a person. Empty if one may."""
     drive, policy = state.drive, state.policy
     if drive.losses >= policy.failure_threshold:
@@ -175,7 +175,7 @@ def _spent(state: Assignment) -> str:
     return to_person.budget_spent(f"{policy.max_time:g} s") if drive.spent >= policy.max_time else ""
 
 
-def _start(state: Assignment, attempt: int) -> None:
+def _start(state: AssignmentState, attempt: int) -> None:
     drive, agent = state.drive, state.agent()
     drive.round += 1
     drive.active, drive.verify, drive.started_at = True, False, state.now
@@ -191,18 +191,18 @@ def _start(state: Assignment, attempt: int) -> None:
     state.effects.append(StartRound(round=round))
 
 
-def _count_attempt(state: Assignment) -> None:
+def _count_attempt(state: AssignmentState) -> None:
     state.drive.attempts += 1
     state.unsaved.summary = True
 
 
-def _abandon(state: Assignment, why: str) -> None:
+def _abandon(state: AssignmentState, why: str) -> None:
     if state.drive.active:
         state.effects.append(CancelRound(number=state.drive.round))
         _lose_round(state, why)
 
 
-def _lose_round(state: Assignment, why: str) -> None:
+def _lose_round(state: AssignmentState, why: str) -> None:
     drive, agent = state.drive, state.agent()
     if drive.attempting:
         state.journal("attempt", f"Attempt {drive.attempts} was cut short: {why}")
@@ -211,7 +211,7 @@ def _lose_round(state: Assignment, why: str) -> None:
     drive.verify = True
 
 
-def _end_round(state: Assignment) -> None:
+def _end_round(state: AssignmentState) -> None:
     drive = state.drive
     drive.spent += state.now - drive.started_at
     drive.active = drive.attempting = drive.cancelled = False

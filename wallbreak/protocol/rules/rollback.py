@@ -1,18 +1,18 @@
 """The undo log, and rollback newest first."""
 
-from wallbreak.protocol.assignment import Assignment
+from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.effects import BreakNews
 from wallbreak.protocol.gate import ALLOWED, Cause, Verdict, refuse
 from wallbreak.protocol.messages import Inverted, Settle
 from wallbreak.protocol.questions import Answer, Decision, Question, Topic
 from wallbreak.protocol.records import Status
-from wallbreak.protocol.undo import MAX_ENTRIES, Fate, Rollback, Undo, UndoEntry
-from wallbreak.protocol.wording import for_record, to_agent, to_person
+from wallbreak.protocol.undo import MAX_ENTRIES, MAX_FOOTPRINTS, MAX_STAYS, Fate, Rollback, Undo, UndoEntry
+from wallbreak.protocol.wording import for_record, rollbacks, to_agent
 
 HOLD = "rollback"
 
 
-def admit(state: Assignment, call: str, summary: str, undo: Undo, *, attempt: bool = False) -> str:
+def admit(state: AssignmentState, call: str, summary: str, undo: Undo, *, attempt: bool = False) -> str:
     """Logs a call's inverse. Returns why the call may not run, or nothing."""
     if _find(state, f"{state.id}:{call}"):
         return ""
@@ -24,14 +24,15 @@ def admit(state: Assignment, call: str, summary: str, undo: Undo, *, attempt: bo
     return ""
 
 
-def settle(state: Assignment, message: Settle) -> Verdict:
+def settle(state: AssignmentState, message: Settle) -> Verdict:
     entry = _find(state, f"{state.id}:{message.call}")
     if entry is None:
         return ALLOWED
     # A call can outlive the check that found no trace of it.
     overlooked = entry.fate is Fate.VOID and message.fate is Fate.HAPPENED
     if entry.fate in (Fate.PENDING, Fate.UNKNOWN) or overlooked:
-        _replace(state, entry.but(fate=message.fate, undo=entry.undo.but(args=entry.undo.args | message.args)))
+        undo = entry.undo.but(args=entry.undo.args | message.args)
+        _replace(state, entry.but(fate=message.fate, undo=undo, footprint=message.footprint or entry.footprint))
         job = state.rollback
         if job and job.question and state.questions[job.question].about == entry.id:
             state.settle_question(job.question)
@@ -41,14 +42,14 @@ def settle(state: Assignment, message: Settle) -> Verdict:
     return ALLOWED
 
 
-def keep(state: Assignment) -> Verdict:
+def keep(state: AssignmentState) -> Verdict:
     if (gate := state.gate()).halted:
         return refuse(to_agent.halted(gate))
     state.undo = [entry for entry in state.undo if entry.fate is Fate.PENDING]
     return ALLOWED
 
 
-def start(state: Assignment, by: str, reason: str, break_id: str = "", traceparent: str = "") -> None:
+def start(state: AssignmentState, by: str, reason: str, break_id: str = "", traceparent: str = "") -> None:
     """Starts a rollback, or joins the one under way. A person who asks again for one that has stalled retries it."""
     if state.rollback is None:
         state.rollback = Rollback(
@@ -61,12 +62,12 @@ def start(state: Assignment, by: str, reason: str, break_id: str = "", tracepare
         state.rollback.breaks.append(break_id)
 
 
-def owed(state: Assignment) -> list[UndoEntry]:
+def owed(state: AssignmentState) -> list[UndoEntry]:
     """The plan: newest first."""
     return [entry for entry in reversed(state.undo) if entry.owed]
 
 
-def due(state: Assignment) -> UndoEntry | None:
+def due(state: AssignmentState) -> UndoEntry | None:
     """The entry whose inverse can run now. Nothing is undone while any call is under way."""
     job, plan = state.rollback, owed(state)
     if not job or job.question or job.running or state.drive.active or _pending(state):
@@ -74,21 +75,27 @@ def due(state: Assignment) -> UndoEntry | None:
     return plan[0] if plan else None
 
 
-def claim(state: Assignment) -> UndoEntry | None:
+def claim(state: AssignmentState) -> UndoEntry | None:
     """Marks the entry that is due as running, and returns it."""
     if (entry := due(state)) and state.rollback:
         state.rollback.running = entry.id
+        _replace(state, entry := entry.but(rollback=state.rollback.id))
     return entry
 
 
-def inverted(state: Assignment, message: Inverted) -> Verdict:
+def inverted(state: AssignmentState, message: Inverted) -> Verdict:
     job, entry = state.rollback, _find(state, message.entry)
     if not job or not entry or job.running != entry.id:
         return ALLOWED
     job.running = ""
-    if message.fate is Fate.UNDONE:
-        _replace(state, entry.but(fate=Fate.UNDONE))
-        job.undone.append(entry.summary)
+    if message.footprint:
+        _replace(state, entry := entry.but(footprint=message.footprint))
+    if message.fate in (Fate.UNDONE, Fate.SKIPPED):
+        _replace(state, entry.but(fate=message.fate))
+        (job.undone if message.fate is Fate.UNDONE else job.skipped).append(entry.summary)
+        if message.footprint:
+            job.stays = list(dict.fromkeys((*job.stays, *message.footprint.stays)))[: 2 * MAX_STAYS]
+            job.set_aside = job.set_aside or message.footprint.set_aside
     elif entry.fate is Fate.UNKNOWN and message.fate is Fate.VOID:
         _replace(state, entry.but(fate=Fate.VOID))
     elif message.fate is Fate.HAPPENED or (entry.fate is Fate.UNKNOWN and message.fate is Fate.UNKNOWN):
@@ -97,7 +104,7 @@ def inverted(state: Assignment, message: Inverted) -> Verdict:
     return ALLOWED
 
 
-def decide(state: Assignment, question: Question, answer: Answer) -> None:
+def decide(state: AssignmentState, question: Question, answer: Answer) -> None:
     job, entry = state.rollback, _find(state, question.about)
     state.settle_question(question.id, answer)
     if not job or not entry:
@@ -107,19 +114,19 @@ def decide(state: Assignment, question: Question, answer: Answer) -> None:
         _replace(state, entry.but(fate=Fate.SKIPPED))
         job.skipped.append(entry.summary)
     elif answer.decision is Decision.UNDO:
-        _replace(state, entry.but(fate=Fate.HAPPENED))
+        _replace(state, entry.but(fate=Fate.HAPPENED, forced=True))
     elif entry.fate is Fate.PENDING:
         _replace(state, entry.but(fate=Fate.UNKNOWN))
 
 
-def wake_at(state: Assignment) -> float | None:
+def wake_at(state: AssignmentState) -> float | None:
     times = [_lost_at(state, entry) for entry in _pending(state) if not entry.attempt]
     if state.rollback and not state.rollback.question and _pending(state):
         times.append(_patience_ends(state, state.rollback))
     return min(times, default=None)
 
 
-def advance(state: Assignment) -> None:
+def advance(state: AssignmentState) -> None:
     for entry in _pending(state):
         if not entry.attempt and state.now >= _lost_at(state, entry):
             _replace(state, entry.but(fate=Fate.UNKNOWN))
@@ -128,46 +135,56 @@ def advance(state: Assignment) -> None:
         return
     if pending := _pending(state):
         if state.now >= _patience_ends(state, job):
-            _stall(state, job, pending[-1], to_person.UNSETTLED)
+            _stall(state, job, pending[-1], rollbacks.UNSETTLED)
     elif not owed(state) and not state.drive.active:
         _finish(state, job)
 
 
-def _finish(state: Assignment, job: Rollback) -> None:
+def _finish(state: AssignmentState, job: Rollback) -> None:
     state.rollback, state.last_rollback = None, job
     del state.holds[HOLD]
-    report = to_person.rollback_report(job)
+    report = rollbacks.report(job)
     state.journal("rollback", report, by=job.by)
     if job.undone:
         what = for_record.rolling_back(job.by, job.reason)
         state.incident(what, action=for_record.REVERSAL_ACTION, owner=state.brief.owner(), reversal=True, impact=report)
         state.mail(to_agent.rolled_back(job))
         if state.ended_as is Status.DONE:
-            state.ended_as, state.reason = Status.FAILED, report
+            state.ended_as, state.reason = Status.FAILED, what
     for break_id in job.breaks:
         state.effects.append(BreakNews(break_id=break_id, member=state.id, news="rolled_back"))
 
 
-def _stall(state: Assignment, job: Rollback, entry: UndoEntry, why: str) -> None:
-    text = to_person.rollback_stalled(job, entry, why, [other.summary for other in owed(state)])
+def _stall(state: AssignmentState, job: Rollback, entry: UndoEntry, why: str) -> None:
+    text = rollbacks.stalled(job, entry, why, [other.summary for other in owed(state)])
     job.question = state.ask(Topic.ROLLBACK, state.policy.operator, text, entry.id)
 
 
-def _pending(state: Assignment) -> list[UndoEntry]:
+def _pending(state: AssignmentState) -> list[UndoEntry]:
     return [entry for entry in state.undo if entry.fate is Fate.PENDING]
 
 
-def _lost_at(state: Assignment, entry: UndoEntry) -> float:
+def _lost_at(state: AssignmentState, entry: UndoEntry) -> float:
     return entry.at + state.timer(state.policy.settle_timeout)
 
 
-def _patience_ends(state: Assignment, job: Rollback) -> float:
+def _patience_ends(state: AssignmentState, job: Rollback) -> float:
     return job.started_at + state.timer(state.policy.recovery_timeout)
 
 
-def _find(state: Assignment, id: str) -> UndoEntry | None:
+def _find(state: AssignmentState, id: str) -> UndoEntry | None:
     return next((entry for entry in reversed(state.undo) if entry.id == id), None)
 
 
-def _replace(state: Assignment, changed: UndoEntry) -> None:
+def _replace(state: AssignmentState, changed: UndoEntry) -> None:
     state.undo = [changed if entry.id == changed.id else entry for entry in state.undo]
+    if changed.footprint:
+        _trim_footprints(state)
+
+
+def _trim_footprints(state: AssignmentState) -> None:
+    room = MAX_FOOTPRINTS
+    for index, entry in reversed(list(enumerate(state.undo))):
+        room -= entry.footprint.size if entry.footprint else 0
+        if room < 0 and entry.footprint:
+            state.undo[index] = entry.but(footprint=entry.footprint.cut(0).but(stays=()))

@@ -1,6 +1,6 @@
 """The prompt of a driven attempt. It carries the whole state, since the agent may remember nothing."""
 
-from wallbreak.protocol.assignment import Assignment
+from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.rounds import Output
 from wallbreak.protocol.wall import Stage, Tier, Wall
@@ -18,7 +18,7 @@ _WAYS_OUT = (
 )
 
 
-def attempt(state: Assignment) -> str:
+def attempt(state: AssignmentState) -> str:
     brief, drive, agent = state.brief, state.drive, state.agent()
     failing = [check for check in drive.checks if check.exit_code]
     room = min(_OUTPUT, _ALL_OUTPUT // max(1, len(failing)))

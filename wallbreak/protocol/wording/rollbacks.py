@@ -1,0 +1,115 @@
+"""What a person is told about a rollback: before it, when it stops, and after it."""
+
+from collections.abc import Sequence
+
+from wallbreak.protocol.undo import Action, FileUndo, Footprint, Rollback, UndoEntry
+
+UNSETTLED = "its call has not reported back, and may still be running"
+OUTCOME_UNKNOWN = "what its call did is unknown"
+STAGED = "What was staged in git's index stays staged."
+
+_ACTIONS = {
+    Action.RESTORE: "restore {path}",
+    Action.REMOVE: "remove {path}",
+    Action.RECREATE: "recreate {path}",
+    Action.MERGE: "restore {path}, keeping a later change to it",
+    Action.MOVE_BACK: "move {path} back to {to}",
+    Action.CONFLICT: "ask about {path}, where a later change is in the way",
+}
+
+
+def file_line(file: FileUndo) -> str:
+    return _ACTIONS[file.action].format(path=file.path, to=file.to)
+
+
+def file_lines(footprint: Footprint) -> list[str]:
+    more = [f"and {footprint.unlisted:,} more files"] if footprint.unlisted else []
+    return [*map(file_line, footprint.files), *more]
+
+
+def lines(footprint: Footprint | None) -> list[str]:
+    """One for each file, and one for each thing that stays."""
+    return [*file_lines(footprint), *footprint.stays] if footprint else []
+
+
+def stalled(job: Rollback, entry: UndoEntry, why: str, left: Sequence[str]) -> str:
+    return (
+        f"The rollback stopped at {entry.summary}: {why.rstrip('.')}.\n"
+        f"Undone: {_few(job.undone)}. Left, newest first: {_few(left)}.\n"
+        "Retry it, undo it anyway, or skip it?"
+    )
+
+
+def report(job: Rollback) -> str:
+    """It claims nothing about what no inverse has looked at."""
+    said = [f"Undone: {_few(job.undone)}."]
+    said += [f"Not undone: {_few(job.skipped)}."] if job.skipped else []
+    said += job.stays
+    if job.set_aside:
+        command = f"wallbreak rollback {job.id.partition(':')[0]} --bring-back"
+        said.append(f"What it removed or overwrote is in {job.set_aside}, and `{command}` puts it back.")
+    return "\n".join(said)
+
+
+def end_unseen(footprint: Footprint) -> str:
+    return (
+        "its launcher was killed, so some of the changes since may be someone else's. Undoing it sets each file "
+        f"aside first, and would {_few(file_lines(footprint))}"
+    )
+
+
+def write_unseen(path: str) -> str:
+    return f"{path} has changed, but the write never reported back. Undoing it sets the file aside first"
+
+
+def conflict(paths: Sequence[str]) -> str:
+    return (
+        f"later changes are in the way in {_few(paths, ', ')}, so none of it was undone. "
+        "Undoing it anyway sets those files aside first"
+    )
+
+
+def cannot_undo(why: str) -> str:
+    return f"It cannot be undone: {why}"
+
+
+def not_recorded(why: str) -> str:
+    return f"Changes stay, because no snapshot could be taken: {why}"
+
+
+def partly_recorded(why: str) -> str:
+    return f"New files stay, because they were not snapshotted: {why}"
+
+
+def left_out(what: str, paths: Sequence[str]) -> str:
+    """`what` is "created", "changed" or "deleted"."""
+    return f"Ignored or very large files that were {what} stay {what}: {_few(paths, ', ', 10)}."
+
+
+def uncompared(folders: Sequence[str]) -> str:
+    places = ["anything outside the run's folder", *(f"{folder}/" for folder in folders)]
+    return f"Not compared: {_few(places, ', ', 10)}."
+
+
+def not_moved_back(path: str, origin: str) -> str:
+    return f"{path} stays where it is. It was {origin}, and that place is taken."
+
+
+def ref_moved(name: str, before: str, after: str) -> str:
+    name = name.removeprefix("refs/heads/").removeprefix("refs/")
+    if before and after:
+        return f"Commits stay: {name} moved from {before[:10]} to {after[:10]}."
+    return f"Commits stay: {name} is new, at {after[:10]}." if after else f"{name} stays deleted. It was {before[:10]}."
+
+
+def stashed(message: str) -> str:
+    return f'The new stash "{message}" stays.'
+
+
+def restashed(message: str) -> str:
+    return f'The stash "{message}", which was popped or dropped, goes back on the list.'
+
+
+def _few(items: Sequence[str], separator: str = "; ", most: int = 20) -> str:
+    more = f" and {len(items) - most:,} more" if len(items) > most else ""
+    return (separator.join(items[:most]) or "nothing") + more
