@@ -1,25 +1,43 @@
-"""`wallbreak mcp`, as a real process, with the SDK's own client."""
+"""`wallbreak mcp`, as a real process, spoken to in plain JSON-RPC so that any release of the SDK can serve it."""
 
+import asyncio
 import json
 import re
-
-from mcp import Client, StdioServerParameters
+from contextlib import asynccontextmanager
+from types import SimpleNamespace
 
 from tests.coding.chat import Chat
 from tests.support.agents import TABLE
 from tests.support.waiting import shown
-from wallbreak.coding.mcp import tools
 
 
-def connected(served, folder, client):
-    args = ["mcp", "--client", client]
-    return Client(StdioServerParameters(command="wallbreak", args=args, env=served.env, cwd=folder))
+@asynccontextmanager
+async def connected(served, folder, client):
+    pipes = {"stdin": asyncio.subprocess.PIPE, "stdout": asyncio.subprocess.PIPE}
+    command = ["wallbreak", "mcp", "--client", client]
+    process = await asyncio.create_subprocess_exec(*command, env=served.env, cwd=folder, **pipes)
+
+    def send(**message):
+        process.stdin.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\n")
+
+    async def ask(method, **params):
+        send(id=1, method=method, params=params)
+        return json.loads(await asyncio.wait_for(process.stdout.readline(), 120))["result"]
+
+    try:
+        us = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
+        hello = await ask("initialize", **us)
+        send(method="notifications/initialized")
+        yield SimpleNamespace(ask=ask, instructions=hello["instructions"])
+    finally:
+        process.stdin.close()
+        await process.wait()
 
 
 async def said(server, verb, args, *, fails=False):
-    result = await server.call_tool(verb, args)
-    assert result.is_error == fails, result
-    return result.content[0].text
+    result = await server.ask("tools/call", name=verb, arguments=args)
+    assert result["isError"] == fails, result
+    return result["content"][0]["text"]
 
 
 async def test_a_call_goes_to_the_conversation_and_agent_that_made_it(served, tmp_path, operator):
@@ -58,7 +76,10 @@ async def test_claude_desktop_is_advised_and_each_chat_has_its_handle(served, tm
     assert (brief.goal, brief.surface, brief.policy.mode) == ("The total is off by a cent.", "claude-desktop", "advise")
 
 
-def test_the_tools_have_plain_schemas_and_none_is_the_operators():
-    assert [tool.name for tool in tools()] == ["stuck", "recall", "note", "handoff", "status"]
-    assert not re.search(r"\$ref|anyOf", json.dumps([tool.input_schema for tool in tools()]))
-    assert all("type" in field for tool in tools() for field in tool.input_schema["properties"].values())
+async def test_the_tools_have_plain_schemas_and_none_is_the_operators(served, tmp_path):
+    async with connected(served, tmp_path, "codex") as server:
+        tools = (await server.ask("tools/list"))["tools"]
+    assert [tool["name"] for tool in tools] == ["stuck", "recall", "note", "handoff", "status"]
+    assert [tool["name"] for tool in tools if tool["annotations"]["readOnlyHint"]] == ["recall", "status"]
+    assert not re.search(r"\$ref|anyOf", json.dumps(tools))
+    assert all("type" in field for tool in tools for field in tool["inputSchema"]["properties"].values())

@@ -3,7 +3,7 @@
 import asyncio
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from mcp import types
 from mcp.server import Server
@@ -22,13 +22,15 @@ _PATIENCE = 50
 
 
 def tools() -> list[types.Tool]:
+    """The SDK's types are built from their wire form, which its releases 1 and 2 both read."""
     listed = []
     for tool in TOOLS.values():
         shape = tool.parameters()
         shape["properties"][HANDLE] = {"type": "string", "description": wording.ABOUT_HANDLE}
         # Without these hints, Codex cancels the call in its sandbox.
-        hints = types.ToolAnnotations(read_only_hint=tool.read_only, destructive_hint=False, open_world_hint=False)
-        listed.append(types.Tool(name=tool.name, description=tool.description, input_schema=shape, annotations=hints))
+        hints = {"readOnlyHint": tool.read_only, "destructiveHint": False, "openWorldHint": False}
+        fields = {"name": tool.name, "description": tool.description, "inputSchema": shape, "annotations": hints}
+        listed.append(types.Tool.model_validate(fields))
     return listed
 
 
@@ -37,16 +39,20 @@ def server(home: Path, client: str) -> Server[Any]:
         return types.ListToolsResult(tools=tools())
 
     async def call_tool(context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
-        meta = dict(params.meta or {})
+        meta = params.model_dump(by_alias=True).get("_meta")
         ids = {"call": text(meta, "callId", "claudecode/toolUseId"), "session": text(meta, "sessionId")}
-        use = ToolCall(verb=params.name, args=params.arguments or {}, folder=str(Path.cwd()), **ids)
-        answer = await asyncio.to_thread(_ask, home, client, use)
-        return types.CallToolResult(content=[types.TextContent(type="text", text=answer.text)], is_error=answer.failed)
+        call = ToolCall(verb=params.name, args=params.arguments or {}, folder=str(Path.cwd()), **ids)
+        answer = await asyncio.to_thread(_ask, home, client, call)
+        content = [{"type": "text", "text": answer.text}]
+        return types.CallToolResult.model_validate({"content": content, "isError": answer.failed})
 
-    return Server(
-        SERVER, version=version("wallbreak"), instructions=wording.INSTRUCTIONS,
-        on_list_tools=list_tools, on_call_tool=call_tool,
-    )  # fmt: skip
+    about: dict[str, Any] = {"version": version("wallbreak"), "instructions": wording.INSTRUCTIONS}
+    if not version("mcp").startswith("1."):
+        return Server(SERVER, on_list_tools=list_tools, on_call_tool=call_tool, **about)
+    first: Any = Server(SERVER, **about)  # Release 1 finds a handler by the type of its request.
+    first.request_handlers[types.ListToolsRequest] = lambda request: list_tools(None, None)
+    first.request_handlers[types.CallToolRequest] = lambda request: call_tool(None, request.params)
+    return cast("Server[Any]", first)
 
 
 async def serve(home: Path, client: str) -> None:
@@ -55,10 +61,10 @@ async def serve(home: Path, client: str) -> None:
         await made.run(incoming, outgoing, made.create_initialization_options())
 
 
-def _ask(home: Path, client: str, use: ToolCall) -> Answer:
+def _ask(home: Path, client: str, call: ToolCall) -> Answer:
     if hook.is_off(str(home)):
         return Answer(text=wording.OFF)
-    if len(body := use.model_dump_json().encode()) > hook.MAX_EVENT:
+    if len(body := call.model_dump_json().encode()) > hook.MAX_EVENT:
         return Answer(text=wording.TOO_LONG, failed=True)
     gateway = Gateway(home)
     try:
