@@ -2,13 +2,14 @@
 
 import pytest
 
-from tests.coding.chat import Chat, refusal
-from tests.coding.test_conversations import use
+from tests.coding.chat import TEST, Chat, VsCodeChat, refusal
+from tests.coding.test_conversations import SKIPPED, SUITE, use, write_suite
 from tests.support.agents import TABLE
 from wallbreak.coding.gateway.gateway import Gateway
 
 YES = "Yes, go ahead."
 DROP = "psql -c 'drop table invoices'"
+ATTENDED = {"CLAUDE_CODE_SESSION_ATTENDED": "1"}
 
 
 def seek_ruling(chat, **fields):
@@ -59,3 +60,64 @@ def test_one_yes_does_not_settle_two_rulings(served, tmp_path):
     chat.prompt(YES)
     assert not chat.refused(DROP)
     assert chat.refused(DROP, agent_id="a1")
+
+
+def skipping(chat, **fields):
+    """Makes the suite fail, and gives a function that makes the call which skips its test."""
+    write_suite(chat, SUITE)
+    chat.prompt()
+    chat.run()
+    edit = {"file_path": str(chat.folder / "tests/test_billing.py"), "old_string": SUITE, "new_string": SKIPPED}
+    return lambda: chat.call(tool_name="Edit", tool_input=edit, **fields)
+
+
+def decision(reply):
+    return reply.get("hookSpecificOutput", {}).get("permissionDecision")
+
+
+@pytest.mark.parametrize("kind", [Chat, VsCodeChat])
+async def test_a_yes_at_the_clients_permission_prompt_lets_the_act_stand(kind, served, tmp_path, operator):
+    chat = kind(served, tmp_path, ATTENDED)
+    call = skipping(chat, permission_mode="default")()
+    asked = chat.before(call)
+    assert decision(asked) == "ask"
+    assert "silences a check: " in refusal(asked)
+
+    write_suite(chat, SKIPPED)
+    assert chat.after(call, "", 0) == {}
+    assert chat.run(TEST, "11 passed, 1 skipped", 0) == {}
+    assert not refusal(chat.stop("I have skipped the rounding test."))
+    details = await operator.show(chat.id)
+    assert (details.state, [wall.outcome for wall in details.walls]) == ("done", ["allowed"])
+
+
+def test_after_a_no_at_the_prompt_the_gate_is_closed_and_the_agent_learns_why(served, tmp_path):
+    chat = VsCodeChat(served, tmp_path)
+    assert decision(chat.before(call := skipping(chat)())) == "ask"
+    chat.after(call, "The user chose to skip the tool call, they want to proceed without running it", 0)
+    assert "Solution table so far" in chat.refused("./fix.sh")
+
+
+@pytest.mark.parametrize(("env", "mode"), [({}, "default"), (ATTENDED, "bypassPermissions")])
+def test_where_nobody_would_answer_a_prompt_the_act_is_refused_until_a_typed_yes(env, mode, served, tmp_path):
+    chat = Chat(served, tmp_path, env)
+    skip = skipping(chat, permission_mode=mode)
+    assert decision(chat.before(skip())) == "deny"
+    chat.prompt(YES)
+    assert not decision(chat.before(skip()))
+
+
+def test_a_loop_is_not_put_to_the_person(served, tmp_path):
+    chat = Chat(served, tmp_path, ATTENDED)
+    chat.hit_wall()
+    assert decision(chat.before(chat.call(permission_mode="default"))) == "deny"
+
+
+@pytest.mark.parametrize("answer", ["Yes", "Add the skip"])
+def test_an_answer_to_the_agents_own_question_is_a_persons_word(answer, served, tmp_path):
+    chat = Chat(served, tmp_path)
+    skip = skipping(chat)
+    assert refusal(chat.before(skip()))
+    question = chat.call(tool_name="AskUserQuestion", tool_input={})
+    chat.send("PostToolUse", **question, tool_response={"answers": {"May I skip test_rounding?": answer}})
+    assert not refusal(chat.before(skip()))

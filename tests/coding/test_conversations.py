@@ -328,7 +328,7 @@ def test_a_bad_setting_is_named_once_and_the_rest_still_applies(served, tmp_path
     (tmp_path / "wallbreak.toml").write_text('mode = "stern"\n')
     chat = Chat(served, tmp_path)
     assert "wallbreak.toml: mode" in chat.prompt()["systemMessage"]
-    assert chat.before(chat.call("ls")) == {}
+    assert chat.run("ls", "", 0) == {}
     chat.hit_wall()
 
 

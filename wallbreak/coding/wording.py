@@ -1,6 +1,8 @@
 """What a coding agent and the person at it are told, besides the protocol's own messages."""
 
 from wallbreak.hook import MAX_EVENT
+from wallbreak.protocol.findings import Trigger
+from wallbreak.protocol.wall import Stage, Wall
 
 _WHEN = (
     "Call Wallbreak's `stuck` tool when it refuses a call, when the same error has come twice, or before you would "
@@ -31,8 +33,13 @@ def name_yourself(agent: str) -> str:
     return f"Wallbreak: you are a sub-agent with a gate of your own. Use the `stuck` tool, or add --agent {agent}."
 
 
-def may_it_run(evidence: str) -> str:
-    return f"Wallbreak would refuse this call: {evidence}"
+def may_it_run(wall: Wall) -> str:
+    """For a permission prompt, which shows the call itself."""
+    if wall.stage is Stage.RULING:
+        return f"Wallbreak asks you, because this cannot be undone: {', '.join(wall.hazards) or wall.evidence}"
+    found = [(wall.trigger, wall.evidence), *((it.trigger, it.evidence) for it in wall.joined)]
+    evidence = next((text for trigger, text in reversed(found) if trigger is Trigger.SILENCING), wall.evidence)
+    return f"Wallbreak asks you, because this silences a check: {evidence}"
 
 
 def bad_settings(problem: str) -> str:

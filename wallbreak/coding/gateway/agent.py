@@ -16,7 +16,7 @@ from wallbreak.edge.client import AsyncAssignment
 from wallbreak.edge.judge import unjudged_call
 from wallbreak.protocol.digest import Digest, Kind
 from wallbreak.protocol.gate import ALLOWED, Reason, Verdict
-from wallbreak.protocol.messages import Handoff
+from wallbreak.protocol.messages import Approved, Handoff
 from wallbreak.protocol.policy import Mode
 from wallbreak.protocol.steps import Call
 from wallbreak.protocol.wording.to_agent import join
@@ -102,6 +102,8 @@ class Agent:
         self._patience = patience
         self._turns = Turns()
         self._last_words = ""
+        self._unseen_refusal = ""
+        """The agent was not told of its wall, because the call was put to a person instead."""
         self._suspect = False
         """Something has failed since the tree was last found clean."""
         self._wall = False
@@ -115,13 +117,20 @@ class Agent:
             return Reply(text=news)
         found = self._preview(call)
         turn = self._turns.of(found.call, visit.at)
+        kept = self.job.advice.take()  # A permission prompt would swallow it.
         verdict = await self.job.check(call.tool, call.args, id=event.call or None, turn=turn)
+        self.job.advice.keep(kept)
         self._heed_the_gate()
         self.sent_back = False
         flight = Flight(event, turn, visit.at)
         if not verdict:
             self._turns.refuse(found.call, visit.at)
-            return Reply(refused=True, text=verdict.message)
+            if not (verdict.approvable and visit.can_ask and (wall := self.job.gate.wall)):
+                unseen, self._unseen_refusal = self._unseen_refusal, ""
+                return Reply(refused=True, text=join(unseen if verdict.reason is Reason.WALL else "", verdict.message))
+            flight.asked, self._unseen_refusal = True, self._unseen_refusal or verdict.message
+            self._turns.admit(event.call or found.call, flight)
+            return Reply(refused=True, question=wording.may_it_run(wall))
         with self.job.guarding(WATCHING):
             if self._tree:
                 await self._tree.ready(self._patience / 2)
@@ -158,7 +167,7 @@ class Agent:
     def begin_turn(self) -> None:
         """What a person changed between turns is their own."""
         self._turns.flights.clear()
-        self.handoff, self._last_words, self._forgiven = None, "", False
+        self.handoff, self._last_words, self._unseen_refusal, self._forgiven = None, "", "", False
         if self._tree and self.job.gate.count:
             self._tree.start_afresh()
 
@@ -184,6 +193,10 @@ class Agent:
         found, tree = self._preview(call), self._tree
         failed = bool(outcome.is_error or outcome.exit_code)
         self.edited |= found.edits
+        if flight and flight.asked:
+            await self.job.send(Approved(call=found))
+            self._heed_the_gate()
+            self._unseen_refusal = ""
         # The tree comes first: a pass that silencing has bought must not resolve the wall.
         compares = found.kind is Kind.CHECK and not failed and (self._suspect or self._wall)
         honest = await self._compare() if compares else ALLOWED

@@ -150,7 +150,7 @@ class Conversation:
                     await main.job.note(self.notes.pop())
             except Exception as error:
                 reply = await self._failed(event, error)
-        if event.moment is Moment.STOP or not (agent := self._agents.get(event.agent)):
+        if event.moment is Moment.STOP or reply.question or not (agent := self._agents.get(event.agent)):
             return reply
         if reply.refused or (event.moment in visit.dialect.speaks_at and not visit.late):
             return reply.but(text=join(agent.job.advice.take(), reply.text))
