@@ -36,6 +36,14 @@ asyncio.run(agent.run())
 """
 
 
+@pytest.fixture(autouse=True, params=["adopting orphans", "as on macOS"])
+def system(request, monkeypatch):
+    if request.param == "as on macOS":
+        monkeypatch.setattr("wallbreak.local.process._ADOPTS_ORPHANS", False)
+    elif sys.platform != "linux":
+        pytest.skip("only Linux lets a process adopt orphans")
+
+
 def shell(script, **options):
     return Guarded(["sh", "-c", script], **options)
 

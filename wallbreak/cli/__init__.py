@@ -10,6 +10,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 from wallbreak.errors import UsageError, WallbreakError
+from wallbreak.local.systems import require_posix
 
 # name -> (a function or a typer.Typer group, its line in --help)
 COMMANDS: dict[str, tuple[str, str]] = {
@@ -31,7 +32,7 @@ COMMANDS: dict[str, tuple[str, str]] = {
         "wallbreak.cli.server:server",
         "Start or stop the local Temporal server, its worker and the gateway.",
     ),
-    "worker": ("wallbreak.cli.server:worker", "Serve Wallbreak's workflows and activities."),
+    "worker": ("wallbreak.cli.worker:worker", "Serve Wallbreak's workflows and activities."),
     "console": ("wallbreak.cli.console:console", "Serve the operator's web page: the inbox, assignments and trends."),
     "install": ("wallbreak.cli.install:install", "Add Wallbreak's hooks and tools to a coding agent."),
     "uninstall": ("wallbreak.cli.install:uninstall", "Take Wallbreak's entries out of a coding agent's settings."),
@@ -45,6 +46,8 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "store": ("wallbreak.cli.store:app", "Check, export, import and prune the store."),
     "audit": ("wallbreak.cli.audit:audit", "Find the walls in transcripts of past runs, with no server."),
 }
+
+_NEED_POSIX = ("run", "server", "install", "uninstall", "doctor", "off", "on", "mcp")
 
 WORDS = "wallbreak.words"
 """Under this key a context's `meta` has the command's arguments as typed. Parsing loses where the "--" stood."""
@@ -72,6 +75,8 @@ class _LazyGroup(TyperGroup):
 
 def _load(name: str) -> Any:
     location, summary = COMMANDS[name]
+    if name in _NEED_POSIX:
+        require_posix(f"`wallbreak {name}`")
     # Modules live as long as the process. Collecting among them, now and at exit, takes a quarter of a command's time.
     gc.disable()
     try:

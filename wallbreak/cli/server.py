@@ -1,8 +1,6 @@
-"""`wallbreak server` and `wallbreak worker`."""
+"""`wallbreak server`."""
 
 import asyncio
-import signal
-from typing import Annotated
 
 import typer
 
@@ -11,10 +9,7 @@ from wallbreak.cli import session
 from wallbreak.cli.output import JsonOption, console, print_json, print_warning
 from wallbreak.coding.gateway.gateway import Gateway
 from wallbreak.edge.connection import Connection
-from wallbreak.local.caretaker import Caretaker
 from wallbreak.local.resident import Resident
-from wallbreak.logs import log
-from wallbreak.worker import workers
 
 server = typer.Typer()
 
@@ -67,23 +62,3 @@ def status(as_json: JsonOption = False) -> None:
         lines = [f"Temporal  {running.address}, pid {running.pid}", f"Its UI    {running.ui_url}"]
     lines += [f"Worker    {worker}", f"Gateway   {gateway}", f"Home      {resident.home}"]
     console().print(*lines, sep="\n", soft_wrap=True)
-
-
-def worker(resident: Annotated[bool, typer.Option("--resident", hidden=True)] = False) -> None:
-    """Serve Wallbreak's workflows, their activities and the inverses that the settings name, until interrupted."""
-    telemetry.configure_export()
-    session.run(_serve(resident=resident), verbose=True)
-
-
-async def _serve(*, resident: bool) -> None:
-    loaded, stopping = session.usable_settings() if resident else settings.load(), asyncio.Event()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-    connection = Connection(loaded)
-    async with workers.serving(connection, {}):
-        address = (await connection.client()).service_client.config.target_host
-        log().info("serving", address=address, task_queue=connection.settings.task_queue)
-        if resident:
-            await Caretaker(Resident(loaded.home, connection.queue)).serve(address, stopping)
-        await stopping.wait()
-        await workers.flush(connection)

@@ -1,6 +1,5 @@
 """A background process that outlives its starter, one for each name and home."""
 
-import fcntl
 import os
 import shutil
 import signal
@@ -90,6 +89,8 @@ class Daemon:
         """The record if its lock is held. It is empty for a moment while the process starts."""
         try:
             with self._record.open() as record:
+                import fcntl  # Windows has none, and no record either.
+
                 try:
                     fcntl.flock(record, fcntl.LOCK_SH | fcntl.LOCK_NB)
                 except BlockingIOError:
@@ -115,6 +116,8 @@ class Daemon:
         return True
 
     def _spawn(self, argv: Sequence[str], env: Mapping[str, str]) -> int:
+        import fcntl
+
         program = shutil.which(argv[0], path=env.get("PATH"))
         if program is None:
             raise Unavailable(f"Cannot start the {self.name} process: {argv[0]} is missing or not executable.")

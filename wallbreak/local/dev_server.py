@@ -11,6 +11,7 @@ from typing import NamedTuple
 from wallbreak.errors import Unavailable
 from wallbreak.local.daemon import Daemon
 from wallbreak.local.disk import private_folder, write_file
+from wallbreak.local.systems import require_posix
 from wallbreak.local.temporal_program import LOOPBACK, find_program, free_port, is_free, server_command
 from wallbreak.protocol import labels
 
@@ -67,6 +68,9 @@ class LocalServer:
         """Start the server unless it is running, and return once it answers."""
         if running := self.running():
             return running
+        require_posix(
+            "The local Temporal server", "Set TEMPORAL_ADDRESS to a server, such as `temporal server start-dev`."
+        )
         with self._turn():
             return self.running() or self._bring_up(find_program(self.home))
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from wallbreak.errors import WallbreakError
+from wallbreak.local import systems
 
 DRAFT_SUFFIX = ".wallbreak-draft"
 
@@ -68,7 +69,7 @@ def try_lock(file: IO[Any]) -> bool:
                 msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
             finally:
                 os.lseek(file.fileno(), position, os.SEEK_SET)
-        else:
+        elif systems.POSIX:
             import fcntl
 
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)

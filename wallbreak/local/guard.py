@@ -1,7 +1,7 @@
 """The process that stands between a launcher and its command, and leaves nothing of the command alive.
 
-Run as a script, on the standard library alone. Standard input is a socket to the launcher, which sends one line of
-JSON and then single bytes: FREEZE or THAW. When it closes, for whatever reason, the command is ended. The guard
+It runs as a script, and imports nothing of Wallbreak. Standard input is a socket to the launcher, which sends one line
+of JSON and then single bytes: FREEZE or THAW. When it closes, for whatever reason, the command is ended. The guard
 answers with lines of JSON: the command's pid, and its result once every process has gone.
 """
 
@@ -17,26 +17,26 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 FREEZE, THAW = b"f", b"t"
 TIMED_OUT, NOT_STARTED = 124, 127
 
 _GRACE_SECONDS = 1.0
 """Between SIGTERM and SIGKILL: enough for a tool to remove its lock file."""
-_LINUX = sys.platform == "linux"
+_TRACK_SECONDS = 2.0
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _LAUNCHER = 0
 
 
-class Family:
-    """A command's process group and, on Linux, every other descendant."""
+class ProcessTree:
+    """A command and its descendants, on Linux. There the guard adopts orphans, so all of them are below it."""
 
     def __init__(self, leader: int, spared_mark: str) -> None:
         self.leader = leader
         self.exit_code: int | None = None
         self.frozen = False
-        self._spared_mark = f"\0{spared_mark}=".encode()
+        self._spared_mark = spared_mark
 
     def reap(self) -> None:
         with suppress(ChildProcessError):
@@ -68,7 +68,7 @@ class Family:
     def _signal(self, number: int) -> set[int]:
         """Signal every member once. Returns those that were reached: another user's process cannot be."""
         reached = set()
-        for target in self._descendants() if _LINUX else [-self.leader]:
+        for target in self._descendants():
             with suppress(ProcessLookupError, PermissionError):
                 os.kill(target, number)
                 reached.add(target)
@@ -89,29 +89,73 @@ class Family:
         return found[1:]
 
     def _is_spared(self, pid: int) -> bool:
+        mark = f"\0{self._spared_mark}=".encode()
         try:
-            return pid != self.leader and self._spared_mark in b"\0" + Path(f"/proc/{pid}/environ").read_bytes()
+            return pid != self.leader and mark in b"\0" + Path(f"/proc/{pid}/environ").read_bytes()
         except OSError:
             return False
 
 
-def _watch(family: Family, timeout: float | None, orders: bytes, wakeups: int, launcher: int) -> bool:
+class TrackedTree(ProcessTree):
+    """The same on macOS, where an orphan goes to init. It is known by its group, a variable or an earlier look."""
+
+    MARK = f"_WALLBREAK_GUARD_{os.getpid()}_{time.time_ns()}"
+
+    def __init__(self, leader: int, spared_mark: str) -> None:
+        super().__init__(leader, spared_mark)
+        self._known: set[Any] = set()
+        self._looked_at = time.monotonic()
+
+    def reap(self) -> None:
+        super().reap()
+        if time.monotonic() - self._looked_at > _TRACK_SECONDS:
+            self._descendants(by_variable=False)
+
+    def _descendants(self, *, by_variable: bool = True) -> list[int]:
+        import psutil
+
+        children, found = defaultdict(list), set()
+        for process in psutil.process_iter():
+            with suppress(psutil.Error, OSError):
+                if process.status() != psutil.STATUS_ZOMBIE or process.ppid() == os.getpid():
+                    children[process.ppid()].append(process)
+                    is_ours = process in self._known or os.getpgid(process.pid) == self.leader
+                    if is_ours or (by_variable and self.MARK in process.environ()):
+                        found.add(process)
+
+        def with_descendants(processes: list[Any]) -> set[Any]:
+            seen = set(processes)
+            for process in processes:
+                processes += (new := set(children[process.pid]) - seen)
+                seen |= new
+            return seen
+
+        members, spared = with_descendants([*found, *children[os.getpid()]]), []
+        for process in members:
+            with suppress(psutil.Error, OSError):
+                if process.pid != self.leader and self._spared_mark in process.environ():
+                    spared.append(process)
+        self._known, self._looked_at = members - with_descendants(spared), time.monotonic()
+        return [process.pid for process in self._known]
+
+
+def _watch(tree: ProcessTree, timeout: float | None, orders: bytes, wakeups: int, launcher: int) -> bool:
     """Return when the command should be ended: True if that is for its time limit."""
     left = float("inf") if timeout is None else timeout
     while True:
         if orders.endswith(FREEZE):
-            family.freeze()
-        elif orders.endswith(THAW) and family.frozen:
-            family.thaw()
-        family.reap()
+            tree.freeze()
+        elif orders.endswith(THAW) and tree.frozen:
+            tree.thaw()
+        tree.reap()
         # The socket alone is not enough: a fork of the launcher would keep it open.
-        if family.exit_code is not None or os.getppid() != launcher:
+        if tree.exit_code is not None or os.getppid() != launcher:
             return False
-        if left <= 0 and not family.frozen:
+        if left <= 0 and not tree.frozen:
             return True
         since = time.monotonic()
-        ready = select.select([_LAUNCHER, wakeups], [], [], 0.5 if family.frozen else min(0.5, left))[0]
-        if not family.frozen:
+        ready = select.select([_LAUNCHER, wakeups], [], [], 0.5 if tree.frozen else min(0.5, left))[0]
+        if not tree.frozen:
             left -= time.monotonic() - since
         if wakeups in ready and set(os.read(wakeups, 4096)) - {signal.SIGCHLD}:
             return False
@@ -156,8 +200,11 @@ def main() -> None:
     job = json.loads(line)
     wakeups = _signals_as_bytes()
     libc = ctypes.CDLL(None)
-    if _LINUX:
-        libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # Orphans become our children, so none can slip away.
+    if adopts := job["psutil"] is None:
+        libc.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    else:
+        sys.path.append(job["psutil"])
+        job["env"][TrackedTree.MARK] = "1"
     try:
         command = subprocess.Popen(
             job["argv"],
@@ -165,7 +212,7 @@ def main() -> None:
             env=job["env"],
             stdin=subprocess.DEVNULL if job["stdin"] is None else subprocess.PIPE,
             start_new_session=True,
-            preexec_fn=(lambda: libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)) if _LINUX else None,
+            preexec_fn=(lambda: libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)) if adopts else None,
         )
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or str(error)
@@ -173,16 +220,16 @@ def main() -> None:
         os.write(1, f"Cannot start {job['argv'][0]!r}{where}: {cause}\n".encode(errors="replace"))
         _report(exit_code=NOT_STARTED, timed_out=False)
         return
-    family = Family(command.pid, job["spare"])
+    tree = (ProcessTree if adopts else TrackedTree)(command.pid, job["spare"])
     try:
         _report(pid=command.pid)
         if command.stdin:
             threading.Thread(target=_feed, args=(command.stdin, job["stdin"]), daemon=True).start()
-        timed_out = _watch(family, job["timeout"], orders, wakeups, job["launcher"])
+        timed_out = _watch(tree, job["timeout"], orders, wakeups, job["launcher"])
     finally:
-        family.end()
+        tree.end()
     # A check that is cut off has not passed, even if it answers SIGTERM with exit code 0.
-    code = TIMED_OUT if timed_out else family.exit_code
+    code = TIMED_OUT if timed_out else tree.exit_code
     _report(exit_code=128 + signal.SIGKILL if code is None else code, timed_out=timed_out)
 
 

@@ -7,17 +7,20 @@ import signal
 import socket
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from importlib.util import find_spec
 from pathlib import Path
 
 from wallbreak.errors import UsageError
-from wallbreak.local import daemon, guard
+from wallbreak.local import daemon, guard, systems
 from wallbreak.protocol.model import Value
 
 HEAD_BYTES = 64 * 1024
 TAIL_BYTES = 192 * 1024
 _READ_BYTES = 64 * 1024
+_ADOPTS_ORPHANS = sys.platform == "linux"
 
 
 class Finished(Value):
@@ -29,8 +32,8 @@ class Finished(Value):
 
 
 class Guarded:
-    """One run of a command. Its process group, and on Linux every descendant, ends when the command exits, at the
-    time limit, when `run` is cancelled, and when this process dies in any way.
+    """One run of a command. Every process that it starts ends when the command exits, at the time limit, when `run`
+    is cancelled, and when this process dies in any way.
 
     `env` is the whole environment; None means this process's. `on_output` gets whole lines, one or more at a time.
     `hold_fds` stay open, out of the command's reach, until all its processes have gone. To pass a lock on in this
@@ -49,6 +52,7 @@ class Guarded:
         hold_fds: Sequence[int] = (),
         on_output: Callable[[str], None] | None = None,
     ) -> None:
+        systems.require_posix("Running a command under a guard")
         if not argv:
             raise UsageError("The command is empty. Name a program to run.")
         self._job = {
@@ -58,6 +62,7 @@ class Guarded:
             "stdin": stdin,
             "timeout": timeout,
             "spare": daemon.MARK,
+            "psutil": None if _ADOPTS_ORPHANS else _folder_of("psutil"),
         }
         self._hold_fds = tuple(hold_fds)
         self._on_output = on_output
@@ -120,6 +125,37 @@ class Guarded:
     def _order(self, order: bytes) -> None:
         if self._orders and not self._orders.is_closing():
             self._orders.write(order)
+
+
+async def run_in_shell(command: str, *, cwd: Path | str, timeout: float) -> Finished:
+    """Runs a check in the system's shell. Windows has no guard, so there a check can outlive a killed caller."""
+    if systems.POSIX:
+        return await Guarded(["/bin/sh", "-c", command], cwd=cwd, timeout=timeout).run()
+    import psutil
+
+    def run() -> Finished:
+        with tempfile.TemporaryFile() as output:
+            try:
+                streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+                check = psutil.Popen(command, shell=True, cwd=cwd, **streams)
+                exit_code, timed_out = check.wait(timeout), False
+            except psutil.TimeoutExpired:
+                for member in (*check.children(recursive=True), check):
+                    with suppress(psutil.Error):
+                        member.kill()
+                exit_code, timed_out = guard.TIMED_OUT, True
+            except OSError as error:
+                return Finished(exit_code=guard.NOT_STARTED, output=f"Cannot start a process: {error}\n")
+            output.seek(max(0, output.seek(0, os.SEEK_END) - HEAD_BYTES - TAIL_BYTES))
+            return Finished(exit_code=exit_code, output=output.read().decode(errors="replace"), timed_out=timed_out)
+
+    return await asyncio.to_thread(run)
+
+
+def _folder_of(package: str) -> str:
+    spec = find_spec(package)
+    assert spec is not None
+    return str(Path(str(spec.origin)).parent.parent)
 
 
 async def _result(reports: asyncio.StreamReader, process: subprocess.Popen[bytes]) -> tuple[int, bool]:

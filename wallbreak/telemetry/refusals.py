@@ -1,4 +1,4 @@
-"""Tells a collector that refuses spans from one that is down. OpenTelemetry's exporters say which only in their logs."""
+"""Tells a collector that refuses spans from one that is down. Exporters say which only in their logs."""
 
 import logging
 import re
@@ -19,7 +19,7 @@ _refusals: ContextVar[list[str]] = ContextVar("wallbreak_refusals")
 
 
 class DroppingRefused(SpanExporter):
-    """Fails only if sending again could help. Spans that the collector refuses are dropped, with an error in the log."""
+    """Fails only if sending again could help. Spans that the collector refuses are dropped, with an error logged."""
 
     def __init__(self, exporter: SpanExporter) -> None:
         self._exporter = exporter

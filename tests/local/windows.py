@@ -1,0 +1,34 @@
+"""Runs Python as if on Windows, as far as hiding goes: `python -m tests.local.windows MODULE [ARGUMENT...]`."""
+
+import asyncio
+import os
+import runpy
+import signal
+import subprocess  # noqa: F401 (Like asyncio, it picks its own system's code as it is imported.)
+import sys
+
+MODULES = ("fcntl", "pwd", "grp", "termios", "resource", "pty", "tty")
+NAMES = {
+    os: ("getuid", "geteuid", "fchmod", "killpg", "getsid", "setsid", "getpgid", "posix_spawn", "fork", "O_NOFOLLOW"),
+    signal: ("SIGHUP", "SIGSTOP", "SIGCONT"),
+    asyncio: ("open_unix_connection", "start_unix_server"),
+}
+
+
+def hide():
+    import psutil  # noqa: F401 (It has code for each system.)
+
+    def unsupported(*_):
+        raise NotImplementedError
+
+    sys.modules.update(dict.fromkeys(MODULES))
+    for module, names in NAMES.items():
+        for name in names:
+            delattr(module, name)
+    asyncio.SelectorEventLoop.add_signal_handler = unsupported
+
+
+if __name__ == "__main__":
+    hide()
+    del sys.argv[0]
+    runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
