@@ -6,6 +6,7 @@ import runpy
 import signal
 import subprocess  # noqa: F401 (Like asyncio, it picks its own system's code as it is imported.)
 import sys
+from importlib import import_module
 
 MODULES = ("fcntl", "pwd", "grp", "termios", "resource", "pty", "tty")
 NAMES = {
@@ -16,7 +17,8 @@ NAMES = {
 
 
 def hide():
-    import psutil  # noqa: F401 (It has code for each system.)
+    for name in ("psutil", "platformdirs", "filelock"):  # They have code for each system.
+        import_module(name)
 
     def unsupported(*_):
         raise NotImplementedError
