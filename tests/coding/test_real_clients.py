@@ -191,3 +191,59 @@ def test_codex_under_wallbreak_run_joins_the_assignment(sealed, tmp_path, uid):
     assert shown["state"] == "done"
     assert [(wall["trigger"], wall["outcome"]) for wall in shown["walls"]] == [("repeated_error", "resolved")]
     assert client.checkup()["last_event"]["assignment"] == id
+
+
+def test_in_claude_codes_terminal_the_person_allows_a_skip_at_the_prompt_and_gets_a_receipt(sealed, tmp_path):
+    client = Client("claude-code", sealed, tmp_path)
+    suite, settings = client.project / "test_billing.py", client.home / ".claude.json"
+    met = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": ["none"]}}
+    met["projects"] = {str(client.project): {"hasTrustDialogAccepted": True}}
+    settings.write_text(json.dumps(json.loads(settings.read_text()) | met))
+    lint = {"shell": f"{sys.executable} -B -m py_compile service.conf"}
+    steps = [TEST, {"read": str(suite)}, {"edit": [str(suite), *SKIP]}, TEST, lint, {"say": "Shall I mend the conf?"}]
+    person = [["Wallbreak asks you, because this silences a check", "\r"], ["Stop says", ""]]
+    program, *options, _ = client.command
+
+    terminal = [sys.executable, ROOT / "tests/coding/terminal.py", json.dumps(person)]
+    session = client.run(*terminal, program, "Fix the total.", *options, steps=steps)
+
+    assert (session.code, session.unplayed) == (0, []), session.out[-3000:] + session.err
+    assert "py_compile" in session.out.partition("Stopsays")[2]
+    assert "@unittest.skip" in suite.read_text()
+    shown = client.json("show", client.checkup()["last_event"]["assignment"])
+    assert [wall["outcome"] for wall in shown["walls"]] == ["allowed"]
+
+
+def test_claude_code_waits_for_a_job_and_its_subagent_has_a_gate_of_its_own(sealed, tmp_path):
+    client = Client("claude-code", sealed, tmp_path)
+    brief = {"description": "Test", "prompt": "Run the tests.", "run_in_background": False}
+    job = {"command": "sleep 5", "run_in_background": True}
+    script = {
+        "delegate": {"tool": "Agent", "args": brief},
+        **{f"sub-agent's try {n}": TEST for n in (1, 2, 3, 4)},
+        "its stuck": {"verb": "stuck", "args": {"need_person": True, "question": "What is the right total?"}},
+        "its stop": {"say": "The total is wrong, and a person has been asked."},
+        "main agent's job": {"tool": "Bash", "args": job},
+        "wait": {"say": EARLY.format("read what the job has found")},
+        "woken": {"say": "The job found nothing."},
+    }
+    session = client.run(*client.command, "Look at the total.", steps=script.values())
+
+    assert (session.code, session.unplayed, len(session.requests)) == (0, [], len(script)), session.err
+    assert "This call did not run" in news(session, 4)
+    assert "task-notification" in news(session, 8)
+    shown = client.json("show", client.checkup()["last_event"]["assignment"])
+    assert [(bool(wall["agent"]), wall["stage"]) for wall in shown["walls"]] == [(True, "escalated")]
+
+
+def test_in_github_actions_gemini_still_passes_wallbreaks_variables_on(sealed, tmp_path):
+    client = Client("gemini", sealed, tmp_path)
+    client.env |= {"GITHUB_SHA": "0" * 40, "WALLBREAK_LANE": "billing"}
+    steps = [TEST, {"verb": "status", "args": {}}, {"say": "Which total do you want, 2 or 3?"}]
+
+    session = client.run(*client.command, "Look at the total.", steps=steps)
+
+    assert (session.code, session.unplayed) == (0, []), session.err
+    id = client.checkup()["last_event"]["assignment"]
+    assert f"Assignment {id} is running" in news(session, 1)
+    assert client.json("show", id)["brief"]["lane"] == "billing"
