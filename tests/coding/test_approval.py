@@ -121,3 +121,10 @@ def test_an_answer_to_the_agents_own_question_is_a_persons_word(answer, served, 
     question = chat.call(tool_name="AskUserQuestion", tool_input={})
     chat.send("PostToolUse", **question, tool_response={"answers": {"May I skip test_rounding?": answer}})
     assert not refusal(chat.before(skip()))
+
+
+def test_a_yes_that_is_the_first_event_of_a_resumed_session_is_heard(chat):
+    seek_ruling(chat)
+    chat.send("SessionEnd")
+    chat.prompt(YES)
+    assert not chat.refused(DROP)

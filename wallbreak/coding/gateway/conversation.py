@@ -1,4 +1,4 @@
-"""One conversation with a coding agent, which is one assignment. All that must outlive the gateway is in Temporal."""
+"""One conversation with a coding agent, which is one assignment."""
 
 import asyncio
 import time
@@ -9,12 +9,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wallbreak import hook
-from wallbreak import settings as configuration
 from wallbreak.coding import wording
-from wallbreak.coding.dialects.dialect import Dialect
 from wallbreak.coding.dialects.events import SILENT, Event, Moment, Reply
 from wallbreak.coding.gateway.agent import Agent, Visit
 from wallbreak.coding.gateway.own_prompts import OwnPrompts
+from wallbreak.coding.gateway.settings_watch import SettingsWatch
 from wallbreak.coding.gateway.tree_watch import WATCHING, Scratch, TreeWatch
 from wallbreak.detect.commands import shell
 from wallbreak.detect.redact import clip
@@ -79,7 +78,7 @@ class Conversation:
         self._opening = asyncio.Lock()
         self._seen: dict[tuple[object, ...], _Seen] = {}
         self._reminder = self._last_failure = ""
-        self._guarded: dict[Path, str] = {}
+        self._settings_watch: SettingsWatch | None = None
 
     @property
     def hooked(self) -> bool:
@@ -211,11 +210,11 @@ class Conversation:
         if ours or not text or text in self._own_prompts or self._joined or visit.event.agent:
             return SILENT
         main = await self._agent("", text)
-        first = known is None and not main.job.gate.count
-        if not first:
+        first = known is None and not main.job.gate.count and main.job.gate.state is Status.RUNNING
+        if not first or main.job.out_of_reach:  # In an outage, a later prompt can look like the first.
             await self._hear(main, text)
         main.begin_turn()
-        self._guarded = {path: _text(path) for path in self._settings_files(visit.dialect)}
+        self._settings_watch = SettingsWatch(visit.dialect, self.folder, self.settings.home)
         quiet = not first or main.job.brief.policy.mode is Mode.OBSERVE
         return SILENT if quiet else Reply(text=main.job.greeting.removeprefix(self._reminder).strip())
 
@@ -242,11 +241,9 @@ class Conversation:
         main = await self._agent("")
         warnings = []
         with main.job.guarding("watching Wallbreak's settings"):
-            for path, before in list(self._guarded.items()):
-                self._guarded[path] = _text(path)
-                if self._guarded[path] != before and own_calls.is_settings(str(path), before, self._guarded[path]):
-                    warnings.append(wording.settings_changed(str(path)))
-                    await main.job.note(warnings[-1], Verb.SIGNAL)
+            for path in self._settings_watch.changed() if self._settings_watch else ():
+                warnings.append(wording.settings_changed(str(path)))
+                await main.job.note(warnings[-1], Verb.SIGNAL)
         reply = await main.stop(visit)
         return reply.but(notice=join(*warnings, reply.notice))
 
@@ -302,16 +299,6 @@ class Conversation:
             return to_agent.greeting((), store.last_ended(self.settings.project, self.id))
         return ""
 
-    def _settings_files(self, dialect: Dialect) -> list[Path]:
-        """Read directly, because most of them are outside the working tree."""
-        hooks = (dialect.places(self.folder).hooks, dialect.places(None).hooks)
-        own = (
-            self.folder / configuration.FILE,
-            self.folder / "pyproject.toml",
-            self.settings.home / configuration.FILE,
-        )
-        return [*own, *filter(None, hooks)]
-
 
 def _is_protocol(event: Event) -> bool:
     with suppress(Exception):  # The client meets the same fault when it checks the call, and reports it.
@@ -326,9 +313,3 @@ def _misdirected(event: Event) -> bool:
     commands = shell.parse(shell.command_line(Call(tool=event.tool, args=event.args)) or "")
     harmless = {event.agent, f"--agent={event.agent}", "--help"}
     return any(it.argv[:2] == ("wallbreak", "stuck") and harmless.isdisjoint(it.argv) for it in commands)
-
-
-def _text(path: Path) -> str:
-    with suppress(OSError):
-        return path.read_text(encoding="utf-8-sig", errors="replace")
-    return ""

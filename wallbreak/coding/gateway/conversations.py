@@ -19,7 +19,6 @@ from wallbreak.edge.pool import Pool
 from wallbreak.local.resident import ASSIGNMENT
 
 _IDLE_SECONDS = 3600
-_id = clients.assignment_id
 
 
 class Caller(NamedTuple):
