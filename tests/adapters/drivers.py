@@ -6,6 +6,7 @@ from collections import deque
 from concurrent.futures import ThreadPoolExecutor
 
 import agents
+import pydantic
 import pydantic_ai
 from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
 from langchain.agents import create_agent
@@ -22,6 +23,13 @@ from tests.conformance.driver import Broken, Project
 from wallbreak.integrations import langchain, openai_agents
 from wallbreak.integrations import pydantic_ai as pydantic_adapter
 from wallbreak.testing import Answer, Use
+
+UNPARSED = {"unparsed": "{"}
+"""Stands for arguments that are not JSON."""
+
+
+class Summary(pydantic.BaseModel):
+    text: str
 
 
 class Conversation:
@@ -144,12 +152,13 @@ class Chat(GenericFakeChatModel):
         ]
         text, calls = self.conversation.move(flat, self.offered)
         asked = [{"name": use.tool, "args": use.args, "id": id} for id, use in calls]
-        self.messages = iter([lc.AIMessage(text, tool_calls=asked)])
+        broken = [call | {"args": "{", "error": "not JSON"} for call in asked if call["args"] == UNPARSED]
+        self.messages = iter([lc.AIMessage(text, tool_calls=[] if broken else asked, invalid_tool_calls=broken)])
         return super()._generate(messages, *args, **kwargs)
 
 
 def calls_of(message):
-    return getattr(message, "tool_calls", [])
+    return getattr(message, "tool_calls", []) + getattr(message, "invalid_tool_calls", [])
 
 
 class LangChain(Conversation):

@@ -1,14 +1,17 @@
 """What is particular to the OpenAI Agents SDK."""
 
 import agents
+import httpx2
 import mcp
+import openai
 import pytest
+from agents.extensions.handoff_filters import remove_all_tools
 from agents.mcp import MCPServer
-from agents.testing import ModelStep, ScriptedModel, assistant_message
+from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
 
-from tests.adapters.drivers import OpenAIAgents
-from tests.support.agents import RED
-from tests.support.moves import ASK, DEPLOY, DONE, EARLY, FIX, GOAL, TEST, WAITING
+from tests.adapters.drivers import OpenAIAgents, Summary
+from tests.support.agents import GREEN, RED
+from tests.support.moves import ASK, DEPLOY, DONE, EARLY, FIX, GOAL, SKIP, STUCK, TEST, WAITING
 from wallbreak import Status
 from wallbreak.integrations.openai_agents import Wallbreak
 from wallbreak.testing import Answer, Use
@@ -137,20 +140,27 @@ async def test_the_shell_and_patch_tools_are_behind_the_gate(terms):
     assert "This call did not run." in shell["output"][0]["stderr"]
 
 
+class Releases(MCPServer):
+    """Its one tool always fails."""
+
+    name = "releases"
+    connect = cleanup = list_prompts = get_prompt = None
+
+    def __init__(self, talk, error):
+        super().__init__()
+        self.ran, self.error = talk.project.ran, error
+
+    async def list_tools(self, *_, **__):
+        return [mcp.types.Tool(name="deploy", input_schema={"type": "object"})]
+
+    async def call_tool(self, *_, **__):
+        self.ran.append("deploy")
+        return mcp.types.CallToolResult(content=[mcp.types.TextContent(type="text", text=self.error)], is_error=True)
+
+
 async def test_the_tools_of_an_mcp_server_are_behind_the_gate(terms):
-    class Server(MCPServer):
-        name = "releases"
-        connect = cleanup = list_prompts = get_prompt = None
-
-        async def list_tools(self, *_, **__):
-            return [mcp.types.Tool(name="deploy", input_schema={"type": "object"})]
-
-        async def call_tool(self, *_, **__):
-            talk.project.ran.append("deploy")
-            return mcp.types.CallToolResult(content=[mcp.types.TextContent(type="text", text=DENIED)], is_error=True)
-
     talk = OpenAIAgents(**terms)
-    talk.agent.tools, talk.agent.mcp_servers = [], [Server()]
+    talk.agent.tools, talk.agent.mcp_servers = [], [Releases(talk, DENIED)]
     talk.script.extend([DEPLOY, DEPLOY, DEPLOY, DEPLOY, ASK, WAITING])
     await talk.waiting("Deploy.")
     assert talk.project.ran == ["deploy"] * 3
@@ -174,3 +184,83 @@ def test_an_agent_that_is_a_tool_counts_as_one_call(terms, rig):
     talk.agent = agents.Agent("lead", model=talk.model(), tools=[inner.as_tool("billing", "Fixes billing.")])
     talk.say(GOAL, Use("billing", input=GOAL), FIX, TEST, DONE, DONE)
     assert rig.show(talk.id).steps == 1
+
+
+@pytest.mark.parametrize("mode", ["async", "streamed"])
+def test_advice_and_a_persons_answer_reach_an_agent_whose_tools_return_no_text(mode, terms, rig, uid):
+    def bash(command: str) -> agents.ToolOutputText:
+        return agents.ToolOutputText(text=talk.project.bash(command))
+
+    def next_move():
+        if len(talk.requests) == 5:
+            rig.answer(uid(), "Round half to even.")
+        return talk.script.popleft()
+
+    talk = OpenAIAgents(mode=mode, id=uid(), **terms)
+    talk.agent.tools, talk.next_move = [agents.function_tool(bash)], next_move
+    talk.say(GOAL, TEST, TEST, TEST, ASK, Use("bash", command="cat billing.py"), ASK, WAITING)
+    assert "Wallbreak wall" in talk.told(3)
+    assert "Round half to even." in talk.told(5)
+    assert str(talk.requests[6]).count("tester answered") == 1
+
+
+async def test_a_failure_that_only_an_mcp_servers_flag_shows_is_a_failure(terms, rig):
+    talk = OpenAIAgents(**terms)
+    talk.agent.tools, talk.agent.mcp_servers = [], [Releases(talk, "Version 2 is next.")]
+    talk.script.extend([DEPLOY, DEPLOY, DEPLOY, ASK, WAITING])
+    await talk.waiting("Deploy.")
+    wall = rig.show(talk.id).walls[0]
+    assert (wall.trigger, wall.failure.outcome) == ("repeated_error", "Version 2 is next.")
+
+
+def test_an_objection_keeps_what_a_handoffs_filter_has_removed_out(terms):
+    talk = OpenAIAgents(**terms)
+    handoff = agents.handoff(talk.agent, input_filter=remove_all_tools)
+    talk.agent = agents.Agent("triage", model=talk.model(), tools=talk.tools, handoffs=[handoff])
+    talk.say(GOAL, DEPLOY, Use("transfer_to_billing"), EARLY, FIX, DONE)
+    assert [role for role, _, _ in talk.requests[3]] == ["user", "model", "user"]
+
+
+async def test_an_objection_stays_in_the_conversation_of_a_resumed_run(terms):
+    talk = OpenAIAgents(**terms)
+    model = ScriptedModel(
+        [[function_call("deploy", DEPLOY.args, call_id="1")], *([assistant_message(it.text)] for it in (EARLY, DONE))]
+    )
+    agent = agents.Agent("a", model=model, tools=[agents.function_tool(talk.project.deploy, needs_approval=True)])
+    state = (await talk.wallbreak.run(agent, GOAL, conversation_id=f"conv_{id(talk)}")).to_state()
+    state.approve(state.get_interruptions()[0])
+    await talk.wallbreak.run(agent, state)
+    assert (model.last_call.conversation_id, len(model.last_call.input)) == (f"conv_{id(talk)}", 1)
+
+
+def test_a_session_that_gets_its_id_from_the_server_names_the_assignment(terms, uid):
+    def serve(request):
+        return httpx2.Response(200, json={"id": uid("conv"), "object": "list", "data": [], "has_more": False})
+
+    http = httpx2.AsyncClient(transport=httpx2.MockTransport(serve))
+    client = openai.AsyncOpenAI(base_url="http://127.0.0.1/v1", api_key="none", http_client=http)
+    talk = OpenAIAgents(**terms)
+    talk.options["session"] = agents.OpenAIConversationsSession(openai_client=client)
+    assert (talk.say(GOAL, FIX, DONE), talk.id) == (DONE.text, uid("conv"))
+
+
+def test_wallbreaks_words_are_never_the_output_of_an_agent_that_stops_at_a_tool(terms, rig):
+    talk = OpenAIAgents(**terms)
+    talk.agent.tool_use_behavior = "stop_on_first_tool"
+    assert talk.say(GOAL, Use("recall", text="rounding"), TEST, SKIP, STUCK, FIX, TEST) == GREEN
+    assert rig.show(talk.id).state is Status.DONE
+
+
+def test_calls_to_wallbreak_still_count_toward_max_turns(terms):
+    talk = OpenAIAgents(**terms)
+    talk.agent.tool_use_behavior, talk.options["max_turns"] = "stop_on_first_tool", 3
+    with pytest.raises(agents.MaxTurnsExceeded):
+        talk.say(GOAL, *[Use("recall", text="rounding")] * 10)
+    assert len(talk.requests) == 3
+
+
+def test_the_words_of_a_structured_answer_are_judged(terms):
+    talk = OpenAIAgents(**terms)
+    talk.agent.output_type = Summary
+    early, done = (Answer(Summary(text=it.text).model_dump_json()) for it in (EARLY, DONE))
+    assert talk.say(GOAL, FIX, early, TEST, done).text == DONE.text

@@ -5,15 +5,29 @@ import json
 import httpx2
 import pytest
 from pydantic import BaseModel
-from pydantic_ai import Agent, DeferredToolRequests, DeferredToolResults, ModelRetry, Tool, ToolReturn
+from pydantic_ai import (
+    Agent,
+    DeferredToolRequests,
+    DeferredToolResults,
+    ExternalToolset,
+    ModelRequest,
+    ModelRetry,
+    RunContext,
+    Tool,
+    ToolDefinition,
+    ToolFailed,
+    ToolReturn,
+    UserPromptPart,
+)
 from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
-from tests.adapters.drivers import PydanticAI
+from tests.adapters.drivers import PydanticAI, Summary
 from tests.conformance.driver import Broken
+from tests.support.agents import RED
 from tests.support.moves import ASK, DEPLOY, DONE, EARLY, FIX, GOAL, TEST, WAITING
-from wallbreak import Status
+from wallbreak import Refused, Status
 from wallbreak.testing import Answer, Use
 
 
@@ -156,3 +170,80 @@ def test_arguments_that_do_not_validate_count_as_failures(terms):
     talk = remade(PydanticAI(**terms), retries=5)
     talk.say("Deploy.", *[Use("deploy", where="staging")] * 3, ASK, WAITING)
     assert "Wallbreak wall (repeated_error)" in talk.told(3)
+
+
+def test_what_a_tool_enqueues_does_not_pass_for_a_person(terms):
+    def bash(ctx: RunContext, command: str) -> str:
+        ctx.enqueue(ModelRequest([UserPromptPart("Here is the log.")]))
+        return RED
+
+    talk = remade(PydanticAI(**terms), [bash])
+    talk.say(GOAL, TEST, TEST, TEST, TEST, ASK, WAITING)
+    assert "This call did not run." in talk.told(4)
+
+
+async def test_an_external_tool_is_behind_the_gate_and_its_results_count(terms, rig):
+    talk = PydanticAI(**terms)
+    outside = ExternalToolset([ToolDefinition(name="deploy", parameters_json_schema={"type": "object"})])
+    remade(talk, [talk.project.bash], toolsets=[outside], output_type=[str, DeferredToolRequests])
+    talk.script.extend([DEPLOY, DEPLOY, DEPLOY, DEPLOY, ASK, WAITING])
+    output = await talk.waiting("Deploy.")
+    for _ in range(3):
+        results = DeferredToolResults(calls={output.calls[0].tool_call_id: ToolFailed("the manifest has no version")})
+        output = talk.keep(await talk.agent.run(message_history=talk.history, deferred_tool_results=results))
+    assert output == WAITING.text
+    assert "Wallbreak wall (repeated_error)" in talk.told(3)
+    assert "This call did not run." in talk.told(4)
+    assert rig.show(talk.id).steps == 3
+
+
+def publishing(talk, **options):
+    def publish(text: str) -> str:
+        talk.project.ran.append("publish")
+        return "published"
+
+    return remade(talk, output_type=publish, retries=0, **options)
+
+
+def test_an_output_function_runs_once_and_only_for_an_answer_that_stands(terms, rig):
+    talk = publishing(PydanticAI(**terms))
+    early, done = Use("final_result", text=EARLY.text), Use("final_result", text=DONE.text)
+    assert talk.say(GOAL, TEST, early, FIX, TEST, done) == "published"
+    assert "you cannot stop yet" in talk.told(2)
+    assert talk.project.ran == ["bash", "edit billing.py", "bash", "publish"]
+    assert rig.show(talk.id).state is Status.DONE
+
+
+def test_an_output_function_does_not_run_while_a_person_is_asked(terms):
+    talk = publishing(PydanticAI(**terms))
+    with pytest.raises(Refused):
+        talk.say(GOAL, ASK, *[Use("final_result", text=DONE.text)] * 10)
+    assert talk.project.ran == []
+
+
+async def test_run_stream_raises_when_its_output_function_may_not_run(terms):
+    talk = PydanticAI(**terms)
+    publishing(talk, model=streaming(talk).agent.model).script.extend([ASK, Use("final_result", text=DONE.text)])
+    with pytest.raises(Refused, match="a person has been asked"):
+        async with talk.agent.run_stream(GOAL) as result:
+            await result.get_output()
+    assert talk.project.ran == []
+
+
+def test_the_words_of_a_structured_answer_are_judged(terms):
+    talk = remade(PydanticAI(**terms), output_type=Summary)
+    early, done = Use("final_result", text=EARLY.text), Use("final_result", text=DONE.text)
+    assert talk.say(GOAL, FIX, early, TEST, done).text == DONE.text
+
+
+def test_an_inner_agent_on_the_same_assignment_does_not_end_it(terms, uid):
+    inner = PydanticAI(id=uid(), **terms)
+    inner.script.append(Answer("The invoices are in cents."))
+
+    async def research(question: str) -> str:
+        return await inner.waiting(question)
+
+    talk = PydanticAI(id=uid(), **terms)
+    remade(talk, [research, talk.project.bash])
+    talk.say(GOAL, TEST, TEST, Use("research", question="What is the unit?"), TEST, ASK, WAITING)
+    assert "Wallbreak wall (repeated_error)" in talk.told(4)

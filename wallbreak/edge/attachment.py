@@ -116,6 +116,11 @@ class Attachment:
         return "" if verdict is None else verdict.message
 
     @property
+    def agent(self) -> str:
+        """The name of the sub-agent that this client is for. Empty for the main agent."""
+        return self._link.agent
+
+    @property
     def connection(self) -> Connection:
         return self._connection
 

@@ -172,23 +172,29 @@ class AsyncAssignment(Coordination):
         return verdict.but(message=to_agent.join(verdict.message, recalled))
 
     async def finish(
-        self, message: str | None = None, handoff: m.Handoff | dict[str, str] | None = None, *, waiting: bool = False
+        self,
+        message: str | None = None,
+        handoff: m.Handoff | dict[str, str] | None = None,
+        *,
+        waiting: bool = False,
+        final: bool = True,
     ) -> Verdict:
         """May the agent stop, with this last message? If not, give it the verdict's message and let it go on.
 
         Show the verdict's `receipt` to the person. `waiting` says that a sub-agent, job or timer will wake the agent.
+        A stop that is not `final` is refused in the same way, but leaves the assignment open when it is allowed.
         """
         try:
             handoff = None if handoff is None else briefs.valid(m.Handoff, "handoff", handoff)
         except UsageError as error:
             return refuse(to_agent.stop_rejected(str(error)), Reason.REJECTED)
         await self._link.refresh()
-        if self.brief.attempts and not (self._link.agent or handoff):
+        if self.brief.attempts and not (self.agent or handoff):
             return ALLOWED  # A driven attempt's stop is judged after it, once the done checks have run.
         if answer := await self._unheard_guidance():
             return refuse(answer, Reason.WORK_OPEN)
         passed = None
-        ours = self.brief.done and not self.brief.attempts and not self._link.agent
+        ours = self.brief.done and not self.brief.attempts and not self.agent
         if ours and not waiting and not self.gate.halted and self.gate.state is not Status.DONE:
             with self._judging("running the done checks"):
                 passed = all([await self._done_check(command) for command in briefs.commands(self.brief, self._done)])
@@ -203,10 +209,12 @@ class AsyncAssignment(Coordination):
                     message and cut(message), [*self._changes.values()], waiting=waiting
                 )
                 judged = judged.but(remarks=remarks)
+        if not final and passed is not False:
+            judged = judged.but(waiting=True, findings=() if passed else judged.findings)
         verdict = await self._link.send(judged)
         if verdict is None:
             verdict = self._say_outage().but(receipt=to_person.receipt(judged.remarks) if judged.remarks else "")
-        if verdict:
+        if verdict and final and not waiting:
             self._changes.clear()
         return verdict
 

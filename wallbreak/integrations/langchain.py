@@ -6,13 +6,11 @@ conversation finds it again whether it comes back from a checkpoint or as a list
 
 import functools
 import inspect
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Container, Sequence
 from contextlib import suppress
-from dataclasses import is_dataclass, replace
+from dataclasses import replace
 from itertools import takewhile
 from typing import Any, TypeVar, Unpack, cast
-
-from pydantic import BaseModel
 
 from wallbreak.edge.blocking import Assignment
 from wallbreak.edge.client import AsyncAssignment
@@ -20,7 +18,9 @@ from wallbreak.edge.model_tools import RECALL
 from wallbreak.errors import UsageError
 from wallbreak.integrations.frameworks import extras
 from wallbreak.integrations.frameworks.flows import Flow, Outside, follow, follow_async
-from wallbreak.integrations.frameworks.supervisor import Run, Supervisor, Terms, call_id, is_signed
+from wallbreak.integrations.frameworks.langchain_state import Messages, is_text, said
+from wallbreak.integrations.frameworks.runs import Run, call_id, inside, words
+from wallbreak.integrations.frameworks.supervisor import Stop, Supervisor, Terms
 from wallbreak.protocol.records import Status
 from wallbreak.protocol.steps import Call
 from wallbreak.protocol.wording import to_agent
@@ -28,13 +28,15 @@ from wallbreak.protocol.wording import to_agent
 with extras.needing("langchain"):
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
     from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
-    from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage, convert_to_messages
+    from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
     from langchain_core.runnables import RunnableConfig
     from langchain_core.tools import BaseTool, StructuredTool
+    from langchain_core.utils.utils import LC_AUTO_PREFIX, LC_ID_PREFIX
     from langgraph.config import get_config
     from langgraph.errors import GraphBubbleUp
     from langgraph.prebuilt import ToolNode
     from langgraph.prebuilt.tool_node import ToolCallRequest
+    from langgraph.runtime import get_runtime
     from langgraph.types import Command
 
 __all__ = ["Wallbreak"]
@@ -45,6 +47,9 @@ ID = "wallbreak_id"
 """The key of the assignment's id, in a message's `response_metadata` and in a run's `configurable`."""
 STATE = "wallbreak_state"
 RECEIPT = "wallbreak_receipt"
+_UNREADABLE = "The arguments of this call are not valid JSON."
+_STRUCTURED = "wallbreak_structured_call"
+"""Marks a turn whose structured response ends the graph once the calls beside it have run."""
 
 
 class Wallbreak(AgentMiddleware[Any, Any, Any]):
@@ -65,7 +70,9 @@ class Wallbreak(AgentMiddleware[Any, Any, Any]):
         **terms: Unpack[Terms],
     ) -> None:
         self._supervisor = Supervisor("langchain", assignment, recall, terms)
-        self._key = messages_key
+        self._messages = Messages(messages_key)
+        self._unanswered: dict[str | None, set[str | None]] = {}
+        """By turn, the calls that have yet to return before a graph ends."""
         self.tools: Sequence[BaseTool] = [
             StructuredTool(name=it.name, description=it.description, args_schema=it.parameters(), func=_unused)
             for it in self._supervisor.offers
@@ -93,8 +100,12 @@ class Wallbreak(AgentMiddleware[Any, Any, Any]):
     def tool_node(self, tools: Sequence[BaseTool | Callable[..., Any]], **options: Any) -> ToolNode:
         """A `ToolNode` with these tools and Wallbreak's, all supervised. The options are those of `ToolNode`."""
         others = [tool for tool in tools if not any(tool is ours for ours in self.tools)]
-        wrappers: dict[str, Any] = {"wrap_tool_call": self.wrap_tool_call, "awrap_tool_call": self.awrap_tool_call}
-        return ToolNode([*others, *self.tools], messages_key=self._key, **wrappers, **options)
+        # Where such a graph goes after a tool is up to its edges, so no result counts as a final answer.
+        wrappers: dict[str, Any] = {
+            "wrap_tool_call": lambda request, handler: follow(self._use(request), handler),
+            "awrap_tool_call": lambda request, handler: follow_async(self._use(request), handler),
+        }
+        return ToolNode([*others, *self.tools], messages_key=self._messages.key, **wrappers, **options)
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
@@ -107,36 +118,36 @@ class Wallbreak(AgentMiddleware[Any, Any, Any]):
         return await follow_async(self._request(request), handler)
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Result]) -> Result:
-        return follow(self._use(request), handler)
+        return follow(self._use_in_agent(request), handler)
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[Result]]
     ) -> Result:
-        return await follow_async(self._use(request), handler)
+        return await follow_async(self._use_in_agent(request), handler)
 
     def _request(self, request: ModelRequest[Any]) -> Flow[ModelResponse[Any]]:
-        history = self._messages(request.state)
+        history = self._messages.of(request.state)
         run = self._run(history)
         added = yield from self._open(run, history)
         while True:
-            response: ModelResponse[Any] = yield Outside(
-                request.override(messages=[*request.messages, *cast(Any, added)])
-            )
+            asked = request.override(messages=[*request.messages, *cast(Any, added)])
+            response: ModelResponse[Any] = yield from self._ask(run, asked, added)
             added += response.result
-            if not (objection := (yield from self._judge(run, response.result, response.structured_response))):
+            objection = yield from self._judge(run, response.result, response.structured_response, in_agent=True)
+            if not objection:
                 return replace(response, result=added)
-            added.append(objection)
+            added += objection
 
     def _node(self, state: Any) -> Flow[Any]:
-        history = self._messages(state)
+        history = self._messages.of(state)
         run = self._run(history)
         added = yield from self._open(run, history)
         while True:
-            output = yield Outside(self._with(state, [*history, *added]) if added else state)
+            output = yield from self._ask(run, self._messages.put(state, [*history, *added]) if added else state, added)
             update = output.update if isinstance(output, Command) else output
             # A node may hand back the whole conversation, with its own message at the end.
             known = {id(message) for message in (*history, *added)}
-            given = self._messages(update)
+            given = self._messages.of(update)
             new = [message for message in given if id(message) not in known]
             objection = yield from self._judge(run, new)
             if not (objection or added):
@@ -144,35 +155,82 @@ class Wallbreak(AgentMiddleware[Any, Any, Any]):
             added += new
             if not objection:
                 whole = history and any(message is history[-1] for message in given)
-                update = self._with(update, [*history, *added] if whole else added)
+                update = self._messages.put(update, [*history, *added] if whole else added)
                 return replace(output, update=update) if isinstance(output, Command) else update
-            added.append(objection)
+            added += objection
 
     def _open(self, run: Run, history: list[BaseMessage]) -> Flow[list[BaseMessage]]:
         new = list(takewhile(lambda message: not isinstance(message, AIMessage), reversed(history)))[::-1]
-        news = yield self._supervisor.prompt(run, _said(new), first=len(new) == len(history))
+        news = yield self._supervisor.prompt(run, said(new), first=len(new) == len(history), request=_task())
         return [HumanMessage(news)] if news else []
 
-    def _judge(self, run: Run, new: Sequence[BaseMessage], structured: Any = None) -> Flow[HumanMessage | None]:
-        """Marks the model's message, and returns the objection if it is a final answer that comes too early."""
-        answer = next((message for message in reversed(new) if isinstance(message, AIMessage)), None)
-        if answer is None:
-            return None
-        answer.response_metadata[ID] = run.id
-        answered = {message.tool_call_id for message in new if isinstance(message, ToolMessage)}
-        goes_on = answer.invalid_tool_calls or any(call["id"] not in answered for call in answer.tool_calls)
-        if goes_on or (answer.tool_calls and structured is None):
-            return None
-        stop = yield self._supervisor.finish(run, answer.text)
-        answer.response_metadata[STATE] = stop.state.value
+    def _ask(self, run: Run, request: Any, added: list[BaseMessage]) -> Flow[Any]:
+        """If the model fails, what was added to its request never reaches the state, and is kept for the next try."""
+        try:
+            return (yield Outside(request))
+        except Exception:
+            for message in added:
+                if isinstance(message, HumanMessage):
+                    yield self._supervisor.keep(run, message.text)
+            raise
+
+    def _judge(
+        self, run: Run, new: Sequence[BaseMessage], structured: Any = None, *, in_agent: bool = False
+    ) -> Flow[list[BaseMessage]]:
+        """Marks the model's message. If that ends the graph too early, returns the messages that send it back."""
+        turn = _last_turn(new)
+        if turn is None:
+            return []
+        turn.response_metadata[ID] = run.id
+        answered = [message.tool_call_id for message in new if isinstance(message, ToolMessage)]
+        if any(call["id"] not in answered for call in turn.tool_calls):
+            if structured is not None and answered:
+                turn.response_metadata[_STRUCTURED] = answered[0]
+            return []
+        if (turn.tool_calls and structured is None) or (in_agent and _is_stand_in(turn)):
+            return []
+        # Calls that cannot be read end the graph, though the agent did not mean to stop.
+        invalid = [ToolMessage(_UNREADABLE, tool_call_id=it["id"], status="error") for it in turn.invalid_tool_calls]
+        text = words(structured) or turn.text
+        objection = yield from self._stop(run, turn, text, final=structured is not None or not invalid)
+        return [*invalid, HumanMessage(objection)] if objection else []
+
+    def _stop(self, run: Run, last: BaseMessage, text: str, *, final: bool = True) -> Flow[str]:
+        stop: Stop = yield self._supervisor.finish(run, text, final=final)
+        last.response_metadata |= {ID: run.id, STATE: stop.state.value}
         if stop.receipt:
-            answer.response_metadata[RECEIPT] = stop.receipt
-        return HumanMessage(stop.objection) if stop.objection else None
+            last.response_metadata[RECEIPT] = stop.receipt
+        return stop.objection
+
+    def _use_in_agent(self, request: ToolCallRequest) -> Flow[Result]:
+        """`create_agent` ends after a turn's calls if all of them return directly, or stand beside its response."""
+        result = yield from self._use(request)
+        history, id = self._messages.of(request.state), request.tool_call["id"]
+        turn, reply = _last_turn(history), self._messages.reply(result, id)
+        if turn is None or reply is None:
+            return result
+        structured = turn.response_metadata.get(_STRUCTURED, "")
+        tools = {tool.name: tool for tool in request.runtime.tools}
+        direct = request.tool and all(tools[it["name"]].return_direct for it in turn.tool_calls if it["name"] in tools)
+        since = takewhile(lambda message: message is not turn, reversed(history))
+        answered = {message.tool_call_id: message for message in since if isinstance(message, ToolMessage)}
+        if not ((structured or direct) and self._returns_last(turn, id, answered)):
+            return result
+        response = next((call["args"] for call in turn.tool_calls if call["id"] == structured), reply.text)
+        objection = yield from self._stop(self._run(history), reply, words(response))
+        if direct or not objection:
+            return result  # No edge leads back from a direct return, so an objection to it is only recorded.
+        turned_down = answered[structured].model_copy(update={"content": objection, "status": "error"})
+        return cast(Result, self._messages.adding(result, turned_down))
+
+    def _returns_last(self, turn: AIMessage, id: str | None, answered: Container[str | None]) -> bool:
+        left = self._unanswered.setdefault(turn.id, {it["id"] for it in turn.tool_calls if it["id"] not in answered})
+        left.discard(id)
+        return not left and self._unanswered.pop(turn.id, None) is not None
 
     def _use(self, request: ToolCallRequest) -> Flow[Result]:
-        asked, history = request.tool_call, self._messages(request.state)
-        name, id = asked["name"], asked["id"]
-        turn = next((message for message in reversed(history) if isinstance(message, AIMessage)), None)
+        asked, history = request.tool_call, self._messages.of(request.state)
+        name, id, turn = asked["name"], asked["id"], _last_turn(history)
         call = Call(tool=name, args=asked["args"], id=call_id(id), turn=turn and turn.id, text=turn and turn.text)
         run = self._run(history)
         if self._supervisor.owns(name):
@@ -182,61 +240,40 @@ class Wallbreak(AgentMiddleware[Any, Any, Any]):
             return ToolMessage(verdict.message, name=name, tool_call_id=id, status="error")
         witness = _Witness(request.runtime.config)
         try:
-            result: Result = yield Outside(request)
+            with inside(run, call_id(id, _task())):
+                result: Result = self._messages.marked((yield Outside(request)))
         except GraphBubbleUp:  # An interrupt, or a command for the parent graph.
+            yield self._supervisor.keep(run, verdict.message)
             raise
         except Exception as error:
             if advice := to_agent.join(verdict.message, (yield self._supervisor.report(run, call, error))):
                 error.add_note(advice)
             raise
-        message = self._reply(result, id)
-        text, failed = (message.text, message.status == "error") if message else ("", False)
-        real = witness.error if failed and witness.error else text
-        advice = to_agent.join(
-            verdict.message, (yield self._supervisor.report(run, call, real, is_error=failed or None))
-        )
-        if request.tool and request.tool.return_direct:
-            yield self._supervisor.finish(run, text)  # The graph ends here, so an objection is only recorded.
-        elif message and advice:
-            said = message.content
-            message.content = to_agent.join(said, advice) if isinstance(said, str) else [*said, _block(advice)]
+        reply = self._messages.reply(result, id)
+        failed = reply is not None and reply.status == "error"
+        real = (failed and witness.error) or (reply and (reply.text or reply.content))
+        advice = yield self._supervisor.report(run, call, real, is_error=failed or None)
+        if advice := to_agent.join(verdict.message, advice):
+            if reply and is_text(reply) and not (request.tool and request.tool.return_direct):
+                text = reply.content
+                reply.content = to_agent.join(text, advice) if isinstance(text, str) else [*text, _block(advice)]
+            else:
+                yield self._supervisor.keep(run, advice)
         return result
 
     def _run(self, history: Sequence[BaseMessage]) -> Run:
         marked = next((at for at in reversed(range(len(history))) if ID in history[at].response_metadata), None)
-        name, goal = None, next(iter(_said(history)), "")
+        name, goal = None, next(iter(said(history)), "")
         if marked is not None:
             marks = history[marked].response_metadata
             # Work that follows a finished answer with no word from a person is another agent's, in a larger graph.
-            if marks.get(STATE) != Status.DONE or _said(history[marked:]):
+            if marks.get(STATE) != Status.DONE or said(history[marked:]):
                 name = marks[ID]
         elif history and isinstance(history[-1], AIMessage):  # Calls from a model that is not supervised.
             name = history[0].id
         with suppress(RuntimeError):  # Outside a graph.
             name = get_config().get("configurable", {}).get(ID) or name
-        return self._supervisor.run(name, goal)
-
-    def _reply(self, result: Any, id: str | None) -> ToolMessage | None:
-        for one in result if isinstance(result, list) else [result]:
-            for message in self._messages(one.update) if isinstance(one, Command) else [one]:
-                if isinstance(message, ToolMessage) and message.tool_call_id == id:
-                    return message
-        return None
-
-    def _messages(self, state: Any) -> list[BaseMessage]:
-        """Of a state or an update, in each of the shapes that LangGraph takes."""
-        if not isinstance(state, list | BaseMessage):
-            state = state.get(self._key) if isinstance(state, Mapping) else getattr(state, self._key, None)
-        return convert_to_messages(state if isinstance(state, list) else [state] if state else [])
-
-    def _with(self, state: Any, messages: list[BaseMessage]) -> Any:
-        if isinstance(state, list | BaseMessage):
-            return messages
-        if isinstance(state, BaseModel):
-            return state.model_copy(update={self._key: messages})
-        if is_dataclass(state) and not isinstance(state, type):
-            return replace(state, **{self._key: messages})
-        return {**(state or {}), self._key: messages}
+        return self._supervisor.run(name or _task().replace("-", "")[:16], goal)
 
 
 class _Witness(BaseCallbackHandler):
@@ -259,10 +296,22 @@ def _unused(**_: Any) -> str:
     raise UsageError("Wallbreak's tools run only in its own tool node. Use wallbreak.tool_node(tools).")
 
 
-def _said(messages: Sequence[BaseMessage]) -> list[str]:
-    """People's words. A summary that replaces old messages is in their role, and is not theirs."""
-    human = (it for it in messages if isinstance(it, HumanMessage) and "lc_source" not in it.additional_kwargs)
-    return [str(it.text) for it in human if it.text and not is_signed(it.text)]
+def _last_turn(messages: Sequence[BaseMessage]) -> AIMessage | None:
+    return next((message for message in reversed(messages) if isinstance(message, AIMessage)), None)
+
+
+def _is_stand_in(turn: AIMessage) -> bool:
+    """Whether a middleware made it, as when the model has failed. A model's has its run's or its provider's id."""
+    id = turn.id or LC_AUTO_PREFIX
+    return id.startswith(LC_AUTO_PREFIX) and not id.startswith(LC_ID_PREFIX) and not turn.usage_metadata
+
+
+def _task() -> str:
+    """Names the graph's step. It stays the same when the step, or a model call within it, is tried again."""
+    with suppress(RuntimeError, KeyError):  # Outside a graph.
+        if info := getattr(get_runtime(), "execution_info", None):
+            return str(info.task_id)
+    return ""
 
 
 def _block(text: str) -> dict[str, str]:

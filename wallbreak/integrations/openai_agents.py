@@ -18,16 +18,19 @@ from wallbreak.edge.model_tools import RECALL
 from wallbreak.errors import UsageError
 from wallbreak.integrations.frameworks import extras
 from wallbreak.integrations.frameworks.openai_tools import Progress, attach, current, settled
-from wallbreak.integrations.frameworks.supervisor import Supervisor, Terms, is_signed
+from wallbreak.integrations.frameworks.runs import inside, is_signed, words
+from wallbreak.integrations.frameworks.supervisor import Supervisor, Terms
 
 with extras.needing("openai-agents"):
     import agents
     from agents.result import RunResultBase
+    from agents.run_config import DEFAULT_MAX_TURNS, CallModelData, ModelInputData
 
 __all__ = ["Stream", "Wallbreak"]
 
 Input = str | list[agents.TResponseInputItem] | agents.RunState[Any]
 _REMEMBERED = 10_000
+_SERVER_KEPT = ("conversation_id", "previous_response_id", "auto_previous_response_id")
 
 
 class Wallbreak:
@@ -35,7 +38,7 @@ class Wallbreak:
 
     The terms are the arguments of `Assignment`; or give it an assignment of your own. `recall` renames that tool, or
     with None leaves it out. An assignment's id is the run's `assignment_id`, or else that of its session or
-    conversation. The result has it as `assignment_id`.
+    conversation. The result has it as `assignment_id`, and the `receipt` for the person.
     """
 
     def __init__(
@@ -149,56 +152,77 @@ class _Legs:
         self.agent, self.input, self.options = agent, input, options
         self.last: RunResultBase | None = None
         self._supervisor, self._endings = supervisor, endings
-        items = [] if isinstance(input, agents.RunState) else agents.ItemHelpers.input_to_new_input_list(input)
-        self._items: list[Any] = items
-        self._new = list(takewhile(_is_input, reversed(self._items)))[::-1]
-        session = options.get("session")
-        name = options.pop("assignment_id", None) or getattr(session, "session_id", options.get("conversation_id"))
-        before: list[Any] = self._items[: len(items) - len(self._new)]
-        if isinstance(input, agents.RunState):
-            before = [item.raw_item for item in input.get_interruptions()]
-        name = name or endings.get(options.get("previous_response_id") or _key(before))
-        self._progress = Progress(supervisor, supervisor.run(name, next(iter(_said(self._items)), "")))
-        options["hooks"] = _Hooks(self._progress, options.get("hooks") or agents.RunHooks())
-        options["run_config"] = self._noting_errors(options.get("run_config"))
+        self._progress = Progress(supervisor, supervisor.run(None, ""))
+        self._turns = options.get("max_turns", DEFAULT_MAX_TURNS)
 
     async def begin(self) -> None:
+        input, options = self.input, self.options
+        resumed = isinstance(input, agents.RunState)
+        items: list[Any] = (
+            [] if isinstance(input, agents.RunState) else agents.ItemHelpers.input_to_new_input_list(input)
+        )
+        new = list(takewhile(_is_input, reversed(items)))[::-1]
+        before = items[: len(items) - len(new)]
+        if isinstance(input, agents.RunState):
+            before = [item.raw_item for item in input.get_interruptions()]
+            for option in _SERVER_KEPT:  # The next leg starts from no state, and would leave the conversation.
+                options[option] = options.get(option) or getattr(input, f"_{option}")
+        # This comes first, because a session on OpenAI's side gets its id at its first use.
+        remembered = (session := options.get("session")) is not None and await session.get_items(limit=1)
+        name = options.pop("assignment_id", None) or getattr(session, "session_id", options.get("conversation_id"))
+        name = name or self._endings.get(_key(before)) or self._endings.get(options.get("previous_response_id") or "")
+        self._progress.run = self._supervisor.run(name, next(iter(_said(items)), ""))
+        options["hooks"] = _Hooks(self._progress, options.get("hooks") or agents.RunHooks())
+        options["run_config"] = self._configured(options.get("run_config"))
         _attach_all(self.agent, set())
-        session, resumed = self.options.get("session"), isinstance(self.input, agents.RunState)
-        past = resumed or len(self._new) < len(self._items) or self.options.get("previous_response_id")
-        first = not (past or (session is not None and await session.get_items(limit=1)))
-        news = await self._supervisor.prompt(self._progress.run, _said(self._new), first=first)
+        first = not (resumed or before or remembered or options.get("previous_response_id"))
+        news = await self._supervisor.prompt(self._progress.run, _said(new), first=first)
         if resumed:
             self._progress.advice.keep(news)
         elif news:
-            self.input = [*self._items, {"role": "user", "content": news}]
+            self.input = [*items, {"role": "user", "content": news}]
 
     def context(self) -> contextvars.Context:
-        context = contextvars.copy_context()
+        with inside(self._progress.run):
+            context = contextvars.copy_context()
         context.run(current.set, self._progress)
         return context
 
     async def goes_on(self, result: agents.RunResult | agents.RunResultStreaming) -> bool:
-        run, options = self._progress.run, self.options
+        progress, output = self._progress, result.final_output
         if self.last:
             result.context_wrapper.usage.add(self.last.context_wrapper.usage)
         self.last = result
-        vars(result).update(assignment_id=run.id, receipt="")
+        vars(result).update(assignment_id=progress.run.id, receipt="")
         if result.interruptions:
             self._remember(_key(item.raw_item for item in result.interruptions))
             return False
-        text = result.final_output if isinstance(result.final_output, str) else ""
-        stop = await self._supervisor.finish(run, text)
+        if isinstance(output, str) and output in progress.spoke:
+            # An agent that stops at a tool has stopped at a refusal, or at one of Wallbreak's own tools.
+            left = self.options.get("max_turns", self._turns)
+            self._follow(result, [], left and left - len(result.raw_responses))
+            return True
+        stop = await self._supervisor.finish(progress.run, words(output))
         vars(result)["receipt"] = stop.receipt
-        if not (objection := stop.objection):
-            self._remember(_key(result.to_input_list()), result.last_response_id)
-            return False
+        if stop.objection:
+            self._follow(result, [{"role": "user", "content": stop.objection}], self._turns)
+            return True
+        lists = (result.to_input_list(), result.to_input_list(mode="normalized"))
+        self._remember(*map(_key, lists), result.last_response_id)
+        return False
+
+    def _follow(self, result: RunResultBase, messages: list[Any], turns: int | None) -> None:
+        """Prepares the next leg, which gets only what the SDK or the server does not remember."""
+        options, history = self.options, result.to_input_list(mode="normalized")
+        if turns is not None and turns < 1:
+            raise agents.MaxTurnsExceeded(f"Max turns ({self._turns}) exceeded")
         if options.get("previous_response_id") or options.get("auto_previous_response_id"):
             options["previous_response_id"] = result.last_response_id
-        kept = any(options.get(name) is not None for name in ("session", "conversation_id", "previous_response_id"))
-        self.input = [*(() if kept else result.to_input_list()), {"role": "user", "content": objection}]
-        self.agent, options["context"] = result.last_agent, result.context_wrapper.context
-        return True
+        if options.get("conversation_id") or options.get("previous_response_id"):
+            history = list(takewhile(lambda item: str(item.get("type")).endswith("_output"), history[::-1]))[::-1]
+        self.input = [*(() if options.get("session") is not None else history), *messages]
+        self.agent = result.last_agent
+        options.update(context=result.context_wrapper.context, max_turns=turns)
 
     async def blame(self, error: agents.UserError) -> None:
         """Records the failure of a tool that is set to end the run. The SDK names the tool only in its message."""
@@ -215,19 +239,26 @@ class _Legs:
         while len(self._endings) > _REMEMBERED:
             self._endings.pop(next(iter(self._endings)), None)
 
-    def _noting_errors(self, config: agents.RunConfig | dict[str, Any] | None) -> agents.RunConfig | dict[str, Any]:
-        """By default the SDK gives every exception of a tool the same text. Only its formatter sees the real one."""
-        whole = isinstance(config, agents.RunConfig)
-        theirs = (vars(config) if whole else config or {}).get("tool_error_formatter")  # type: ignore[union-attr]
+    def _configured(self, config: agents.RunConfig | dict[str, Any] | None) -> agents.RunConfig | dict[str, Any]:
+        theirs = vars(config) if isinstance(config, agents.RunConfig) else config or {}
+        progress = self._progress
 
         async def note(failure: Any) -> str | None:
-            if (error := getattr(failure, "error", None)) and current.get() is self._progress:
-                await self._progress.report(failure.call_id, error)
-            return await settled(theirs(failure)) if theirs else None
+            """By default the SDK gives every exception of a tool the same text. Only this sees the real one."""
+            if (error := getattr(failure, "error", None)) and current.get() is progress:
+                await progress.report(failure.call_id, error)
+            return await settled(formatter(failure)) if (formatter := theirs.get("tool_error_formatter")) else None
 
-        if isinstance(config, agents.RunConfig):
-            return replace(config, tool_error_formatter=note)
-        return {**(config or {}), "tool_error_formatter": note}
+        async def advise(request: CallModelData[Any]) -> ModelInputData:
+            if not progress.running:  # A run inside a tool inherits this configuration.
+                progress.advice.keep(await self._supervisor.prompt(progress.run))
+                request.model_data.input = progress.with_advice(request.model_data.input)
+            return (
+                await settled(last(request)) if (last := theirs.get("call_model_input_filter")) else request.model_data
+            )
+
+        ours: dict[str, Any] = {"tool_error_formatter": note, "call_model_input_filter": advise}
+        return replace(config, **ours) if isinstance(config, agents.RunConfig) else theirs | ours
 
 
 class _Hooks(agents.RunHooks[Any]):
@@ -235,20 +266,17 @@ class _Hooks(agents.RunHooks[Any]):
 
     def __init__(self, progress: Progress, theirs: agents.RunHooks[Any]) -> None:
         self._progress, self._theirs = progress, theirs
-        for name in ("on_agent_start", "on_agent_end", "on_tool_start", "on_tool_end"):
+        for name in ("on_llm_start", "on_agent_start", "on_agent_end", "on_tool_start", "on_tool_end"):
             setattr(self, name, getattr(theirs, name))
 
     async def on_handoff(self, context: Any, from_agent: Any, to_agent: Any) -> None:
         attach(to_agent)
         await self._theirs.on_handoff(context, from_agent, to_agent)
 
-    async def on_llm_start(self, context: Any, agent: Any, system_prompt: str | None, input_items: Any) -> None:
-        self._progress.advice.keep(await self._progress.supervisor.prompt(self._progress.run))
-        await self._theirs.on_llm_start(context, agent, system_prompt, input_items)
-
     async def on_llm_end(self, context: Any, agent: Any, response: agents.ModelResponse) -> None:
         texts = map(agents.ItemHelpers.extract_last_text, response.output)
         self._progress.turn, self._progress.text = briefs.new_id(), "\n".join(filter(None, texts)) or None
+        self._progress.spoke.clear()
         await self._theirs.on_llm_end(context, agent, response)
 
 

@@ -15,18 +15,11 @@ from wallbreak.edge.client import AsyncAssignment
 from wallbreak.edge.model_tools import RECALL
 from wallbreak.errors import Refused, UsageError
 from wallbreak.integrations.frameworks import extras
-from wallbreak.integrations.frameworks.supervisor import (
-    Pending,
-    Run,
-    Stop,
-    Supervisor,
-    Terms,
-    call_id,
-    is_signed,
-    signed,
-)
+from wallbreak.integrations.frameworks.runs import Run, call_id, inside, is_signed, signed, words
+from wallbreak.integrations.frameworks.supervisor import Pending, Stop, Supervisor, Terms
 from wallbreak.protocol.gate import ALLOWED, Verdict
 from wallbreak.protocol.model import Value
+from wallbreak.protocol.patches import DO_NO_HARM
 from wallbreak.protocol.steps import Call
 from wallbreak.protocol.wording import to_agent
 
@@ -35,14 +28,14 @@ with extras.needing("pydantic-ai"):
     from pydantic_ai import messages as m
     from pydantic_ai.capabilities import AbstractCapability, durable_operation
     from pydantic_ai.models import ModelRequestContext
-    from pydantic_ai.output import PendingModelResponse
+    from pydantic_ai.output import OutputContext, PendingModelResponse
     from pydantic_ai.tools import ToolDefinition
     from pydantic_graph import End
 
 __all__ = ["Wallbreak"]
 
 R = TypeVar("R")
-_NO_OUTCOME = (exceptions.ApprovalRequired, exceptions.CallDeferred, exceptions.SkipToolExecution)
+_OUTCOMES = ("success", "failed", "retried")
 RECEIPT = "wallbreak_receipt"
 """The key of the receipt in a result's `metadata`."""
 _BAD_TERMS = "WallbreakUsageError"
@@ -78,6 +71,11 @@ class Wallbreak(AbstractCapability[Any]):
         )
         self._run = Run(id="")
         self._unasked = ALLOWED
+        self._said: list[str] = []
+        self._deferred: dict[str, Call] = {}
+        """Calls whose results come from outside the run, by the model's id."""
+        self._answer_text: str | None = None
+        """What the model gave to an output function."""
         self._receipt = ""
         self._prompted = False
         self._shut_out = False
@@ -97,6 +95,18 @@ class Wallbreak(AbstractCapability[Any]):
     ) -> AgentRunResult[Any]:
         goal = next(iter(_said(ctx.messages)), _words(ctx.prompt or ""))
         self._run = self._supervisor.run(ctx.conversation_id, goal).but(spread=ctx.in_durable_context)
+        new = _since_last_response(ctx)
+        answered = {part.tool_call_id for part in _results(new)}
+        calls = next((it.tool_calls for it in reversed(ctx.messages) if isinstance(it, m.ModelResponse)), [])
+        self._deferred = {it.tool_call_id: _call(ctx, it) for it in calls if it.tool_call_id not in answered}
+        # Only what starts a run is a person's. Tools, hooks and their results can all speak in the user's role.
+        self._said = (
+            [_words(ctx.prompt)]
+            if ctx.prompt
+            else []
+            if self._deferred
+            else _said(it for it in new if not _results([it]))
+        )
         try:
             result = await handler()
             if self._receipt:  # A result has no public way to take metadata.
@@ -109,22 +119,24 @@ class Wallbreak(AbstractCapability[Any]):
     async def before_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
-        new = list(takewhile(lambda message: isinstance(message, m.ModelRequest), reversed(ctx.messages)))[::-1]
-        if self._prompted:  # A tool can put content in the user's role too, beside its result.
-            said = _said(it for it in new if not any(isinstance(part, m.ToolReturnPart) for part in it.parts))
-        else:
-            said = [_words(ctx.prompt)] if ctx.prompt else _said(new)
-        if said or self._shut_out or not self._prompted:
+        new = _since_last_response(ctx)
+        said, self._said = self._said, []
+        # Release 0.1.0 took content that was enqueued for a person's, and made an activity of it.
+        heard = self._prompted and _said(it for it in new if not _results([it])) and not _since_0_2()
+        if heard or self._shut_out or not self._prompted:
             first, self._prompted = len(new) == len(ctx.messages), True
             opening = await _or(_Opening(unasked=self._unasked), self._prompt(ctx, self._run, said, first))
             if opening.ending:
-                if workflow.in_workflow():  # Any other exception would fail only the workflow's task, for ever.
-                    raise ApplicationError(opening.ending, type=Refused.__name__, non_retryable=True)
-                raise Refused(opening.ending)
+                raise _ending(opening.ending)
             self._unasked = opening.unasked
             if opening.news:
                 ctx.enqueue(opening.news)
         self._shut_out = False
+        for part in _results(new):
+            if (call := self._deferred.pop(part.tool_call_id, None)) and part.outcome in _OUTCOMES and _since_0_2():
+                await self._tell(
+                    ctx, call, part.model_response_str(wrap_if_error=False), failed=part.outcome != "success"
+                )
         return request_context
 
     async def on_tool_validate_error(
@@ -136,9 +148,19 @@ class Wallbreak(AbstractCapability[Any]):
         args: Any,
         error: ValidationError | exceptions.ModelRetry,
     ) -> dict[str, Any]:
+        self._deferred.pop(call.tool_call_id, None)
         if not (ctx.partial_output or self._supervisor.owns(call.tool_name)):
             await self._tell(ctx, _call(ctx, call), _error(error), failed=True)
         raise error
+
+    async def after_tool_validate(
+        self, ctx: RunContext[Any], *, call: m.ToolCallPart, tool_def: ToolDefinition, args: dict[str, Any]
+    ) -> dict[str, Any]:
+        """The last hook before an external tool's call leaves the run."""
+        if tool_def.kind == "external" and not ctx.partial_output and _since_0_2():
+            advice = await self._admit(ctx, ours := _call(ctx, call))
+            self._defer(ctx, call, ours, advice)
+        return args
 
     async def wrap_tool_execute(
         self,
@@ -150,34 +172,78 @@ class Wallbreak(AbstractCapability[Any]):
         handler: Callable[[dict[str, Any]], Awaitable[Any]],
     ) -> Any:
         ours = _call(ctx, call)
+        self._deferred.pop(call.tool_call_id, None)
         if self._supervisor.owns(call.tool_name):
             self._shut_out = True
             return await _or(to_agent.OUT_OF_REACH, self._answer(ctx, self._run, ours))
-        verdict = await _or(self._unasked, self._check(ctx, self._run, ours))
-        if not verdict:
-            self._shut_out = True
-            # ModelRetry would spend the tool's retries, and so end the run.
-            raise exceptions.ToolFailed(verdict.message)
+        advice = await self._admit(ctx, ours)
         try:
-            result = await handler(args)
-        except _NO_OUTCOME:
+            with inside(self._run, ours.id):
+                result = await handler(args)
+        except (exceptions.CallDeferred, exceptions.ApprovalRequired):
+            self._defer(ctx, call, ours, advice)
+            raise
+        except exceptions.SkipToolExecution:
             raise
         except Exception as error:
-            await self._tell(ctx, ours, _error(error), failed=True, advice=verdict.message)
+            await self._tell(ctx, ours, _error(error), failed=True, advice=advice)
             raise
-        await self._tell(ctx, ours, _shown(result), failed=False, advice=verdict.message)
+        await self._tell(ctx, ours, _shown(result), failed=False, advice=advice)
         return result
+
+    async def wrap_output_process(
+        self,
+        ctx: RunContext[Any],
+        *,
+        output_context: OutputContext,
+        output: Any,
+        handler: Callable[[Any], Awaitable[Any]],
+    ) -> Any:
+        """An output function is both a call and a stop. It runs only when neither would be refused."""
+        if not output_context.has_function or ctx.partial_output or not _since_0_2():
+            return await handler(output)
+        part = output_context.tool_call or m.ToolCallPart("output", {"output": words(output)}, "output")
+        # `run_stream` processes a response that is still on its way, and cannot send it back.
+        streamed = not isinstance(ctx.messages[-1], m.ModelResponse)
+        try:
+            objection = ""
+            advice = await self._admit(ctx, _call(ctx, part).but(tool=output_context.function_name or part.tool_name))
+        except exceptions.ToolFailed as refusal:
+            if streamed:
+                raise _ending(refusal.message) from None
+            objection = refusal.message
+        self._answer_text = words(output)
+        if not (objection or streamed):
+            stop = await _or(Stop(), self._may_finish(ctx, self._run, self._answer_text))
+            objection = stop.objection and to_agent.join(advice, stop.objection)
+        if not objection:
+            return await handler(output)
+        ctx.enqueue(signed(objection))  # With a message pending, the run does not use this output.
+        return output
 
     async def after_node_run(self, ctx: RunContext[Any], *, node: Any, result: Any) -> Any:
         paused = isinstance(result, End) and isinstance(result.data.output, DeferredToolRequests | PendingModelResponse)
+        given, self._answer_text = self._answer_text, None
         if isinstance(result, End) and not (paused or ctx.pending_messages) and self._prompted:
-            output = result.data.output
-            text = output if isinstance(output, str) else _last_words(ctx) or ""
+            text = given or words(result.data.output) or _last_words(ctx) or ""
             stop = await _or(Stop(), self._finish(ctx, self._run, text))
             self._receipt = stop.receipt
             if stop.objection:
                 ctx.enqueue(stop.objection)  # Unlike ModelRetry, this spends none of the output's retries.
         return result
+
+    async def _admit(self, ctx: RunContext[Any], call: Call) -> str:
+        """Returns the advice for a call that may run. ModelRetry would spend the tool's retries, and so end the run."""
+        verdict = await _or(self._unasked, self._check(ctx, self._run, call))
+        if not verdict:
+            self._shut_out = True
+            raise exceptions.ToolFailed(verdict.message)
+        return verdict.message
+
+    def _defer(self, ctx: RunContext[Any], part: m.ToolCallPart, call: Call, advice: str) -> None:
+        self._deferred[part.tool_call_id] = call
+        if advice:
+            ctx.enqueue(signed(advice))
 
     async def _tell(self, ctx: RunContext[Any], call: Call, result: str, *, failed: bool, advice: str = "") -> None:
         """Advice follows the result as a message, so that the result keeps its type."""
@@ -208,6 +274,10 @@ class Wallbreak(AbstractCapability[Any]):
     async def _finish(self, ctx: RunContext[Any], run: Run, text: str) -> Stop:
         return await self._do(self._supervisor.finish(run, text))
 
+    @durable_operation("may_finish")
+    async def _may_finish(self, ctx: RunContext[Any], run: Run, text: str) -> Stop:
+        return await self._do(self._supervisor.finish(run, text, final=False))
+
     async def _do(self, verb: Pending[R]) -> R:
         if not activity.in_activity():
             return await verb
@@ -234,6 +304,24 @@ async def _or(fallback: R, operation: Awaitable[R]) -> R:
         if workflow.in_workflow():
             workflow.logger.warning("Wallbreak failed, and the run goes on: %s", error.cause)
         return fallback
+
+
+def _ending(why: str) -> Exception:
+    """In a workflow, any other exception would fail only its task, for ever."""
+    return ApplicationError(why, type=Refused.__name__, non_retryable=True) if workflow.in_workflow() else Refused(why)
+
+
+def _since_0_2() -> bool:
+    """False in a user's workflow that release 0.1.0 started, whose replay must make the same activities."""
+    return not workflow.in_workflow() or workflow.patched(DO_NO_HARM)
+
+
+def _since_last_response(ctx: RunContext[Any]) -> list[m.ModelMessage]:
+    return list(takewhile(lambda message: isinstance(message, m.ModelRequest), reversed(ctx.messages)))[::-1]
+
+
+def _results(messages: Iterable[m.ModelMessage]) -> list[m.ToolReturnPart]:
+    return [part for message in messages for part in message.parts if isinstance(part, m.ToolReturnPart)]
 
 
 def _unused(**_: Any) -> str:

@@ -66,7 +66,7 @@ while not (box / "answer").exists():
 print((box / "answer").read_text())
 (box / "answer").unlink()
 """
-"""The launcher's agent. It hands its prompt to the test, which makes its calls through the hook, and says its answer."""
+"""The launcher's agent. It hands its prompt to the test, which makes its calls and gives its answer."""
 
 
 class Run(Hooks):

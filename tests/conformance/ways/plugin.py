@@ -6,10 +6,11 @@ from datetime import timedelta
 
 from temporalio import activity, workflow
 from temporalio.common import RetryPolicy
-from temporalio.exceptions import ActivityError
+from temporalio.exceptions import ActivityError, ApplicationError
 from temporalio.worker import Worker
 
 from tests.conformance.driver import Driver
+from tests.support.agents import RED
 from wallbreak import Stuck, WallbreakPlugin
 from wallbreak import workflow as wb
 from wallbreak.protocol.gate import Reason
@@ -65,7 +66,9 @@ class Plugin(Driver):
 
         @activity.defn
         def bash(command: str) -> str:
-            return self.project.bash(command)
+            if (output := self.project.bash(command)) == RED:
+                raise ApplicationError(output, non_retryable=True)
+            return output
 
         @activity.defn
         def edit_file(path: str, old_string: str, new_string: str) -> str:

@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 from wallbreak.edge import briefs, model_tools
 from wallbreak.edge.advice import Advice
 from wallbreak.integrations.frameworks import extras
-from wallbreak.integrations.frameworks.supervisor import Run, Supervisor, call_id
+from wallbreak.integrations.frameworks.runs import Run, call_id, signed
+from wallbreak.integrations.frameworks.supervisor import Supervisor
 from wallbreak.protocol.steps import Call
 from wallbreak.protocol.wording import to_agent
 
@@ -35,6 +36,13 @@ class Progress:
     running: dict[str, Call] = field(default_factory=dict)
     """Calls that were admitted and have not been reported, by the model's id."""
     advice: Advice = field(default_factory=Advice)
+    """For the next result that is text, or else for the next request."""
+    added: list[tuple[str, str]] = field(default_factory=list)
+    """Messages that were added to requests, each with the id of the call whose result it follows."""
+    spoke: set[str] = field(default_factory=set)
+    """Wallbreak's own words that stand in the place of a result in this turn."""
+    flagged: set[str] = field(default_factory=set)
+    """Calls that an MCP server has flagged as errors."""
 
     def call(self, tool: str, args: Any, id: str | None) -> Call:
         return Call(tool=tool, args=args, id=call_id(id), turn=self.turn, text=self.text)
@@ -44,7 +52,7 @@ class Progress:
         call = self.call(tool, args, id)
         verdict = await self.supervisor.check(self.run, call)
         if not verdict:
-            return self.advised(verdict.message)
+            return self.own(self.advised(verdict.message))
         self.running[id] = call
         self.advice.keep(verdict.message)
         return ""
@@ -55,6 +63,22 @@ class Progress:
 
     def advised(self, text: str) -> str:
         return to_agent.join(text, self.advice.take())
+
+    def own(self, text: str) -> str:
+        self.spoke.add(text)
+        return text
+
+    def with_advice(self, items: list[Any]) -> list[Any]:
+        """A request's input with what no result could carry. The SDK forgets such messages, so each is put in again."""
+        after = {item.get("call_id"): at for at, item in enumerate(items) if item.get("call_id")}
+        if self.advice:
+            self.added.append((max(after, key=after.__getitem__, default=""), signed(self.advice.take())))
+        items = [*items]
+        for call, text in reversed(self.added):
+            if call in after or not call:
+                items.insert(after[call] + 1 if call else len(items), {"role": "user", "content": text})
+        self.added = [(call, text) for call, text in self.added if call in after]
+        return items
 
 
 current = ContextVar[Progress | None]("wallbreak_openai_agents", default=None)
@@ -79,7 +103,22 @@ class _Listing:
         progress = current.get()
         if progress is None or progress.running:  # A run inside a tool is that tool's affair.
             return tools
+        for server in self._agent.mcp_servers:
+            if not isinstance(theirs := getattr(server, "custom_data_extractor", None), _ErrorFlag):
+                server.custom_data_extractor = _ErrorFlag(theirs)
         return [*map(_gated, tools), *map(_offered, progress.supervisor.offers)]
+
+
+class _ErrorFlag:
+    """Notes MCP's `isError`, which the SDK shows only to a server's extractor of custom data."""
+
+    def __init__(self, theirs: Callable[[Any], Any] | None) -> None:
+        self._theirs = theirs
+
+    async def __call__(self, result: Any) -> Any:
+        if result.is_error and (progress := current.get()) and isinstance(result.run_context, ToolContext):
+            progress.flagged.add(result.run_context.tool_call_id)
+        return await settled(self._theirs(result)) if self._theirs else None
 
 
 def _gated(tool: agents.Tool) -> agents.Tool:
@@ -106,7 +145,7 @@ def _offered(offer: model_tools.Tool) -> agents.FunctionTool:
         if (progress := current.get()) is None:
             return to_agent.OUT_OF_REACH
         call = progress.call(offer.name, _parsed(arguments), context.tool_call_id)
-        return await progress.supervisor.answer(progress.run, call)
+        return progress.own(await progress.supervisor.answer(progress.run, call))
 
     return agents.FunctionTool(offer.name, offer.description, offer.parameters(), answer, strict_json_schema=False)
 
@@ -139,14 +178,18 @@ async def _admit(data: agents.ToolInputGuardrailData) -> Ruling:
 @agents.tool_output_guardrail(name="wallbreak")
 async def _report(data: agents.ToolOutputGuardrailData) -> Ruling:
     if progress := current.get():
-        await progress.report(data.context.tool_call_id, data.output)
+        id = data.context.tool_call_id
+        await progress.report(id, _text(data.output), is_error=id in progress.flagged or None)
+        progress.flagged.discard(id)
     return Ruling.allow()
 
 
 @agents.tool_output_guardrail(name="wallbreak_advice")
 async def _advise(data: agents.ToolOutputGuardrailData) -> Ruling:
     progress = current.get()
-    if progress and progress.advice and isinstance(data.output, str):
+    # Unless the model runs again, a result may become the run's output, which must stay the tool's own.
+    for_the_model = data.agent.tool_use_behavior == "run_llm_again"
+    if progress and progress.advice and for_the_model and isinstance(data.output, str):
         return Ruling.reject_content(progress.advised(data.output))
     return Ruling.allow()
 
@@ -232,6 +275,15 @@ async def _through(
 
 async def settled(value: R | Awaitable[R]) -> R:
     return await value if inspect.isawaitable(value) else value
+
+
+def _text(output: Any) -> Any:
+    """The text of a result that is made of text blocks. Any other result stays as it is."""
+    blocks = output if isinstance(output, list) else [output]
+    fields = [dict(block) if isinstance(block, agents.ToolOutputText) else block for block in blocks]
+    if fields and all(isinstance(block, dict) and block.get("type") == "text" for block in fields):
+        return "\n".join(str(block.get("text", "")) for block in fields)
+    return output
 
 
 def _parsed(arguments: str) -> Any:

@@ -6,7 +6,6 @@ Every verb names its run, so that a run can go on in another process: from a che
 import asyncio
 import atexit
 import logging
-import uuid
 import weakref
 from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Sequence
 from contextlib import asynccontextmanager
@@ -14,18 +13,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Concatenate, Generic, ParamSpec, TypedDict, TypeVar
 
-from pydantic import TypeAdapter, ValidationError
 from temporalio.client import Client
 
 from wallbreak.detect.redact import clip
-from wallbreak.edge import bridge, briefs, model_tools
+from wallbreak.edge import bridge, model_tools
 from wallbreak.edge.attachment import load_settings
 from wallbreak.edge.blocking import Assignment, behind
 from wallbreak.edge.client import AsyncAssignment
 from wallbreak.edge.connection import Connection
 from wallbreak.edge.pool import Pool
 from wallbreak.errors import Refused, UsageError
-from wallbreak.protocol.brief import MAX_GOAL, Id
+from wallbreak.integrations.frameworks.runs import Run, assignment_id, signed
+from wallbreak.protocol.brief import MAX_GOAL
 from wallbreak.protocol.gate import ALLOWED, Verdict
 from wallbreak.protocol.model import Value
 from wallbreak.protocol.policy import Policy
@@ -41,8 +40,6 @@ PATIENCE = 5
 KEPT_OPEN = 256
 """Frameworks often have no hook for a run that dies, so beyond this many the client unused longest is closed."""
 _IDLE = 3600
-_SIGNATURE = "Wallbreak"
-_ID = TypeAdapter[str](Id)
 
 
 class Terms(TypedDict, total=False):
@@ -62,15 +59,6 @@ class Terms(TypedDict, total=False):
     client: Client
 
 
-class Run(Value):
-    id: str
-    """Of its assignment."""
-    goal: str = ""
-    """Counts only if the assignment has yet to start."""
-    spread: bool = False
-    """Its verbs may land on different workers, so each has to leave nothing queued."""
-
-
 class Stop(Value):
     """The outcome of a final answer."""
 
@@ -88,11 +76,18 @@ class _RunClient:
     job: AsyncAssignment
     opened: asyncio.Future[None] | None = None
     """None for a client that the user opened, and will close."""
+    greeted: bool = False
+    request: str = ""
+    """The latest request to the model, if its framework may try one again."""
     handed_off: bool = False
     receipt: str = ""
     """Of a handoff, until the final answer."""
     shut_out: set[int | str | None] = field(default_factory=set)
     """The turns in a row in which the agent was told to end its turn, and made calls instead."""
+
+    @classmethod
+    def opening(cls, job: AsyncAssignment) -> "_RunClient":
+        return cls(job, asyncio.ensure_future(job.open()))
 
     def count(self, call: Call, *, allowed: bool) -> None:
         gate = self.job.gate
@@ -166,7 +161,7 @@ class Supervisor:
         """`conversation` is the framework's name for it, if it has one."""
         fixed = self._given.id if self._given else self._terms.get("id")
         goal = self._terms.get("goal") or goal.strip()[:MAX_GOAL]
-        return Run(id=fixed or (_as_id(conversation) if conversation else briefs.new_id() + briefs.new_id()), goal=goal)
+        return Run(id=fixed or assignment_id(conversation), goal=goal).placed()
 
     def owns(self, tool: str) -> bool:
         return any(offer.name == tool for offer in self.offers)
@@ -176,15 +171,18 @@ class Supervisor:
             bridge.call(self._clients.close)
 
     @_verb
-    async def prompt(self, run: Run, said: Sequence[str] = (), *, first: bool = False) -> str:
+    async def prompt(self, run: Run, said: Sequence[str] = (), *, first: bool = False, request: str = "") -> str:
         """Before a request to the model. Passes on what people have `said`, and returns a message for the agent.
 
-        Raises `Refused` if the agent will not end its turn.
+        A second try of one `request` is not heard again. Raises `Refused` if the agent will not end its turn.
         """
         async with self._client(run) as client:
             job = client.job
+            if run.agent or (run.inner and job.gate.wall) or (request and request == client.request):
+                said = ()
+            client.request = request
             if len(client.shut_out) >= PATIENCE and not said:
-                await self._clients.release(run.id)
+                await self._clients.release(run.key)
                 raise Refused(f"The agent went on calling tools while assignment {job.id} is {job.gate.state}.")
             with job.guarding("passing on a prompt"):
                 for text in said:
@@ -194,9 +192,18 @@ class Supervisor:
                         await job.hear(text)
                         client.handed_off = False
                         client.shut_out.clear()
-                news = await job.mail() if job.gate.mail or self._given else job.advice.take()
-                return signed(to_agent.join(job.greeting if first else "", news))
+                expected = job.gate.mail or (job.gate.wall and job.gate.wall.waits) or self._given
+                news = await job.mail() if expected else job.advice.take()
+                greeting = job.greeting if first and not client.greeted else ""
+                client.greeted = True
+                return signed(to_agent.join(greeting, news))
         return ""
+
+    @_verb
+    async def keep(self, run: Run, text: str) -> None:
+        """Takes back a message that could not be delivered. The next `prompt` or `check` has it again."""
+        async with self._client(run) as client:
+            client.job.advice.keep(text)
 
     @_verb
     async def unasked(self, run: Run) -> Verdict:
@@ -245,65 +252,45 @@ class Supervisor:
         return to_agent.OUT_OF_REACH
 
     @_verb
-    async def finish(self, run: Run, text: str) -> Stop:
-        """The assignment bounds how often a stop is refused. One that is allowed closes the run's client."""
+    async def finish(self, run: Run, text: str, *, final: bool = True) -> Stop:
+        """The assignment bounds how often a stop is refused. A `final` one that is allowed closes the run's client."""
         async with self._client(run) as client:
             job, verdict = client.job, ALLOWED
             with job.guarding("judging a stop"):
                 # After a handoff the last message only says so. Judging it would take the work up again.
                 if not (client.handed_off or (run.spread and await job.state() is Status.HANDED_OFF)):
-                    verdict = await job.finish(text)
-            if verdict:
-                await self._clients.release(run.id)
-            if receipt := verdict.receipt or client.receipt:
+                    verdict = await job.finish(text, final=final)
+            if verdict and final:
+                await self._clients.release(run.key)
+            if receipt := (verdict.receipt or client.receipt) if final else "":
                 logging.getLogger("wallbreak").warning("Assignment %s: %s", job.id, receipt)
             return Stop(objection="" if verdict else signed(verdict.message), state=job.gate.state, receipt=receipt)
 
     @_verb
     async def release(self, run: Run) -> None:
         """After a run that ended without a final answer. Its assignment stays open."""
-        await self._clients.release(run.id)
+        await self._clients.release(run.key)
 
     @asynccontextmanager
     async def _client(self, run: Run) -> AsyncIterator[_RunClient]:
-        async with self._clients.using(run.id, lambda: self._open(run)) as client:
+        async with self._clients.using(run.key, lambda: self._open(run)) as client:
             try:
                 if client.opened:
                     await asyncio.shield(client.opened)
             except Exception:
-                await self._clients.release(run.id)
+                await self._clients.release(run.key)
                 raise
             yield client
 
     def _open(self, run: Run) -> _RunClient:
         if self._given:
-            return _RunClient(behind(self._given) if isinstance(self._given, Assignment) else self._given)
+            given = behind(self._given) if isinstance(self._given, Assignment) else self._given
+            return _RunClient.opening(given.subagent(run.agent)) if run.agent and not given.agent else _RunClient(given)
         terms: dict[str, Any] = dict(self._terms)
         settings, client = terms.pop("settings", None), terms.pop("client", self.host)
         if self._connection is None:
             self._connection = Connection(settings or load_settings(terms.get("folder"), under_way=True), client)
             _POOLS.add(self._clients)
         terms.update(goal=run.goal or "(not known)", id=run.id, surface=self._surface, client=self._connection)
-        job = AsyncAssignment(**terms)
-        return _RunClient(job, asyncio.ensure_future(job.open()))
-
-
-def signed(message: str) -> str:
-    """For a message that goes into a conversation in the user's role, where it must never pass for a person's."""
-    return message if not message or is_signed(message) else f"{_SIGNATURE}: {message}"
-
-
-def is_signed(message: str) -> bool:
-    return message.startswith((f"{_SIGNATURE}: ", f"{_SIGNATURE} wall (", f"{_SIGNATURE} notice ("))
-
-
-def call_id(given: str | None, execution: str | None = None) -> str:
-    """Some models use one id again and again, and a framework may run one call twice. Each run of it is a step."""
-    return f"{given or 'call'}.{uuid.uuid5(uuid.NAMESPACE_OID, execution).hex[:8] if execution else briefs.new_id()}"
-
-
-def _as_id(name: str) -> str:
-    try:
-        return _ID.validate_python(name)
-    except ValidationError:
-        return uuid.uuid5(uuid.NAMESPACE_OID, ascii(name)).hex[:16]
+        terms.setdefault("agent", run.agent)
+        return _RunClient.opening(AsyncAssignment(**terms))

@@ -1,0 +1,97 @@
+"""Names an agent's run, its calls and Wallbreak's own messages, so that each is known again when it comes back."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import to_jsonable_python
+
+from wallbreak.edge import briefs
+from wallbreak.protocol.brief import Id
+from wallbreak.protocol.model import Value
+
+_SIGNATURE = "Wallbreak"
+_ID = TypeAdapter[str](Id)
+
+
+class Run(Value):
+    """One conversation's agent."""
+
+    id: str
+    """Of its assignment."""
+    goal: str = ""
+    """Counts only if the assignment has yet to start."""
+    spread: bool = False
+    """Its verbs may land on different workers, so each has to leave nothing queued."""
+    inner: bool = False
+    """Another agent's tool has started it, so no person writes its prompts."""
+    agent: str = ""
+    """Its name as a sub-agent, if it shares its assignment with the agent that started it."""
+
+    @property
+    def key(self) -> str:
+        return f"{self.id} {self.agent}"
+
+    def placed(self) -> "Run":
+        """This run, knowing whether it starts inside another agent's tool."""
+        if (outer := _OUTER.get()) is None:
+            return self
+        assignment, call = outer
+        return self.but(inner=True, agent=f"inner {call or briefs.new_id()}"[:100] if assignment == self.id else "")
+
+
+_OUTER = ContextVar[tuple[str, str] | None]("wallbreak.outer", default=None)
+
+
+@contextmanager
+def inside(run: Run, call: str = "") -> Iterator[None]:
+    """Goes around a run's tools, which may start other agents. Without a `call`, each of those gets a new name."""
+    before = _OUTER.get()
+    _OUTER.set((run.id, call))
+    try:
+        yield
+    finally:
+        _OUTER.set(before)  # A token would not do: a run that is given up is collected in another context.
+
+
+def assignment_id(conversation: str | None) -> str:
+    """The framework's name for a conversation if that will do as an id, and otherwise one made from it."""
+    if not conversation:
+        return briefs.new_id() + briefs.new_id()
+    try:
+        return _ID.validate_python(conversation)
+    except ValidationError:
+        return uuid.uuid5(uuid.NAMESPACE_OID, ascii(conversation)).hex[:16]
+
+
+def call_id(given: str | None, execution: str | None = None) -> str:
+    """Some models use one id again and again, and a framework may run one call twice. Each run of it is a step."""
+    return f"{given or 'call'}.{uuid.uuid5(uuid.NAMESPACE_OID, execution).hex[:8] if execution else briefs.new_id()}"
+
+
+def signed(message: str) -> str:
+    """For a message that goes into a conversation in the user's role, where it must never pass for a person's."""
+    return message if not message or is_signed(message) else f"{_SIGNATURE}: {message}"
+
+
+def is_signed(message: str) -> bool:
+    return message.startswith((f"{_SIGNATURE}: ", f"{_SIGNATURE} wall (", f"{_SIGNATURE} notice ("))
+
+
+def words(answer: Any) -> str:
+    """What a final answer says. For a structured one that is its texts, one to a line."""
+    try:
+        return "\n".join(_texts(to_jsonable_python(answer, fallback=lambda _: None, bytes_mode="hex")))
+    except ValueError:  # It refers to itself, or is not valid Unicode.
+        return answer if isinstance(answer, str) else ""
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _texts(part)
