@@ -1,5 +1,6 @@
 """A hold that was seen refuses calls, whatever is away."""
 
+import asyncio
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +12,7 @@ from tests.coding.chat import Chat, CursorChat, GeminiChat, refusal
 from tests.coding.test_approval import seek_ruling
 from tests.support.waiting import until
 from wallbreak.coding.gateway.gateway import Gateway
+from wallbreak.protocol.policy import GATE_TRUST
 
 PUSH = "git push --force"
 HASTY = {"WALLBREAK_TIMEOUT": "1"}
@@ -72,6 +74,9 @@ def test_parallel_calls_all_meet_an_awaited_ruling_during_an_outage(served, tmp_
 async def test_four_subagents_that_check_at_once_all_meet_a_pause(served, tmp_path, operator):
     chat = Chat(served, tmp_path, HASTY)
     chat.prompt()
+    for n in range(4):
+        chat.run("ls", "billing.py", 0, agent_id=f"a{n}")
     await operator.pause(chat.id, "Wait for the release.")
+    await asyncio.sleep(GATE_TRUST)
     said = at_once(*(lambda n=n: chat.refused(PUSH, agent_id=f"a{n}") for n in range(4)))
     assert ["Wait for the release" in text for text in said] == [True] * 4

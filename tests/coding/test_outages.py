@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.coding.chat import RED, Chat, advice, hook
+from tests.coding.chat import RED, Chat, advice, hook, refusal
 from tests.support.machine import Machine
 from tests.support.waiting import shown, until
 from wallbreak import hook as program
@@ -104,6 +104,15 @@ def test_events_that_come_while_everything_starts_are_recorded_in_order(machine)
         assert sum("`stuck` tool" in advice(reply) for reply in told) == 1
     finally:
         gateway.stop()
+
+
+def test_a_stop_that_finds_no_gateway_is_judged_or_said_to_be_unjudged(chat):
+    chat.run()
+    (gateway := Gateway(chat.machine.home)).stop()
+    chat.env = {}
+    reply = chat.stop("All the tests pass.")
+    until(gateway.answers)
+    assert "you cannot stop yet" in refusal(reply) or program.NOT_JUDGED in reply["systemMessage"]
 
 
 def test_an_unknown_client_is_let_through(served):
