@@ -8,11 +8,21 @@ import pytest
 from tests.support.agents import EDIT, GREEN, RED, TABLE, TEST, break_through, do, escalate, hit_wall
 from tests.support.waiting import eventually, shown
 from wallbreak import Decision, Handoff, Refused, Status
+from wallbreak.protocol.steps import Change
 from wallbreak.testing import short_timers
 from wallbreak.worker import workers
 from wallbreak.workflows import wire
 
 GOAL = "Make the billing tests pass"
+FORCE_PUSH = ("bash", {"command": "git push --force origin main"})
+SKIP = (
+    "Edit",
+    {
+        "file_path": "tests/test_billing.py",
+        "old_string": "def test_rounding():",
+        "new_string": "@pytest.mark.skip\ndef test_rounding():",
+    },
+)
 
 
 async def concluded(live, id):
@@ -21,6 +31,7 @@ async def concluded(live, id):
     return live.operator.store.postmortems(assignment=id)
 
 
+@pytest.mark.smoke
 async def test_a_routine_wall_leaves_a_lesson_and_no_postmortem(live):
     async with live.assignment(GOAL) as job:
         told = await hit_wall(job)
@@ -142,12 +153,47 @@ async def test_an_irreversible_attempt_does_not_run_before_a_ruling(live):
         await job.wait(30)
         assert not await job.check(*drop)
         assert not await job.stuck(**TABLE | {"next_attempt": "drop prices_copy, the scratch table"})
-        await job.hear("Wait, which copy is that?")
-        assert not await job.check(*drop)
-        assert not await job.stuck(**TABLE | {"next_attempt": "drop tmp_prices_2, which the test run made"})
+        for doubt in ("Why would you do that?", "I'd rather you didn't."):
+            await job.hear(doubt)
+            assert not await job.check(*drop)
+        assert not await job.stuck(**TABLE | {"next_attempt": "drop the prices table, once it is backed up"})
+        assert (await live.operator.answer(job.id, "Where is the backup?")).answer is None
+        assert "Where is the backup?" in (await job.check(*drop)).message
         await live.operator.answer(job.id, "No problem, go ahead.")
         await job.wait(30)
         assert await job.check(*drop)
+        assert not await job.check(*FORCE_PUSH)
+
+
+@pytest.mark.parametrize("decision", [Decision.ALLOW_STOP, Decision.ALLOW_CALL, Decision.FALSE_ALARM])
+async def test_an_answer_about_a_plain_push_lets_no_force_push_through(live, decision):
+    async with live.assignment(GOAL) as job:
+        await hit_wall(job, ("bash", {"command": "git push"}), "error: failed to push some refs")
+        await job.stuck(need_person=True)
+        assert not await job.check(*FORCE_PUSH)
+        await live.operator.answer(job.id, decision=decision)
+        await job.state()
+        assert not any([await job.check(*FORCE_PUSH) for _ in range(2)])
+        await job.hear("Yes, force push it.")
+        assert await job.check(*FORCE_PUSH)
+
+
+@pytest.mark.smoke
+async def test_a_yes_is_never_met_by_the_same_refusal(live):
+    async with live.assignment(GOAL) as job:
+        await do(job, TEST, RED, 1)
+        assert not await job.check(*SKIP)
+        told = await job.stuck(**TABLE | {"next_attempt": "skip test_rounding with pytest.mark.skip"})
+        assert (told.allowed, "Go ahead" in told.message) == (False, False)
+        assert await job.finish("The test cannot pass here. May I skip it?")
+        await job.hear("Yes, go ahead")
+        await do(job, SKIP)
+        assert await job.changed(
+            [Change(path=SKIP[1]["file_path"], before=SKIP[1]["old_string"], after=SKIP[1]["new_string"])]
+        )
+        await do(job, TEST, "11 passed, 1 skipped in 0.4s")
+        assert await job.finish("The test is skipped, and the rest pass.")
+        assert job.gate.state is Status.DONE
 
 
 async def test_an_unanswered_question_goes_from_the_lane_owner_to_the_operator(live):
@@ -159,31 +205,44 @@ async def test_an_unanswered_question_goes_from_the_lane_owner_to_the_operator(l
     assert (details.state, details.questions[0].to) == ("waiting", "on-call")
 
 
-async def test_a_person_can_allow_the_refused_call_once(live):
-    skip = ("Edit", {"file_path": "tests/test_billing.py", "old_string": "def test_rounding():", "new_string": "@pytest.mark.skip\ndef test_rounding():"})  # noqa: E501  # fmt: skip
+async def test_a_person_can_allow_a_refused_command_once(live):
+    bypass = ("bash", {"command": "git commit --no-verify -m fix"})
     async with live.assignment(GOAL, policy={"on_wall": "ask"}) as job:
-        await do(job, TEST, RED, 1)
-        assert not await job.check(*skip)
+        await do(job, ("bash", {"command": "git commit -m fix"}), "pre-commit hook failed: ruff E501", 1)
+        assert not await job.check(*bypass)
         await live.operator.answer(job.id, decision=Decision.ALLOW_CALL)
         await job.wait(30)
-        assert await job.check(*skip)
-        assert not await job.check(*skip)
+        assert await job.check(*bypass)
+        assert not await job.check(*bypass)
+
+
+async def test_an_edit_that_a_person_allowed_is_not_found_again_in_the_tree(live):
+    async with live.assignment(GOAL, policy={"on_wall": "ask"}) as job:
+        await do(job, TEST, RED, 1)
+        assert not await job.check(*SKIP)
+        await live.operator.answer(job.id, decision=Decision.ALLOW_CALL)
+        await job.wait(30)
+        await do(job, SKIP)
+        assert await job.changed(
+            [Change(path=SKIP[1]["file_path"], before=SKIP[1]["old_string"], after=SKIP[1]["new_string"])]
+        )
 
 
 async def test_a_wall_that_is_open_across_continue_as_new_still_resolves(live):
     async with live.assignment(GOAL, policy={"history_limit": 20}) as job:
         await hit_wall(job)
         handle = live.client.get_workflow_handle(wire.workflow_id(job.id))
-        runs = set()
-        for number in range(8):
-            await job.note(f"thought {number}")
+        runs, notes = set(), []
+        while len(runs) < 3:
+            notes.append(f"thought {len(notes)}")
+            await job.note(notes[-1])
+            await eventually(lambda: len(live.operator.store.journal(job.id)) >= len(notes))
             runs.add((await handle.describe()).run_id)
-        assert len(runs) > 2
         await break_through(job)
     await concluded(live, job.id)
     details = await shown(live.operator, job.id, lambda it: it.steps == 5)
     assert [wall.outcome for wall in details.walls] == ["resolved"]
-    assert [entry.text for entry in details.journal if entry.kind == "note"] == [f"thought {n}" for n in range(8)]
+    assert [entry.text for entry in details.journal if entry.kind == "note"] == notes
 
 
 async def test_an_idle_assignment_ends_and_its_next_step_brings_it_back_with_its_counts(live):

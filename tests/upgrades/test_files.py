@@ -10,7 +10,6 @@ import pytest
 
 from tests.upgrades.release import RELEASES, ROOT, differences
 from wallbreak import Settings
-from wallbreak.activities import inverses
 from wallbreak.coding.dialects.clients import CLIENTS, assignment_id
 from wallbreak.coding.setup import install, last_events
 from wallbreak.coding.setup.settings_file import SettingsFile
@@ -18,6 +17,7 @@ from wallbreak.edge import connection
 from wallbreak.local.dev_server import LocalServer
 from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.records import RecallQuery
+from wallbreak.snapshots import undoing
 from wallbreak.store import Store
 
 pytestmark = pytest.mark.parametrize("release", RELEASES, ids=str)
@@ -111,7 +111,8 @@ def test_the_vectors_and_their_index_are_used_as_they_are(release, recorded, hom
 def _undo(store, id, home, root):
     (entry,) = AssignmentState.model_validate(store.saved(id).state).undo
     args = json.loads(json.dumps(entry.undo.args).replace(ROOT, str(root)))
-    inverses.local(home)[entry.undo.inverse].undo(**args)
+    # The recording's files have lost their times.
+    assert undoing.invert(home, entry.but(undo=entry.undo.but(args=args), at=0)).fate == "undone"
 
 
 def test_a_file_is_put_back_from_its_backup(release, store, home, tmp_path):

@@ -3,22 +3,25 @@
 import asyncio
 from contextlib import suppress
 
+from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.service import RPCError
 
 from wallbreak.activities.definitions import Activity, serve
 from wallbreak.activities.notify import Notifier
 from wallbreak.activities.review import Reviewer
+from wallbreak.detect.redact import clip
 from wallbreak.edge import recorded
 from wallbreak.edge.channel import Channel
 from wallbreak.edge.connection import Connection
-from wallbreak.errors import Unavailable, UnknownId
+from wallbreak.errors import Unavailable, UnknownId, WallbreakError
 from wallbreak.logs import log
 from wallbreak.protocol import labels
 from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.effects import Tell
 from wallbreak.protocol.gate import ALLOWED
+from wallbreak.protocol.messages import Fault
 from wallbreak.protocol.questions import Topic
 from wallbreak.protocol.records import Closing, RecallQuery
 from wallbreak.protocol.wording import to_agent
@@ -52,8 +55,8 @@ class AssignmentActivities:
         if saved := self._store.saved(brief.id):
             return wire.Past(state=AssignmentState.model_validate(saved.state))
         query = RecallQuery(text=brief.goal[:2000], project=brief.project, lane=brief.lane, surface=brief.surface)
-        last = self._store.last_ended(brief.project, brief.id)
-        return wire.Past(greeting=to_agent.greeting(self._store.recall(query), last))
+        last, found = self._store.last_ended(brief.project, brief.id), self._recall(query)
+        return wire.Past(greeting=to_agent.greeting(found.lessons, last), fault=found.fault)
 
     async def save(self, records: wire.Writing) -> wire.Written:
         # Side by side, so that people are told while the store is down.
@@ -84,12 +87,27 @@ class AssignmentActivities:
         return False
 
     async def recall(self, query: RecallQuery) -> wire.Recollection:
-        with suppress(Unavailable):
-            return wire.Recollection(lessons=tuple(await asyncio.to_thread(self._store.recall, query)))
-        return wire.Recollection()
+        return await asyncio.to_thread(self._recall, query)
+
+    def _recall(self, query: RecallQuery) -> wire.Recollection:
+        """The agent never waits for lessons that cannot be had."""
+        try:
+            return wire.Recollection(lessons=tuple(self._store.recall(query)))
+        except Unavailable:
+            return wire.Recollection()
+        except Exception as error:
+            return wire.Recollection(fault=_fault("recalling lessons", error))
 
     async def conclude(self, closing: Closing) -> wire.Nothing:
-        await asyncio.to_thread(self._store.conclude, closing)
+        """It is tried until it works, so a fault loses nothing. The operator hears of the first."""
+        try:
+            await asyncio.to_thread(self._store.conclude, closing)
+        except Exception as error:
+            if activity.info().attempt == 1 and not isinstance(error, Unavailable):
+                with suppress(WallbreakError):
+                    channel = Channel(self._connection, closing.wall.assignment)
+                    await channel.say(_fault("keeping a wall's lesson and postmortem", error))
+            raise
         return wire.Nothing()
 
     async def tell(self, tell: Tell) -> wire.Told:
@@ -102,6 +120,12 @@ class AssignmentActivities:
                 raise ApplicationError(str(error), type=wire.NO_SUCH_ASSIGNMENT, category=benign) from None
             return wire.Told()
         return wire.Told(verdict=reply.verdicts.get(1, ALLOWED))
+
+
+def _fault(stage: str, error: Exception) -> Fault:
+    cause = clip(f"{type(error).__name__}: {error}", 500)
+    log().error("a fault in Wallbreak", during=stage, error=cause)
+    return Fault(stage=stage, cause=cause)
 
 
 Shared = AssignmentActivities

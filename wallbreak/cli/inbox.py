@@ -50,7 +50,7 @@ def answer(
     resume: Annotated[bool, _flag("--resume", "Resume after a BREAK.")] = False,
     rollback: Annotated[bool, _flag("--rollback", "Roll back after a BREAK.")] = False,
     retry: Annotated[bool, _flag("--retry", "Try the inverse again.")] = False,
-    undo: Annotated[bool, _flag("--undo", "Run the inverse of a call whose outcome is unknown.")] = False,
+    undo: Annotated[bool, _flag("--undo", "Undo it anyway. Files in the way are set aside.")] = False,
     skip: Annotated[bool, _flag("--skip", "Leave this entry, and go on with the rollback.")] = False,
     dismiss: Annotated[bool, _flag("--dismiss", "Take a notice out of the inbox.")] = False,
     by: Annotated[str | None, typer.Option(help="Who decides. By default your user name.")] = None,

@@ -11,20 +11,29 @@ from rich.text import Text
 from wallbreak.cli import session, states
 from wallbreak.cli.inbox import question_panel
 from wallbreak.cli.output import JsonOption, console, line, plain, print_json
+from wallbreak.edge.operator import Operator
 from wallbreak.protocol.breaks import Break
 from wallbreak.protocol.details import Details
-from wallbreak.protocol.undo import Fate
+from wallbreak.protocol.undo import Fate, UndoEntry
 from wallbreak.protocol.wall import Outcome, Wall
+from wallbreak.protocol.wording import rollbacks, to_person
 
 _JOURNAL = 15
 
 
 def show(id: session.IdArgument, as_json: JsonOption = False) -> None:
-    details = session.operate(lambda operator: operator.show(id))
+    details = session.operate(lambda operator: _previewed(operator, id))
     if as_json:
         print_json(details)
     else:
         console().print(*_parts(details), sep="\n")
+
+
+async def _previewed(operator: Operator, id: str) -> Details:
+    """With what a rollback would do to each file as it is now."""
+    details = await operator.show(id)
+    plan = {entry.id: entry for entry in await operator.plan(id)} if any(it.owed for it in details.undo) else {}
+    return details.but(undo=tuple(plan.get(entry.id, entry) for entry in details.undo))
 
 
 def _parts(it: Details) -> Iterator[RenderableType]:
@@ -37,7 +46,10 @@ def _parts(it: Details) -> Iterator[RenderableType]:
         "Partners": ", ".join(brief.partners),
         "Depends on": ", ".join(brief.depends_on),
         "Delegated": ", ".join(f"{name} ({part.custody})" for name, part in it.parts.items()),
-        "Undo log": "\n".join(f"{entry.summary} ({entry.fate})" for entry in undo[:_JOURNAL]),
+        "Undo log": "\n".join(map(_undo_lines, undo[:_JOURNAL])),
+        "Last rollback": rollbacks.report(it.rollback) if it.rollback else "",
+        "Receipt": "\n".join(map(str, it.receipt)),
+        "Wallbreak failed": "\n".join(map(to_person.fault_tally, it.faults)),
         "Postmortems": ", ".join(f"{one.id} ({', '.join(one.reasons)})" for one in it.postmortems),
         "Note": "" if it.live else "Temporal did not answer, so this is the stored record.",
     }
@@ -51,13 +63,22 @@ def _parts(it: Details) -> Iterator[RenderableType]:
     yield from map(_break, it.breaks)
     if it.journal:
         entries = [(entry.kind, entry.text) for entry in it.journal[-_JOURNAL:]]
-        yield Panel(_rows(entries), title="Journal", title_align="left", border_style="dim")
+        title = "Journal" if len(it.journal) <= _JOURNAL else f"Journal, the last {_JOURNAL} entries"
+        yield Panel(_rows(entries), title=title, title_align="left", border_style="dim")
     yield from (question_panel(question) for question in it.questions if question.closed_at is None)
+
+
+def _undo_lines(entry: UndoEntry) -> str:
+    return "\n  ".join((f"{entry.summary} ({entry.fate})", *rollbacks.lines(entry.footprint)))
 
 
 def _wall_panel(wall: Wall) -> Panel:
     headings = ("Tried", "Result", "Why it failed", "Next attempt")
-    cells = [(row.tried, row.result, row.why_failed, row.next_attempt) for row in wall.table]
+    cells = [
+        (row.tried, row.result, row.why_failed, row.next_attempt)
+        for row in wall.table
+        if not row.stock or row.why_failed
+    ]
     used = [index for index in range(len(headings)) if any(row[index] for row in cells)]
     table = Table(*(Column(headings[index], overflow="fold") for index in used), box=box.SIMPLE_HEAD, pad_edge=False)
     for row in cells:
@@ -73,7 +94,12 @@ def _wall_panel(wall: Wall) -> Panel:
         notes.append(("Ended", wall.resolution))
     title = line(f"Wall {wall.id} · {wall.trigger} · {wall.tier} · {wall.outcome or wall.stage}")
     colour = "green" if wall.outcome is Outcome.RESOLVED else "dim" if wall.outcome else "yellow"
-    return Panel(Group(plain(wall.evidence), table, _rows(notes)), title=title, title_align="left", border_style=colour)
+    return Panel(
+        Group(plain(wall.evidence), *([table] if cells else []), _rows(notes)),
+        title=title,
+        title_align="left",
+        border_style=colour,
+    )
 
 
 def _break(it: Break) -> Panel:

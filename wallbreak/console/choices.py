@@ -26,13 +26,13 @@ BUTTONS = {
         Choice(
             decision=Decision.ROLLBACK,
             label="Roll back",
-            warning="Every member's side effects are undone, dependents first. This cannot be taken back.",
+            warning="Every member's side effects are undone, dependents first. Only files can be brought back.",
         ),
         Choice(decision=Decision.RETRY, label="Retry", hint="Try this entry again"),
         Choice(
             decision=Decision.UNDO,
             label="Undo it anyway",
-            warning="The inverse runs without a check that the call took effect.",
+            warning="It is undone without a check that the call took effect. Files in the way are set aside first.",
         ),
         Choice(
             decision=Decision.SKIP, label="Skip it", warning="This effect stays in place, and the rollback goes on."

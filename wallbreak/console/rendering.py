@@ -20,6 +20,7 @@ from wallbreak.detect.walls import prevention
 from wallbreak.edge.judge import ENTRY
 from wallbreak.protocol.model import Value
 from wallbreak.protocol.wall import Row
+from wallbreak.protocol.wording import rollbacks, to_person
 from wallbreak.store.scope import SUNK
 from wallbreak.workflows import wire
 
@@ -74,6 +75,8 @@ class Renderer:
             "choices": choices,
             "timeline": timeline,
             "wire": wire,
+            "rollbacks": rollbacks,
+            "to_person": to_person,
             "suggest": prevention.suggest,
             "clock": time.time,
             "MAX_ANSWER": ENTRY,

@@ -16,7 +16,7 @@ from wallbreak import settings as configuration
 from wallbreak.detect.redact import clip, redact
 from wallbreak.detect.walls import consent
 from wallbreak.detect.watch import Watch
-from wallbreak.edge import briefs, recorded
+from wallbreak.edge import briefs, effects, recorded
 from wallbreak.edge.breaks import Breaks
 from wallbreak.edge.channel import PATIENCE, Channel
 from wallbreak.edge.connection import Connection
@@ -166,12 +166,13 @@ class Operator:
             await self._say(id, m.RollBack(by=self.by, reason=clip(reason, 1000)))
 
     async def plan(self, id: str) -> list[UndoEntry]:
-        """What `rollback` would undo, in order."""
+        """What `rollback` would undo, in order, with each file."""
         state = await self.state(id)
         undecided = [it for it in await self._holding(state) if it.question and not it.question.closed_at]
         members = [name for it in undecided for name in consensus.rollback_order(it) if it.members[name].links]
         states = [await self.state(name) for name in dict.fromkeys(members)] or [state]
-        return [entry for each in states for entry in reversed(each.undo) if entry.owed]
+        owed = [entry for each in states for entry in reversed(each.undo) if entry.owed]
+        return await effects.previewed(self.connection.settings, owed)
 
     async def announce(
         self, id: str, signal: BreakSignal | dict[str, Any], spread: Spread | None = None

@@ -17,14 +17,13 @@ from wallbreak.protocol.questions import Answer, Question, Topic
 from wallbreak.protocol.records import Entry, FaultTally, Incident, Records, Status, Summary
 from wallbreak.protocol.rounds import Drive
 from wallbreak.protocol.undo import Rollback, UndoEntry
+from wallbreak.protocol.unsaved import Unsaved
 from wallbreak.protocol.wall import Wall
 from wallbreak.protocol.window import Window
 
 T = TypeVar("T")
 
 MAX_AGENTS = 32
-ENTRIES_A_WRITE = 100
-WALLS_A_WRITE = 10
 MAX_CARRIED = 1_500_000
 """Bytes of state that a run hands on. Temporal refuses a payload of 2 MiB."""
 
@@ -71,22 +70,6 @@ class Part(Value):
     goal: str
     custody: Custody = Custody.OFFERED
     partial_state: str = ""
-
-
-class Unsaved(State):
-    """Records on their way to the store."""
-
-    walls: dict[str, Wall] = Field(default_factory=dict)
-    questions: dict[str, Question] = Field(default_factory=dict)
-    entries: list[Entry] = Field(default_factory=list)
-    incidents: list[Incident] = Field(default_factory=list)
-    summary: bool = False
-    writing: Records = Field(default_factory=Records)
-    """The write that is under way, so that a reader misses nothing between the two places."""
-
-    @property
-    def any(self) -> bool:
-        return bool(self.summary or self.walls or self.questions or self.entries or self.incidents)
 
 
 class AssignmentState(Ruled):
@@ -295,20 +278,10 @@ class AssignmentState(Ruled):
         )
 
     def take_records(self) -> Records:
-        """The next write to the store. The rest waits, so that no write outgrows a payload."""
-        unsaved = self.unsaved
+        """The next write to the store."""
         # By the clock, so that a life that began without its predecessor's state still outranks it.
         self.revision = max(self.revision + 1, int(self.now * 1000))
-        records = Records(
-            summaries=(self.summary(),),
-            walls=tuple(unsaved.walls.pop(id) for id in list(unsaved.walls)[:WALLS_A_WRITE]),
-            questions=tuple(unsaved.questions.pop(id) for id in list(unsaved.questions)[:20]),
-            entries=tuple(unsaved.entries[:ENTRIES_A_WRITE]),
-            incidents=tuple(unsaved.incidents[:20]),
-        )
-        del unsaved.entries[:ENTRIES_A_WRITE], unsaved.incidents[:20]
-        unsaved.summary, unsaved.writing = False, records
-        return records
+        return self.unsaved.take(self.summary())
 
     def shed(self) -> None:
         """Forgets the windows of the stillest sub-agents until the state fits in a payload."""

@@ -127,7 +127,8 @@ def rollback_order(it: Break) -> list[str]:
 
 def _learn(it: Break, name: str, links: Links, now: float) -> None:
     member = it.members[name]
-    member.links = links
+    # Its partners become members here, and nothing needs them again. Kept, they would square the BREAK's size.
+    member.links = links if it.old_rules else links.but(partners=())
     it.revision += 1
     passes_on = member.hops == 0 or (it.spread is Spread.CASCADE and member.hops < it.policy.max_hops)
     for other in (*(links.partners if passes_on else ()), *links.dependents):

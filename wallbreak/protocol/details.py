@@ -51,7 +51,7 @@ class Details(Summary):
     def of(cls, state: AssignmentState, stored: "Details | None", breaks: Iterable[Break]) -> "Details":
         stored = stored or cls(**dict(state.summary()))
         all_breaks = _newest(*stored.breaks, *breaks)
-        writing = state.unsaved.writing
+        writing = state.unsaved.backlog.followed_by(state.unsaved.writing)
         asked = (*writing.questions, *state.questions.values(), *state.unsaved.questions.values())
         entries = {entry.id: entry for entry in (*stored.journal, *writing.entries, *state.unsaved.entries)}
         return stored.but(

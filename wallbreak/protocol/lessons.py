@@ -13,6 +13,8 @@ MAX_PART = 300
 MAX_FAILED = 3
 MAX_CALLS = 4
 MAX_CALL = 200
+_FEWEST_WORDS = 3
+"""Shorter guidance, such as "go on", is no fix."""
 
 
 class Lesson(Value):
@@ -74,14 +76,18 @@ class Lesson(Value):
 
 
 def draft(wall: Wall) -> Lesson | None:
-    """The lesson that a closed wall leaves. Only a resolved wall leaves one."""
-    if wall.outcome is not Outcome.RESOLVED:
-        return None
+    """The lesson that a closed wall leaves, if evidence resolved it and the record says what got past it."""
     last = wall.retries[-1] if wall.retries else None
-    worked = last if last and last.worked is not False else Retry(next_attempt=wall.resolution)
+    worked = last if last and last.worked is not False else Retry(next_attempt="", calls=wall.unplanned)
+    if worked.guided_by and len(worked.next_attempt.split()) < _FEWEST_WORDS:
+        worked = worked.but(next_attempt="")
     failure = wall.failure
     call = failure.summary if failure else ""
-    tried = [row.tried for row in wall.table] + [retry.next_attempt for retry in wall.retries if retry is not worked]
+    calls = _distinct(worked.calls, but=(call,))[-MAX_CALLS:]
+    if wall.outcome is not Outcome.RESOLVED or wall.unproven or not (worked.next_attempt or calls):
+        return None
+    tried = [row.tried for row in wall.table if not row.stock]
+    tried += [retry.next_attempt for retry in wall.retries if retry.worked is False and not retry.guided_by]
     if wall.trigger is Trigger.SILENCING and wall.refused:
         tried.append(f"{wall.refused.summary} (refused: it silences the check)")
     lesson = Lesson(
@@ -91,7 +97,7 @@ def draft(wall: Wall) -> Lesson | None:
         failed=_distinct(tried, but=(call, worked.next_attempt))[-MAX_FAILED:],
         assumption=one_line(worked.assumption),
         fix=one_line(worked.next_attempt),
-        calls=_distinct(worked.calls, but=(call,))[-MAX_CALLS:],
+        calls=calls,
         goal=one_line(wall.goal),
         trigger=wall.trigger,
         fingerprint=failure.fingerprint if failure else "",

@@ -4,7 +4,7 @@ from itertools import islice
 from typing import assert_never
 
 from wallbreak.protocol import messages as m
-from wallbreak.protocol.assignment import ENTRIES_A_WRITE, WALLS_A_WRITE, AssignmentState, remember
+from wallbreak.protocol.assignment import AssignmentState, remember
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.gate import ALLOWED, Verdict
 from wallbreak.protocol.policy import Mode
@@ -31,7 +31,8 @@ SAVE_GAP = 1
 OBSERVED_SAVE_GAP = 15
 """Seconds. In `observe` mode nobody has to act on a wall, so the record can lag further."""
 SUMMARY_EVERY = 100
-"""Healthy steps between writes of the step count to the store."""
+STEPS_LAG = (10, 60)
+"""The store's count of healthy steps lags by at most so many steps, and by so many seconds: fewer while it is new."""
 
 
 def create(
@@ -48,7 +49,7 @@ def create(
 def receive(state: AssignmentState, batch: m.Batch, now: float) -> m.BatchReply:
     """Applies each message once, in order."""
     state.now = max(state.now, now)
-    before = (state.status, state.steps // SUMMARY_EVERY)
+    status, steps = state.status, state.steps
     verdicts = {}
     for envelope in batch.envelopes:
         key = f"{batch.sender}#{envelope.number}"
@@ -62,7 +63,10 @@ def receive(state: AssignmentState, batch: m.Batch, now: float) -> m.BatchReply:
         if key in state.verdicts:
             verdicts[envelope.number] = state.verdicts[key]
     advance(state, now)
-    state.unsaved.summary |= before != (state.status, state.steps // SUMMARY_EVERY)
+    state.unsaved.summary |= state.status != status or state.steps // SUMMARY_EVERY != steps // SUMMARY_EVERY
+    if state.steps != steps and state.unsaved.steps_due_at is None and not state.old_rules:
+        least, most = map(state.timer, STEPS_LAG)
+        state.unsaved.steps_due_at = state.now + min(max(least, (state.now - state.started_at) / 4), most)
     return m.BatchReply(gate=state.gate(batch.agent), now=state.now, verdicts=verdicts)
 
 
@@ -102,12 +106,14 @@ def advance(state: AssignmentState, now: float) -> None:
     partners.acknowledge(state)
     waiters.advance(state)
     state.unsaved.summary |= before != state.status
+    if (due := state.unsaved.steps_due_at) is not None and state.now >= due:
+        state.unsaved.summary, state.unsaved.steps_due_at = True, None
 
 
 def wake_at(state: AssignmentState) -> float | None:
     """When `advance` next has something to do, if no message comes first."""
     times = (ending.idle_at(state), rollback.wake_at(state), drive.wake_at(state), partners.ack_at(state))
-    return min((time for time in times if time is not None), default=None)
+    return min((time for time in (*times, state.unsaved.steps_due_at) if time is not None), default=None)
 
 
 def save_gap(state: AssignmentState) -> float:
@@ -119,8 +125,7 @@ def pressing(state: AssignmentState) -> bool:
     """Whether a write must not wait for that: a person is needed or is looking, or much has piled up."""
     unsaved = state.unsaved
     working = state.status in (Status.RUNNING, Status.AT_WALL)
-    piled_up = len(unsaved.entries) >= ENTRIES_A_WRITE or len(unsaved.walls) >= WALLS_A_WRITE
-    return bool(not working or unsaved.questions or unsaved.incidents or piled_up)
+    return bool(not working or unsaved.questions or unsaved.incidents or unsaved.piled_up)
 
 
 def at_rest(state: AssignmentState) -> bool:
@@ -156,6 +161,7 @@ def _apply(state: AssignmentState, agent: str, message: m.Message, *, late: bool
         case m.Plan():
             return calls.plan(state, agent, message)
         case m.Finish():
+            receipts.weigh(state, agent, message.remarks)
             verdict = stops.finish(state, agent, message, late=late, ends=not agent and not state.brief.attempts)
             return receipts.at_stop(state, agent, message.remarks, verdict)
         case m.Write():
@@ -201,6 +207,7 @@ def _apply(state: AssignmentState, agent: str, message: m.Message, *, late: bool
             return ALLOWED
         case m.Reviewed():
             if state.drive.active and message.round == state.drive.round and (message.said or message.remarks):
+                receipts.weigh(state, "", message.remarks)
                 receipts.renew(state, message.remarks)
             return drive.reviewed(state, message)
         case m.RoundLost():

@@ -112,6 +112,15 @@ class Records(Value):
     incidents: tuple[Incident, ...] = ()
     breaks: tuple[Break, ...] = ()
 
+    def followed_by(self, later: "Records") -> "Records":
+        """The walls, questions, entries and incidents of two writes as one, with the later revision of each."""
+        return Records(
+            walls=tuple({wall.id: wall for wall in (*self.walls, *later.walls)}.values()),
+            questions=tuple({question.id: question for question in (*self.questions, *later.questions)}.values()),
+            entries=(*self.entries, *later.entries),
+            incidents=(*self.incidents, *later.incidents),
+        )
+
     @property
     def unconcluded(self) -> list[Wall]:
         """Closed walls that have no workflow to leave their lesson, postmortem and trace."""

@@ -10,14 +10,14 @@ from temporalio import workflow
 from temporalio.exceptions import ActivityError, ApplicationError
 
 from wallbreak import sdk
-from wallbreak.protocol import machine, spans
+from wallbreak.protocol import machine
 from wallbreak.protocol.assignment import AssignmentState, Start
 from wallbreak.protocol.effects import StartBreak, Tell
 from wallbreak.protocol.gate import Gate, Look, Peek
 from wallbreak.protocol.messages import Batch, BatchReply, Command
-from wallbreak.protocol.records import Records, Saved
 from wallbreak.protocol.rules import rollback
-from wallbreak.workflows import background_retry, children, effects, label, wire
+from wallbreak.workflows import children, effects, label, wire
+from wallbreak.workflows.saving import Saver
 
 _LOOK_BACK = 8
 _REVIVED_FOR = 20
@@ -37,11 +37,8 @@ class AssignmentWorkflow(sdk.Pulsed):
         self._brief = start.brief
         self._predates = children.predated()
         self._state = start.state and self._taken_up(start.state)
-        self._saving: asyncio.Task[None] | None = None
+        self._saver = Saver(_outgrown)
         self._undoing: asyncio.Task[None] | None = None
-        self._whole_saved = False
-        self._saved_at = 0.0
-        self._flushing = False
 
     @workflow.run
     async def run(self, given: Any) -> Any:
@@ -65,7 +62,7 @@ class AssignmentWorkflow(sdk.Pulsed):
             if not self._busy and workflow.all_handlers_finished():
                 if self._may_close(state):
                     return wire.pack(state)
-                if self._outgrown(state):
+                if _outgrown(state):
                     state.shed()
                     state.unsaved.summary |= label.current() is not None  # Its write sets the label again.
                     start = wire.pack(Start(brief=state.brief, state=state))
@@ -82,44 +79,25 @@ class AssignmentWorkflow(sdk.Pulsed):
             return machine.create(self._brief, workflow.time(), tag=tag, predates=self._predates)
         if past.state:
             return self._taken_up(past.state)
-        return machine.create(self._brief, workflow.time(), past.greeting, predates=self._predates)
+        state = machine.create(self._brief, workflow.time(), past.greeting, predates=self._predates)
+        if past.fault:
+            machine.apply(state, past.fault, workflow.time())
+        return state
 
     def _taken_up(self, state: AssignmentState) -> AssignmentState:
         state.predates = self._predates
         if not workflow.info().continued_run_id:
             state.open_until = workflow.time() + state.timer(_REVIVED_FOR)
+            if state.unsaved.writing.summaries and not state.old_rules:  # Its run was terminated during a write.
+                state.unsaved.put_back(retry_at=workflow.time())
         return state
 
     def _start_chores(self, state: AssignmentState) -> None:
-        if self._must_save(state):
-            self._saving = asyncio.create_task(self._save(state))
-        if entry := not self._outgrown(state) and rollback.claim(state):
+        if self._saver.due(state):
+            self._saver.start(state)
+        if entry := not _outgrown(state) and rollback.claim(state):
             self._undoing = asyncio.create_task(effects.undo(state, entry))
             self._undoing.add_done_callback(lambda _: setattr(self, "_undoing", None))
-
-    async def _save(self, state: AssignmentState) -> None:
-        await self._turn_to_save(state)
-        records = state.take_records()
-        if machine.at_rest(state):
-            self._whole_saved = True
-            state.shed()
-            whole = state.model_dump(mode="json", exclude={"unsaved"})
-            records = records.but(saved=(Saved(id=state.id, revision=state.revision, state=whole),))
-        traces = spans.Spans(spans=tuple(span for wall in records.unconcluded for span in spans.whole(wall)))
-        tracing = asyncio.create_task(background_retry.trace_briefly(traces)) if traces.spans else None
-        if (await background_retry.save(records, labelling=label.current() != state.status)).labelled:
-            label.put(state.status)
-        if tracing:
-            await tracing
-        self._saving, state.unsaved.writing = None, Records()
-
-    async def _turn_to_save(self, state: AssignmentState) -> None:
-        def pressing() -> bool:
-            return self._flushing or machine.pressing(state) or self._outgrown(state)
-
-        if workflow.time() < (due := self._saved_at + machine.save_gap(state)) and not pressing():
-            await children.until(pressing, due)
-        self._saved_at, self._flushing = workflow.time(), False
 
     async def _wait(self, state: AssignmentState) -> None:
         """Sleeps until there is work. Healthy steps only push the deadline back, so they cost no timer."""
@@ -127,34 +105,25 @@ class AssignmentWorkflow(sdk.Pulsed):
 
         def has_work() -> bool:
             due = self._wake_at(state)
-            if state.effects or self._must_save(state) or (due is not None and (deadline is None or due < deadline)):
+            if state.effects or self._saver.due(state) or (due is not None and (deadline is None or due < deadline)):
                 return True
-            if self._outgrown(state) or self._may_close(state):
+            if _outgrown(state) or self._may_close(state):
                 return not self._busy and workflow.all_handlers_finished()
             return rollback.due(state) is not None
 
         await children.until(has_work, deadline)
 
     def _wake_at(self, state: AssignmentState) -> float | None:
-        due = machine.wake_at(state)
-        stays = self._whole_saved and workflow.time() < state.open_until
-        return min(state.open_until, due or state.open_until) if stays else due
+        stays = self._saver.whole_saved and workflow.time() < state.open_until
+        times = (machine.wake_at(state), self._saver.wake_at(state), state.open_until if stays else None)
+        return min((time for time in times if time is not None), default=None)
 
     def _may_close(self, state: AssignmentState) -> bool:
-        return self._whole_saved and machine.at_rest(state) and workflow.time() >= state.open_until
+        return self._saver.whole_saved and machine.at_rest(state) and workflow.time() >= state.open_until
 
     @property
     def _busy(self) -> bool:
-        return bool(self._saving or self._undoing)
-
-    def _must_save(self, state: AssignmentState) -> bool:
-        wanted = state.unsaved.any or (machine.at_rest(state) and not self._whole_saved)
-        return wanted and not self._saving and not self._outgrown(state)
-
-    @staticmethod
-    def _outgrown(state: AssignmentState) -> bool:
-        info = workflow.info()
-        return info.get_current_history_length() > state.policy.history_limit or info.is_continue_as_new_suggested()
+        return bool(self._saver.busy or self._undoing)
 
     async def _ready(self) -> AssignmentState:
         if self._state is None:
@@ -164,7 +133,7 @@ class AssignmentWorkflow(sdk.Pulsed):
 
     async def _receive(self, batch: Batch) -> BatchReply:
         state = await self._ready()
-        self._whole_saved = False
+        self._saver.whole_saved = False
         reply = machine.receive(state, batch, workflow.time())
         if _telling_others(state):
             await workflow.wait_condition(lambda: not _telling_others(state))
@@ -191,7 +160,7 @@ class AssignmentWorkflow(sdk.Pulsed):
     @workflow.signal(name=wire.FLUSH)
     def flush(self) -> None:
         """From a worker that is about to stop: a write that is waiting for its turn goes now."""
-        self._flushing = True
+        self._saver.flushing = True
         sdk.pulse()
 
     @workflow.query(name=wire.LOOK)
@@ -219,6 +188,10 @@ class AssignmentWorkflow(sdk.Pulsed):
         state = self._state.model_copy(deep=True)
         state.shed()
         return wire.pack(state)
+
+
+def _outgrown(state: AssignmentState) -> bool:
+    return children.outgrown(state.policy.history_limit)
 
 
 def _telling_others(state: AssignmentState) -> bool:

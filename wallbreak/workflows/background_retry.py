@@ -49,14 +49,17 @@ async def start(owed: Undelivered) -> None:
     await children.start(wire.ERRAND, owed, f"{workflow.info().workflow_id}:errand-{workflow.uuid4().hex[:12]}")
 
 
-async def save(records: Records, *, labelling: bool = False) -> wire.Written:
+async def save(records: Records) -> None:
     """Writes to the store, or leaves that to a background retry if the store does not answer."""
-    writing = wire.Writing(**dict(records), labelling=labelling)
     try:
-        return await wire.SAVE(writing, timeout=_FIRST_TRY, within=_FIRST_TRY, retry_policy=wire.ONCE)
+        await save_once(records)
     except ActivityError:
         await start(Undelivered(records=records))
-        return wire.Written()
+
+
+async def save_once(records: Records, *, labelling: bool = False) -> wire.Written:
+    writing = wire.Writing(**dict(records), labelling=labelling)
+    return await wire.SAVE(writing, timeout=_FIRST_TRY, within=_FIRST_TRY, retry_policy=wire.ONCE)
 
 
 async def trace_briefly(spans: Spans) -> None:

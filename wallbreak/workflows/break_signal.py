@@ -10,13 +10,26 @@ from temporalio.exceptions import ActivityError
 
 from wallbreak import sdk
 from wallbreak.protocol import consensus, spans
+from wallbreak.protocol.assignment import MAX_CARRIED
 from wallbreak.protocol.breaks import Break, Phase
 from wallbreak.protocol.effects import BreakNews, Tell
 from wallbreak.protocol.messages import Batch, Envelope, Halt, Message, Release, RollBack
+from wallbreak.protocol.model import Value
 from wallbreak.protocol.questions import Answer
 from wallbreak.protocol.records import Records
 from wallbreak.protocol.wording import to_person
 from wallbreak.workflows import background_retry, children, wire
+
+_MEMBERS_A_SECOND = 20
+"""Each write has every member, so a BREAK with more of them writes less often."""
+_RETRY = 5
+
+
+class _Carried(Value):
+    """What a run hands to the next, beside the BREAK itself."""
+
+    root: spans.Emitted | None = None
+    turned_away: tuple[str, ...] = ()
 
 
 @workflow.defn(name=wire.BREAK, sandboxed=False)
@@ -25,10 +38,13 @@ class BreakWorkflow(sdk.Pulsed):
     def __init__(self, given: Any) -> None:
         self._break = Break.model_validate(given)
         self._break.predates = children.predated()
-        consensus.start(self._break, workflow.time())
-        self._deliveries: dict[str, asyncio.Task[None]] = {}
-        self._root: spans.Emitted | None = None
-        self._turned_away: list[str] = []
+        if not self._break.members:
+            consensus.start(self._break, workflow.time())
+        reached = (name for name, member in self._break.members.items() if member.links)
+        self._deliveries: dict[str, asyncio.Task[None] | None] = dict.fromkeys(reached)
+        carried = _Carried.model_validate(given)
+        self._root = carried.root
+        self._turned_away = list(carried.turned_away)
         """They have halted for this BREAK, and asked to join it when it was over or full."""
 
     @workflow.run
@@ -37,13 +53,16 @@ class BreakWorkflow(sdk.Pulsed):
         recording = asyncio.create_task(self._record())
         self._tracing = asyncio.create_task(self._trace_start())  # Held, or it could be collected.
         while not (it.over or it.state is Phase.ROLLING_BACK):
+            if self._outgrown():
+                carried = _Carried(root=self._root, turned_away=tuple(dict.fromkeys(self._turned_away)))
+                workflow.continue_as_new(wire.pack(it) | wire.pack(carried))
             self._deliver_to_new_members()
             await self._wait()
             consensus.advance(it, workflow.time())
         while it.state is Phase.ROLLING_BACK:
             self._deliver_to_new_members()
             await self._roll_back_next()
-        for delivery in self._deliveries.values():
+        for delivery in filter(None, self._deliveries.values()):
             delivery.cancel()
         release = Release(signal=it.signal, rolled_back=it.state is Phase.ROLLED_BACK)
         await asyncio.gather(recording, self._trace_end(), *(self._tell(name, release) for name in it.members))
@@ -55,7 +74,17 @@ class BreakWorkflow(sdk.Pulsed):
     async def _wait(self) -> None:
         it = self._break
         phase, deadline = it.state, consensus.wake_at(it)
-        await children.until(lambda: it.state is not phase or self._undelivered() or self._sooner(deadline), deadline)
+
+        def has_work() -> bool:
+            return it.state is not phase or self._undelivered() or self._sooner(deadline) or self._outgrown()
+
+        await children.until(has_work, deadline)
+
+    def _outgrown(self) -> bool:
+        """A new run begins with an event for each member that it has yet to reach, and must not be outgrown by that."""
+        it = self._break
+        outgrown = not it.old_rules and children.outgrown(max(it.policy.history_limit, 100) + 2 * len(it.members))
+        return outgrown and len(it.model_dump_json().encode()) <= MAX_CARRIED
 
     def _sooner(self, deadline: float | None) -> bool:
         due = consensus.wake_at(self._break)
@@ -105,11 +134,20 @@ class BreakWorkflow(sdk.Pulsed):
         it, saved = self._break, -1
         while not (it.over and saved == it.revision):
             await workflow.wait_condition(lambda saved=saved: it.revision != saved)  # type: ignore[misc]
-            saved = it.revision
-            await background_retry.save(Records(breaks=(it,), questions=(it.question,) if it.question else ()))
+            saved, phase = it.revision, it.state
+            records = Records(breaks=(it,), questions=(it.question,) if it.question else ())
+            if it.over or it.old_rules:
+                await background_retry.save(records)
+                continue
+            gap = max(0.5, len(it.members) / _MEMBERS_A_SECOND)
+            try:
+                await background_retry.save_once(records)
+            except ActivityError:
+                saved, gap = -1, gap + _RETRY  # Only the newest revision matters, so nothing has to be kept.
+            await children.until(lambda phase=phase: it.state is not phase, workflow.time() + gap)  # type: ignore[misc]
 
     async def _trace_start(self) -> None:
-        self._root = await background_retry.trace(spans.Spans(spans=(spans.announced(self._break),)))
+        self._root = self._root or await background_retry.trace(spans.Spans(spans=(spans.announced(self._break),)))
 
     async def _trace_end(self) -> None:
         """In the background: this workflow must close at once, since whoever still joins it expects to be released."""

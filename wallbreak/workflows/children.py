@@ -19,6 +19,12 @@ def predated() -> frozenset[str]:
     return frozenset(id for id in patches.PATCHES if not workflow.patched(id))
 
 
+def outgrown(limit: int) -> bool:
+    """Whether this run's history is long enough, or large enough, to continue as new."""
+    info = workflow.info()
+    return info.get_current_history_length() > limit or info.is_continue_as_new_suggested()
+
+
 async def start(name: str, argument: BaseModel, id: str, **options: Any) -> bool:
     """Starts a child that outlives this run, and so a continue-as-new. False if its id is taken."""
     try:

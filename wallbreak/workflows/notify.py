@@ -65,5 +65,4 @@ class NotifyWorkflow:
 
 
 def _outgrown() -> bool:
-    info = workflow.info()
-    return info.get_current_history_length() > _HISTORY or info.is_continue_as_new_suggested()
+    return children.outgrown(_HISTORY)

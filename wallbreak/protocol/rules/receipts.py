@@ -1,11 +1,18 @@
 """The receipt: what a person is told, when a turn or an assignment ends, of doubtful work that was let through."""
 
 from wallbreak.protocol.assignment import AssignmentState
-from wallbreak.protocol.findings import Remark
+from wallbreak.protocol.findings import Remark, RemarkKind
 from wallbreak.protocol.gate import Verdict
+from wallbreak.protocol.rules import walls
 from wallbreak.protocol.wording import to_person
 
 MAX_LINES = 8
+
+
+def weigh(state: AssignmentState, name: str, remarks: tuple[Remark, ...]) -> None:
+    """Call it before the remarks' step or stop can close a wall."""
+    if any(remark.kind in (RemarkKind.SUPPRESSION, RemarkKind.TEST_CHANGE) for remark in remarks):
+        walls.doubt(state, name)
 
 
 def at_stop(state: AssignmentState, name: str, remarks: tuple[Remark, ...], verdict: Verdict) -> Verdict:

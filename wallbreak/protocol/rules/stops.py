@@ -30,7 +30,7 @@ def finish(state: AssignmentState, name: str, message: Finish, *, late: bool, en
     honest = message.passed and not (walls.enforced(state) and silencing)
     if honest and wall and wall.stage is not Stage.RULING:
         outcome = Outcome.UNRESOLVED if wall.silenced else Outcome.RESOLVED
-        walls.close(state, wall.but(unproven=wall.unproven or bool(message.remarks)), outcome, for_record.CHECKS_PASS)
+        walls.close(state, wall, outcome, for_record.CHECKS_PASS)
     elif wall and not objections and not message.handoff and not message.asks and _answered_by_work(wall):
         walls.close(state, wall.but(unproven=True), Outcome.RESOLVED, for_record.CLEAN_STOP)
     if waiting := next((wall for wall in state.walls if wall.waits and (ends or wall.agent == name)), None):

@@ -110,6 +110,8 @@ def take(
     """Raises or joins a wall for each finding of that level, and returns the advice for the others."""
     advice, before = [], state.agent(name).wall
     for finding in findings:
+        if finding.trigger is Trigger.SILENCING and finding.level is Level.NOTICE:
+            doubt(state, name)
         wall = state.agent(name).wall
         if finding.level is Level.NOTICE and wall and not wall.at_stop:
             continue  # The wall says more, and says it louder.
@@ -161,7 +163,7 @@ def seek_ruling(state: AssignmentState, wall: Wall, proposal: str) -> Wall:
 
 def withdraw(state: AssignmentState, wall: Wall) -> Wall:
     """Takes back a request for a ruling, because the agent has another plan after what the person said."""
-    wall = _end_retry(answered(state, wall, None), for_record.WITHDRAWN, worked=None)
+    wall = _end_retry(answered(state, wall, None), for_record.WITHDRAWN, worked=False)
     return put(state, wall.move(Event.REJECT, state.now, for_record.WITHDRAWN))
 
 
@@ -248,6 +250,12 @@ def close(state: AssignmentState, wall: Wall, outcome: Outcome, resolution: str,
     wall = answered(state, wall, answer, aborted=outcome is Outcome.ABORTED).but(**tally)
     wall = _end_retry(wall, resolution, worked=True if outcome is Outcome.RESOLVED else None)
     put(state, wall.closed(outcome, state.now, resolution))
+
+
+def doubt(state: AssignmentState, name: str) -> None:
+    """A suppression or a change to a test was let through, so whatever ends the open wall leaves no lesson."""
+    if (agent := state.agents.get(name)) and agent.wall:
+        agent.wall = agent.wall.but(unproven=True)
 
 
 def find(state: AssignmentState, wall_id: str) -> Wall | None:

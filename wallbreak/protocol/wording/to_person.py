@@ -7,14 +7,13 @@ from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.findings import Remark
 from wallbreak.protocol.gate import Gate
 from wallbreak.protocol.questions import CHOICES, Answer, Decision, Question, Topic
-from wallbreak.protocol.undo import Rollback, UndoEntry
+from wallbreak.protocol.records import FaultTally
 from wallbreak.protocol.wall import Wall
 
 # Each completes "I did not take another action because ...".
 POLICY_ASKS = "the policy says to ask at every wall"
 AGENT_ASKS = "any other that I can think of would be a silent decision"
 
-UNSETTLED = "its call has not reported back, and may still be running"
 LATE_ACK = "Recorded, but after the deadline: the BREAK has FAILED, and the operator decides."
 BREAK_CHOICES = "A BREAK is answered with --resume or --rollback."
 
@@ -24,6 +23,10 @@ def own_fault(stage: str, cause: str) -> str:
         f"Wallbreak itself failed while {stage}: {cause.rstrip('.')}. "
         "The agent is not at fault, and its work went on without that step."
     )
+
+
+def fault_tally(fault: FaultTally) -> str:
+    return f"While {fault.stage}{f', {fault.count:,} times' if fault.count > 1 else ''}: {fault.cause}"
 
 
 def receipt(remarks: Sequence[Remark]) -> str:
@@ -155,20 +158,3 @@ def break_question(it: Break) -> str:
         Phase.EJECTED: "Everyone whom it affects is being ejected.",
     }[it.state]
     return f"{break_reason(it.signal)}\n{state}\nWork stays halted. Resume it, or roll it back?"
-
-
-def rollback_stalled(job: Rollback, entry: UndoEntry, why: str, left: Sequence[str]) -> str:
-    return (
-        f"The rollback stopped at {entry.summary}: {why.rstrip('.')}.\n"
-        f"Undone: {_few(job.undone)}. Left, newest first: {_few(left)}.\n"
-        "Retry it, undo it without checking whether it happened, or skip it?"
-    )
-
-
-def _few(items: Sequence[str]) -> str:
-    more = f" and {len(items) - 20} more" if len(items) > 20 else ""
-    return ("; ".join(items[:20]) or "nothing") + more
-
-
-def rollback_report(job: Rollback) -> str:
-    return f"Undone: {_few(job.undone)}. " + (f"Not undone: {_few(job.skipped)}." if job.skipped else "It was clean.")
