@@ -1,8 +1,11 @@
+import asyncio
+import gc
 import shutil
 
 import psutil
+from temporalio.client import Client
 
-from tests.support.waiting import until
+from tests.support.waiting import eventually, until
 from wallbreak import Assignment
 from wallbreak.local import queues
 from wallbreak.local.queues import Queue
@@ -43,3 +46,27 @@ def test_deleting_the_home_ends_what_ran_in_it(machine):
     processes = [psutil.Process(started[name]) for name in ("pid", "worker_pid", "gateway_pid")]
     shutil.rmtree(machine.home)
     until(lambda: not any(it.is_running() and it.status() != psutil.STATUS_ZOMBIE for it in processes))
+
+
+def is_up(machine):
+    return bool(machine.resident.server.running() or machine.resident.worker.pid())
+
+
+async def test_the_server_rests_once_nothing_waits_and_the_next_event_wakes_it(machine):
+    machine.home.mkdir()
+    (machine.home / "wallbreak.toml").write_text("rest_after = 3")
+    client = await Client.connect(machine.resident.start().address)
+    await asyncio.sleep(7)
+    assert is_up(machine), "a client was connected"
+    waiting = await client.start_workflow("unserved", id="waiting", task_queue="nobody")
+    address = client.service_client.config.target_host
+    del client, waiting
+    gc.collect()
+    await asyncio.sleep(7)
+    assert is_up(machine), "a workflow was open"
+    await (await Client.connect(address)).get_workflow_handle("waiting").terminate()
+    gc.collect()
+    await eventually(lambda: not is_up(machine))
+
+    ran = machine.run("run", "Go on", "--id", "next", "--no-wait", "--", "true")
+    assert ran.returncode == 0, ran.stderr

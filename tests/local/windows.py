@@ -6,7 +6,9 @@ import runpy
 import signal
 import subprocess  # noqa: F401 (Like asyncio, it picks its own system's code as it is imported.)
 import sys
+from contextlib import nullcontext
 from importlib import import_module
+from types import SimpleNamespace
 
 MODULES = ("fcntl", "pwd", "grp", "termios", "resource", "pty", "tty")
 NAMES = {
@@ -17,7 +19,8 @@ NAMES = {
 
 
 def hide():
-    for name in ("psutil", "platformdirs", "filelock"):  # They have code for each system.
+    # These have code for each system, and choose by its name.
+    for name in ("psutil", "platformdirs", "filelock", *(["mcp"] if "pytest" in sys.argv else [])):
         import_module(name)
 
     def unsupported(*_):
@@ -30,7 +33,19 @@ def hide():
     asyncio.SelectorEventLoop.add_signal_handler = unsupported
 
 
+def serve_tests(address):
+    """The tests' own server cannot start here, so they get one that is running. Those that need a machine skip."""
+    import pytest
+
+    from wallbreak import testing
+
+    testing.server = lambda _: nullcontext(address)
+    sys.modules["tests.support.machine"] = SimpleNamespace(Machine=lambda _: pytest.skip("needs POSIX"))
+
+
 if __name__ == "__main__":
     hide()
+    if sys.argv[1] == "pytest":
+        serve_tests(os.environ["TEMPORAL_ADDRESS"])
     del sys.argv[0]
     runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)

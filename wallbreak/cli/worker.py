@@ -32,9 +32,10 @@ async def _serve(*, resident: bool) -> None:
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(stopping.set))
     connection = Connection(loaded)
     async with workers.serving(connection, {}):
-        address = (await connection.client()).service_client.config.target_host
+        client = await connection.client()
+        address = client.service_client.config.target_host
         log().info("serving", address=address, task_queue=connection.settings.task_queue)
         if resident:
-            await Caretaker(Resident(loaded.home, connection.queue)).serve(address, stopping)
+            await Caretaker(Resident(loaded.home, connection.queue), client, loaded.rest_after).serve(stopping)
         await stopping.wait()
         await workers.flush(connection)

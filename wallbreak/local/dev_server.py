@@ -4,7 +4,8 @@ import json
 import os
 import subprocess
 import time
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -78,8 +79,17 @@ class LocalServer:
         """Stop the server and keep its state. False if it was not running."""
         if not self._folder.exists():
             return False
+        with self.withdrawn() as stop:
+            return stop()
+
+    @contextmanager
+    def withdrawn(self) -> Iterator[Callable[[], bool]]:
+        """Gives the function that stops the server. Until the block ends, whoever wants the server waits."""
         with self._turn():
-            return self._daemon.stop()
+            if record := self._read():
+                with suppress(OSError):  # A full disk must not keep it running.
+                    self._write(record._replace(pid=None))
+            yield self._daemon.stop
 
     def _turn(self) -> AbstractContextManager[object]:
         from filelock import FileLock  # Slow to import, and not needed to find a running server.

@@ -14,23 +14,6 @@ from wallbreak.local import systems
 DRAFT_SUFFIX = ".wallbreak-draft"
 
 
-class Conflict(WallbreakError):
-    """Undoing a change would discard a later one."""
-
-    code = "conflict"
-
-    def __init__(self, *paths: str) -> None:
-        super().__init__(*paths)
-        self.paths = paths
-
-    def __str__(self) -> str:
-        more = f" and {len(self.paths) - 20} more" if len(self.paths) > 20 else ""
-        return (
-            f"Nothing was restored, because later changes would be lost in: {', '.join(self.paths[:20])}{more}. "
-            "Move or revert those changes, then try again."
-        )
-
-
 def private_folder(home: Path, *names: str) -> Path:
     """The folder `home/names...`. Each level from home down is created 0700 if it is missing."""
     try:
