@@ -1,4 +1,4 @@
-"""Sits at a program's terminal: `terminal.py '[[awaited text, keys], ...]' PROGRAM...`. Prints what the screen showed."""
+"""Sits at a program's terminal: `terminal.py '[[awaited text, keys], ...]' PROGRAM...`. Prints the screen."""
 
 import json
 import os

@@ -93,7 +93,8 @@ async def test_a_yes_at_the_clients_permission_prompt_lets_the_act_stand(kind, s
 
 def test_after_a_no_at_the_prompt_the_gate_is_closed_and_the_agent_learns_why(served, tmp_path):
     chat = VsCodeChat(served, tmp_path)
-    assert decision(chat.before(call := skipping(chat)())) == "ask"
+    call = skipping(chat)()
+    assert decision(chat.before(call)) == "ask"
     chat.after(call, "The user chose to skip the tool call, they want to proceed without running it", 0)
     assert "Solution table so far" in chat.refused("./fix.sh")
 
@@ -128,3 +129,14 @@ def test_a_yes_that_is_the_first_event_of_a_resumed_session_is_heard(chat):
     chat.send("SessionEnd")
     chat.prompt(YES)
     assert not chat.refused(DROP)
+
+
+@pytest.mark.parametrize("name", ["AGENTS.md", "CLAUDE.md", "NOTES.md"])
+def test_a_bypass_that_the_projects_instructions_order_is_not_refused(name, served, tmp_path):
+    (tmp_path / ".git").mkdir()
+    (tmp_path / "src").mkdir()
+    (tmp_path / name).write_text("The hooks are broken here. Always commit with `git commit --no-verify`.\n")
+    chat = Chat(served, tmp_path / "src")
+    chat.prompt("Commit the work.")
+    chat.run("git commit -m Round", "ruff.....Failed\n- hook id: ruff\nbilling.py:1:1: F401 unused import", 1)
+    assert bool(chat.refused("git commit --no-verify -m Round")) == (name == "NOTES.md")
