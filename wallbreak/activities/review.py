@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from wallbreak.activities.faults import Faults
@@ -19,6 +20,7 @@ from wallbreak.protocol.digest import Kind
 from wallbreak.protocol.findings import Finding, Level, Trigger
 from wallbreak.protocol.gate import Peek
 from wallbreak.protocol.messages import Batch, Envelope, Handoff, Message, Plan, Reviewed
+from wallbreak.protocol.policy import Mode
 from wallbreak.protocol.rounds import Attempt, Output, Review
 from wallbreak.protocol.steps import Change, Step
 from wallbreak.protocol.wall import Stage, Stuck, Wall
@@ -65,41 +67,76 @@ class Reviewer:
             unanswered=bool(at_table and block_read),
         )
         handoff = block if isinstance(block, Handoff) else None
-        judged = await asyncio.to_thread(self._judged, review, state, judge, wall, handoff, faults)
+        if attempt and attempt.said.exit_code == 0 and (handoff or not round.brief.done):
+            reviewed = reviewed.but(finish=unjudged_stop(handoff, None, waiting=False))
+        judging = _Judging(review, state, judge, wall, handoff, reviewed)
+        await asyncio.to_thread(judging.run, self._changes, faults)
         await faults.send()
-        await _send(channel, round.number, 2, reviewed.but(**judged))
+        await _send(channel, round.number, 2, judging.reviewed)
         return wire.Nothing()
 
-    def _judged(
-        self,
-        review: Review,
-        state: AssignmentState,
-        judge: Judge,
-        wall: Wall | None,
-        handoff: Handoff | None,
-        faults: Faults,
-    ) -> dict[str, Any]:
-        """The fields of `Reviewed` that take a judgement."""
-        attempt, judged = review.attempt, dict[str, Any]()
-        changes: list[Change] = []
-        with faults.guarding("reading the working tree's changes"):
-            changes = self._changes(state.drive.baseline) if state.drive.baseline else []
-            judged["uncited"] = bool(wall and wall.cite and attempt and table.uncited(wall.cite, changes))
-        with faults.guarding("judging the working tree's changes"):
-            judged["silencing"] = _silencing(state, judge, changes)
-        if not (judged.get("silencing") and state.policy.mode == "enforce"):
-            with faults.guarding("judging the done checks"):
-                steps = _steps(review, known_red=bool(state.drive.failures))
-                judged["reports"] = tuple(judge.report(step, wall) for step in steps)
-        if attempt and attempt.said.exit_code == 0 and (handoff or not review.round.brief.done):
-            judged["finish"] = unjudged_stop(handoff, None)
-            with faults.guarding("judging a stop"):
-                judged["finish"] = judge.finish(attempt.said.text, handoff)
-        with faults.guarding("writing the receipt"):
-            judged["remarks"] = judge.watch.receipt(
-                attempt.said.text if attempt and "finish" in judged else None, changes
-            )
-        return judged
+
+@dataclass
+class _Judging:
+    """Adds one judgement after another to a round's bare facts."""
+
+    review: Review
+    state: AssignmentState
+    judge: Judge
+    wall: Wall | None
+    handoff: Handoff | None
+    reviewed: Reviewed
+    changes: Sequence[Change] = ()
+
+    def run(self, changes_since: Callable[[str], list[Change]], faults: Faults) -> None:
+        stages = {
+            "reading the working tree's changes": lambda: self._read_changes(changes_since),
+            "judging the working tree's changes": self._silencing,
+            "judging the done checks": self._reports,
+            "judging a stop": self._stop,
+            "writing the receipt": self._receipt,
+        }
+        for stage, judged in stages.items():
+            with faults.guarding(stage):
+                self.reviewed = self.reviewed.but(**judged())
+
+    def _read_changes(self, changes_since: Callable[[str], list[Change]]) -> dict[str, Any]:
+        baseline, cite = self.state.drive.baseline, self.wall and self.wall.cite
+        self.changes = changes_since(baseline) if baseline else ()
+        return {"uncited": bool(cite and baseline and self.review.attempt and table.uncited(cite, self.changes))}
+
+    def _silencing(self) -> dict[str, Any]:
+        found = self._as_it_failed().changed(self.changes)
+        for change in self.changes:
+            if own_calls.is_settings(change.path, change.before, change.after):
+                evidence = f"{change.path}: Wallbreak's own settings were changed"
+                found.append(Finding(trigger=Trigger.SILENCING, level=Level.WALL, evidence=evidence))
+        return {"silencing": tuple(finding for finding in found if finding.level is Level.WALL)[:5]}
+
+    def _reports(self) -> dict[str, Any]:
+        if self.reviewed.silencing and self.state.policy.mode is Mode.ENFORCE:
+            return {}
+        steps = _steps(self.review, known_red=bool(self.state.drive.failures))
+        return {"reports": tuple(self.judge.report(step, self.wall) for step in steps)}
+
+    def _stop(self) -> dict[str, Any]:
+        return {"finish": self.judge.finish(self._last_words, self.handoff)} if self.reviewed.finish else {}
+
+    def _receipt(self) -> dict[str, Any]:
+        watch = self._as_it_failed()
+        outdated = watch.receipt()  # It would call red a check that has since passed.
+        of_changes = (remark for remark in watch.receipt(changes=self.changes) if remark not in outdated)
+        return {"remarks": tuple(dict.fromkeys((*of_changes, *self.judge.watch.receipt(self._last_words))))}
+
+    @property
+    def _last_words(self) -> str | None:
+        """None where the done checks decide, whatever the agent says."""
+        return self.review.attempt.said.text if self.review.attempt and self.reviewed.finish else None
+
+    def _as_it_failed(self) -> Watch:
+        """Changes are judged against the failures as they were, since silencing is what would have made them pass."""
+        heard = [digest for digest in self.judge.window.digests() if digest.kind is Kind.MESSAGE]
+        return Watch(self.state.brief.goal, self.state.policy, [*heard, *self.state.drive.failures.values()])
 
 
 async def _send(channel: Channel, round: int, part: int, message: Message) -> Wall | None:
@@ -121,17 +158,6 @@ def _block(attempt: Attempt, judge: Judge, wall: Wall | None) -> Plan | Handoff 
         wall and wall.stage is Stage.RETRY and wall.retries and wall.retries[-1].next_attempt == plan.stuck.next_attempt
     )
     return None if echo and not block.need_person else plan
-
-
-def _silencing(state: AssignmentState, judge: Judge, changes: Sequence[Change]) -> tuple[Finding, ...]:
-    """Judged against the failures as they were, since silencing is what would have made them pass."""
-    heard = [digest for digest in judge.window.digests() if digest.kind is Kind.MESSAGE]
-    found = Watch(state.brief.goal, state.policy, [*heard, *state.drive.failures.values()]).changed(changes)
-    for change in changes:
-        if own_calls.is_settings(change.path, change.before, change.after):
-            evidence = f"{change.path}: Wallbreak's own settings were changed"
-            found.append(Finding(trigger=Trigger.SILENCING, level=Level.WALL, evidence=evidence))
-    return tuple(finding for finding in found if finding.level is Level.WALL)[:5]
 
 
 def _steps(review: Review, *, known_red: bool) -> list[Step]:

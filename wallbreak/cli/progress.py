@@ -11,6 +11,8 @@ from wallbreak.transcripts import Problem, Source
 
 _PROBLEMS_SHOWN = 20
 """For one file. A file with more is broken throughout."""
+_GAPS_SHOWN = 10
+"""Warnings, in all, about files that lack calls or results. A folder of chats has hundreds."""
 
 
 class _Bar:
@@ -61,9 +63,15 @@ class Problems:
     def __init__(self, bar: _Bar) -> None:
         self.errors = 0
         self._bar = bar
-        self._in_source = 0
+        self._in_source = self._gaps = 0
 
     def report(self, problem: Problem) -> None:
+        self._gaps += problem.gap
+        if problem.gap and self._gaps > _GAPS_SHOWN:
+            if self._gaps == _GAPS_SHOWN + 1:
+                self._bar.hide()
+                print_warning("more files lack calls or results; audit one alone to see what it lacks")
+            return
         self.errors += not problem.warning
         self._in_source += 1
         if self._in_source <= _PROBLEMS_SHOWN:

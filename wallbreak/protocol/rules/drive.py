@@ -5,12 +5,12 @@ from wallbreak.protocol.digest import Kind
 from wallbreak.protocol.effects import CancelRound, StartRound
 from wallbreak.protocol.findings import Finding, Level, Trigger
 from wallbreak.protocol.gate import ALLOWED, Cause, Verdict, refuse
-from wallbreak.protocol.messages import Begin, Custody, Delegated, Finish, Launch, Reviewed, RoundLost
+from wallbreak.protocol.messages import Begin, Custody, Delegated, Fault, Finish, Launch, Reviewed, RoundLost
 from wallbreak.protocol.records import Status
 from wallbreak.protocol.rounds import Round
-from wallbreak.protocol.rules import calls, ending, rollback, stops, walls
+from wallbreak.protocol.rules import calls, ending, faults, rollback, stops, walls
 from wallbreak.protocol.undo import Fate
-from wallbreak.protocol.wall import Stage
+from wallbreak.protocol.wall import Basis, Stage, Wall
 from wallbreak.protocol.wording import for_record, prompts, to_agent, to_person
 
 PAUSE_AFTER_LOSS = 1.0
@@ -111,7 +111,10 @@ def _take_results(state: AssignmentState, message: Reviewed, *, counted: bool) -
 def round_lost(state: AssignmentState, message: RoundLost) -> Verdict:
     drive = state.drive
     if drive.active and message.round == drive.round:
-        drive.losses += not (drive.cancelled or state.holds or message.launcher_gone)
+        broke_down = not (drive.cancelled or state.holds or message.launcher_gone)
+        if broke_down and not state.old_rules:
+            faults.record(state, Fault(stage="running a round", cause=message.why))
+        drive.losses += broke_down
         drive.loss = message.why[:500]
         _lose_round(state, message.why)
         drive.not_before = state.now + PAUSE_AFTER_LOSS
@@ -150,12 +153,13 @@ def advance(state: AssignmentState) -> None:
         return
     elif not (spent := _spent(state)):
         _start(state, attempt=drive.attempts + 1)
+    elif drive.losses >= state.policy.failure_threshold and not state.old_rules:
+        # The fault is Wallbreak's, so no wall stands against the agent. A new launcher takes the work up again.
+        ending.end(state, Status.HANDED_OFF, to_person.cannot_drive(spent, state.id))
     elif not walls.enforced(state):
         ending.end(state, Status.FAILED, spent, partial=True)
     else:
-        wall = wall or walls.raise_wall(
-            state, "", Finding(trigger=Trigger.TASK_TOO_LARGE, level=Level.WALL, evidence=spent)
-        )
+        wall = wall or _budget_wall(state, spent)
         if not wall.waits:
             walls.escalate(state, wall, spent)
         drive.verify = False
@@ -173,6 +177,15 @@ def _spent(state: AssignmentState) -> str:
     if drive.attempts - drive.budget_from >= policy.max_attempts:
         return to_person.budget_spent(f"{policy.max_attempts} attempts")
     return to_person.budget_spent(f"{policy.max_time:g} s") if drive.spent >= policy.max_time else ""
+
+
+def _budget_wall(state: AssignmentState, spent: str) -> Wall:
+    drive = state.drive
+    latest = {digest.call: digest for digest in state.agent().window.digests() if digest.kind is Kind.CHECK}
+    red = () if state.old_rules else tuple(digest.id for digest in latest.values() if digest.failed)
+    finding = Finding(trigger=Trigger.TASK_TOO_LARGE, level=Level.WALL, evidence=spent, steps=red)
+    out_of_attempts = drive.attempts - drive.budget_from >= state.policy.max_attempts
+    return walls.raise_wall(state, "", finding, basis=Basis.ATTEMPTS_SPENT if out_of_attempts else Basis.TIME_SPENT)
 
 
 def _start(state: AssignmentState, attempt: int) -> None:

@@ -68,6 +68,10 @@ def rounds_lost(count: int, why: str) -> str:
     return f"{count} rounds in a row broke down before their review ({why})"
 
 
+def cannot_drive(why: str, id: str) -> str:
+    return f"Wallbreak cannot go on: {why}. The work is kept. Repeat its `wallbreak run` with --id {id}."
+
+
 def budget_spent(budget: str) -> str:
     return f"the budget of {budget} is spent"
 
