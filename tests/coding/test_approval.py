@@ -75,13 +75,15 @@ def decision(reply):
     return reply.get("hookSpecificOutput", {}).get("permissionDecision")
 
 
-@pytest.mark.parametrize("kind", [Chat, VsCodeChat])
-async def test_a_yes_at_the_clients_permission_prompt_lets_the_act_stand(kind, served, tmp_path, operator):
+@pytest.mark.parametrize(("kind", "overnight"), [(Chat, False), (Chat, True), (VsCodeChat, False)])
+async def test_a_yes_at_the_clients_permission_prompt_lets_the_act_stand(kind, overnight, served, tmp_path, operator):
     chat = kind(served, tmp_path, ATTENDED)
     call = skipping(chat, permission_mode="default")()
     asked = chat.before(call)
     assert decision(asked) == "ask"
     assert "silences a check: " in refusal(asked)
+    if overnight:
+        Gateway(served.home).stop()
 
     write_suite(chat, SKIPPED)
     assert chat.after(call, "", 0) == {}

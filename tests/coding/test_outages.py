@@ -115,6 +115,16 @@ def test_a_stop_that_finds_no_gateway_is_judged_or_said_to_be_unjudged(chat):
     assert "you cannot stop yet" in refusal(reply) or program.NOT_JUDGED in reply["systemMessage"]
 
 
+async def test_a_gateway_that_nobody_asks_leaves_and_loses_nothing(chat, operator):
+    (gateway := Gateway(chat.machine.home)).stop()
+    chat.env["WALLBREAK_REST_AFTER"] = "2"
+    chat.run("ls", "billing.py", 0)
+    until(lambda: gateway.daemon.pid() is None)
+    del chat.env["WALLBREAK_REST_AFTER"]
+    chat.run("pwd", "/project", 0)
+    await shown(operator, chat.id, lambda it: it.steps == 2)
+
+
 def test_an_unknown_client_is_let_through(served):
     assert "decision" not in hook(served, "emacs", {"hook_event_name": "Stop"})
 

@@ -106,6 +106,7 @@ class Agent:
         """The agent was not told of its wall, because the call was put to a person instead."""
         self._suspect = False
         """Something has failed since the tree was last found clean."""
+        self._has_checked = False
         self._wall = False
         self._forgiven = False
 
@@ -121,7 +122,7 @@ class Agent:
         verdict = await self.job.check(call.tool, call.args, id=event.call or None, turn=turn)
         self.job.advice.keep(kept)
         self._heed_the_gate()
-        self.sent_back = False
+        self.sent_back, self._has_checked = False, True
         flight = Flight(event, turn, visit.at)
         if not verdict:
             self._turns.refuse(found.call, visit.at)
@@ -143,7 +144,13 @@ class Agent:
         """Reports a call that has ended."""
         event = visit.event
         flight = self._turns.flights.pop(event.call or self._preview(_call(event)).call, None)
-        return Reply(text=await self._record(event, event.outcome, flight)) if event.outcome else SILENT
+        if not event.outcome:
+            return SILENT
+        if flight.asked if flight else self._was_asked_earlier(visit):
+            self._wall, self._unseen_refusal = bool(self.job.gate.wall), ""
+            await self.job.send(Approved(call=self._preview(_call(event))))
+            self._heed_the_gate()
+        return Reply(text=await self._record(event, event.outcome, flight))
 
     async def stop(self, visit: Visit) -> Reply:
         """Sends the agent back, or lets it go and gives the person the receipt."""
@@ -193,10 +200,6 @@ class Agent:
         found, tree = self._preview(call), self._tree
         failed = bool(outcome.is_error or outcome.exit_code)
         self.edited |= found.edits
-        if flight and flight.asked:
-            await self.job.send(Approved(call=found))
-            self._heed_the_gate()
-            self._unseen_refusal = ""
         # The tree comes first: a pass that silencing has bought must not resolve the wall.
         compares = found.kind is Kind.CHECK and not failed and (self._suspect or self._wall)
         honest = await self._compare() if compares else ALLOWED
@@ -229,6 +232,11 @@ class Agent:
                 self._forgiven = False
                 self._tree.accept()
         return ALLOWED
+
+    def _was_asked_earlier(self, visit: Visit) -> bool:
+        """Whether an earlier gateway put this very call to a person. A permission prompt can stay open overnight."""
+        refused = self.job.gate.wall and self.job.gate.wall.refused
+        return bool(visit.can_ask and not self._has_checked and refused and refused.id == visit.event.call)
 
     def _preview(self, call: Call) -> Digest:
         with self.job.guarding("judging a call"):

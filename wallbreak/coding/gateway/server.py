@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import math
 import os
 import signal
 import socket
@@ -13,7 +14,7 @@ from pathlib import Path
 
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig, TelemetryFilter
 
-from wallbreak import hook, telemetry
+from wallbreak import hook, settings, telemetry
 from wallbreak.coding import wording
 from wallbreak.coding.dialects import clients
 from wallbreak.coding.dialects.dialect import Dialect, Json
@@ -40,7 +41,7 @@ _MAX_REQUEST = hook.MAX_EVENT + 1_000_000
 
 
 def listen(listener: socket.socket, home: Path) -> None:
-    """Serves until it is told to stop, or Wallbreak is upgraded, and then ends the process."""
+    """Serves until it is told to stop, Wallbreak is upgraded or nothing asks for long, and then ends the process."""
     telemetry.configure_logs()
     logs = LoggingConfig(TelemetryFilter("WARN", "ERROR"), LogForwardingConfig(logging.getLogger("temporalio")))
     Runtime.set_default(Runtime(telemetry=TelemetryConfig(logging=logs)))
@@ -64,6 +65,7 @@ class Server:
         self._tool_calls = ToolCalls(self._conversations)
         self._activity = {name: last_events.read(home, name) for name in clients.CLIENTS}
         self._unsaved: set[str] = set()
+        self._asked_at = time.monotonic()
 
     async def serve(self, listener: socket.socket) -> None:
         stopping = asyncio.Event()
@@ -71,8 +73,8 @@ class Server:
             asyncio.get_running_loop().add_signal_handler(number, stopping.set)
         server = await asyncio.start_unix_server(self._converse, sock=listener, backlog=socket.SOMAXCONN)
         log().info("serving", home=str(self._home))
-        footing = self._footing()
-        while not stopping.is_set() and footing == self._footing():
+        footing, rest_after = self._footing(), settings.salvage(self._home).settings.rest_after or math.inf
+        while not stopping.is_set() and footing == self._footing() and time.monotonic() - self._asked_at < rest_after:
             with suppress(TimeoutError):
                 await asyncio.wait_for(stopping.wait(), _TICK)
             await self._save_activity()
@@ -98,6 +100,7 @@ class Server:
             writer.close()
 
     async def _answer(self, request: bytes) -> Json:
+        self._asked_at = time.monotonic()
         head, _, body = request.partition(b"\0\0")
         fields = dict(field.partition("=")[::2] for field in os.fsdecode(head).split("\0"))
         caller = Caller(fields["client"], int(fields["parent"]), {it: fields[it] for it in fields if not it.islower()})
