@@ -13,7 +13,8 @@ from wallbreak.local import systems
 from wallbreak.local.process import run_in_shell
 
 ROOT = Path(__file__).parents[2]
-PORTABLE = ["tests/transcripts/test_formats.py", "tests/live/test_client.py", "tests/embedded/test_verbs.py"]
+PORTABLE = ["tests/transcripts/test_formats.py", "tests/live/test_client.py", "tests/live/test_link.py"]
+PORTABLE += ["tests/embedded/test_verbs.py::test_a_companion_ends_as_its_workflow_did"]
 
 
 def without_posix(*args, **env):

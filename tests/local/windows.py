@@ -36,9 +36,11 @@ def hide():
 def serve_tests(address):
     """The tests' own server cannot start here, so they get one that is running. Those that need a machine skip."""
     import pytest
+    from _pytest import tmpdir
 
     from wallbreak import testing
 
+    tmpdir.get_user_id = lambda: None  # As it is on Windows.
     testing.server = lambda _: nullcontext(address)
     sys.modules["tests.support.machine"] = SimpleNamespace(Machine=lambda _: pytest.skip("needs POSIX"))
 
