@@ -31,7 +31,7 @@ def console(
         list[str] | None, typer.Option(metavar="NAME", help="Another name that people reach it by. Repeat for more.")
     ] = None,
     temporal_ui: Annotated[
-        str, typer.Option(metavar="URL", help="Temporal's own UI, to link to. By default the embedded server's.")
+        str, typer.Option(metavar="URL", help="Temporal's own UI, to link to. By default the local server's.")
     ] = "",
     no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the link.")] = False,
 ) -> None:

@@ -55,8 +55,6 @@ class Connection:
         """Whether Temporal is the local server, which this connection starts and restarts."""
         return self._resident is not None
 
-    embedded = local
-
     @property
     def queue(self) -> queues.Queue:
         return queues.Queue(self.settings.task_queue, self.settings.store, self.settings.data_converter)

@@ -157,9 +157,6 @@ class LocalServer:
         return False
 
 
-EmbeddedServer = LocalServer
-
-
 def _register_label(program: Path, address: str) -> None:
     """If this fails, assignments go without their search attribute until the next start."""
     create = [str(program), "operator", "search-attribute", "create", "--address", address, "--namespace", "default"]
