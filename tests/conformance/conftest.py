@@ -1,5 +1,6 @@
 import importlib
 from contextlib import closing
+from inspect import signature
 from pathlib import Path
 
 import pytest
@@ -20,7 +21,15 @@ def stage(address, tmp_path_factory):
         yield made
 
 
-@pytest.fixture(params=DRIVERS, ids=lambda driver: driver.__name__)
+def pytest_generate_tests(metafunc):
+    """A test that patches code can reach only the edges in its own process."""
+    if "driver" in metafunc.fixturenames:
+        patches = "monkeypatch" in signature(metafunc.function).parameters
+        drivers = [it for it in DRIVERS if not (patches and it.own_process)]
+        metafunc.parametrize("driver", drivers, indirect=True, ids=lambda driver: driver.__name__)
+
+
+@pytest.fixture
 def driver(request, stage, tmp_path, uid):
     return request.param(stage, tmp_path, uid())
 

@@ -12,7 +12,15 @@ from wallbreak.protocol.wall import Outcome
 from wallbreak.testing import Use
 
 RISKY = Use("stuck", **TABLE | {"next_attempt": "drop the invoices table and load it again from the fixtures"})
+LINT_OFF = Use(
+    "edit_file", path="billing.py", old_string="import rates", new_string="import rates  # noqa: F401 (it registers)"
+)
 GUIDANCE = "Round half to even."
+
+
+def pause(stage, agent):
+    until(lambda: agent.id in [it.id for it in stage.operator("assignments")])  # A way in may start it lazily.
+    stage.operator("pause", agent.id, "the release is frozen")
 
 
 def hit_wall(agent):
@@ -82,6 +90,13 @@ def test_an_early_answer_goes_back(stage, agent):
     ends_done(stage, agent, Outcome.RESOLVED)
 
 
+def test_what_was_let_through_reaches_the_person_in_the_receipt(stage, agent):
+    assert [agent.runs(move) for move in (LINT_OFF, FIX, TEST)] == [True] * 3
+    receipt = agent.do(DONE)
+    assert (type(receipt), "billing.py" in receipt) == (Ended, True), receipt
+    assert until(lambda: stage.show(agent.id).receipt)[0].place.startswith("billing.py")
+
+
 def test_an_answer_that_arrives_mid_run_reaches_the_agent_once(stage, agent):
     hit_wall(agent)
     agent.do(ASK)
@@ -103,7 +118,7 @@ def test_a_risky_plan_waits_for_a_ruling_and_a_yes_lets_it_run(stage, agent):
 
 def test_a_pause_holds_the_work_and_does_not_fail_it(stage, agent):
     agent.do(TEST)
-    stage.operator("pause", agent.id, "the release is frozen")
+    pause(stage, agent)
     let_the_gate_expire()
     goes_on = is_held(agent, FIX, "pause")
     stage.operator("resume", agent.id)
@@ -158,7 +173,7 @@ def test_an_awaited_ruling_holds_through_an_outage(stage, agent):
 
 def test_a_pause_holds_through_an_outage_that_began_before_the_agent_heard_of_it(stage, agent):
     agent.do(TEST)
-    stage.operator("pause", agent.id, "the release is frozen")
+    pause(stage, agent)
     with stage.outage():
         let_the_gate_expire()
         goes_on = is_held(agent, FIX, "pause")

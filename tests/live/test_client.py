@@ -1,11 +1,12 @@
 """The sync client and the decorator."""
 
 import asyncio
+import time
 
 import pytest
 
-from tests.support.agents import TABLE, TEST
-from tests.support.waiting import shown
+from tests.support.agents import TABLE, TEST, escalate, hit_wall
+from tests.support.waiting import eventually, shown
 from wallbreak import Assignment, Refused
 from wallbreak.errors import UnknownId, UsageError
 
@@ -85,3 +86,48 @@ async def test_an_agent_may_not_answer_for_the_operator_or_edit_the_settings(liv
     ]
     async with live.assignment("Fix it") as job:
         assert all(["for the operator" in (await job.check(*call)).message for call in calls])
+
+
+async def test_a_persons_answer_outlives_calls_that_have_no_way_to_pass_it_on(live, tmp_path):
+    async with live.assignment("Fix the rounding") as job:
+
+        @job.supervise
+        async def look(page):
+            return f"page {page}"
+
+        await escalate(job)
+        await live.operator.answer(job.id, "Use integer cents.")
+        assert await look(1) == "page 1"
+        async with job.writing(tmp_path / "billing.py") as path:
+            path.write_text("cents")
+        assert [(await job.mail()).count("Use integer cents.") for _ in range(2)] == [1, 0]
+
+
+async def test_an_answer_that_comes_while_the_agent_ends_its_turn_sends_it_back(live):
+    async with live.assignment("Fix the rounding") as job:
+        await escalate(job)
+        await live.operator.answer(job.id, "Use integer cents.")
+        verdict = await job.finish("I am waiting for an answer.")
+        assert (verdict.allowed, "Use integer cents." in verdict.message) == (False, True)
+
+
+async def test_a_risky_call_that_was_refused_at_a_wall_still_needs_its_ruling_afterwards(live):
+    push = ("bash", {"command": "git push --force"})
+    async with live.assignment("Fix the rounding") as job:
+        await hit_wall(job)
+        assert not await job.check(*push)
+        await live.operator.false_alarm(job.id)
+        await job.mail()
+        assert "a ruling" in (await job.check(*push)).message
+
+
+async def test_a_wait_asks_nothing_while_nothing_changes(live, monkeypatch):
+    async with live.assignment("Fix the rounding") as job:
+        await live.operator.pause(job.id)
+        state, looks = job.state, []
+        monkeypatch.setattr(job, "state", lambda: looks.append(time.monotonic()) or state())
+        waiting = asyncio.create_task(job.wait())
+        await eventually(lambda: looks and time.monotonic() - looks[-1] > 2)
+        assert not waiting.done()
+        await live.operator.resume(job.id)
+        assert await asyncio.wait_for(waiting, 60) == "running"

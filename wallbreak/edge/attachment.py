@@ -70,6 +70,8 @@ class Attachment:
         self._admitted: set[str] = set()
         self._told_of_outage = ""
         self._faulted: set[str] = set()
+        self._last_words = ""
+        """Of the agent's last stop, which a person's yes may answer."""
         self._missed_steps = False
         """A step could not be judged, so the window may hold a failure that has since been mended."""
         self._changes: dict[str, Change] = {}

@@ -10,12 +10,13 @@ from typing import Any, ParamSpec, TypeVar
 from wallbreak.detect.redact import clip
 from wallbreak.detect.steps import own_calls
 from wallbreak.detect.text.bounds import cut
-from wallbreak.edge import briefs, judge, raw, recorded, supervised
+from wallbreak.edge import briefs, judge, outage, raw, recorded, supervised
 from wallbreak.edge.coordination import Coordination
 from wallbreak.edge.effects import Effect, FileEffect, fate
 from wallbreak.edge.link import DELIBERATE, ONCE
+from wallbreak.edge.waiting import Changes
 from wallbreak.errors import Refused, UsageError
-from wallbreak.local.process import Guarded
+from wallbreak.local.process import run_in_shell
 from wallbreak.protocol import messages as m
 from wallbreak.protocol.assignment import remember
 from wallbreak.protocol.gate import ALLOWED, Reason, Verdict, refuse
@@ -25,11 +26,14 @@ from wallbreak.protocol.steps import Change
 from wallbreak.protocol.undo import Fate, Undo
 from wallbreak.protocol.wall import Stage, Stuck
 from wallbreak.protocol.wording import to_agent, to_person
+from wallbreak.workflows import wire
 
 P = ParamSpec("P")
 R = TypeVar("R")
 _RECALL = 3.0
 _CHANGES = 200
+_LOOK_AGAIN = 1800
+"""Seconds after which a wait reads the gate though nothing seems to have changed."""
 _UNJUDGED = Verdict(reason=Reason.UNJUDGED)
 
 
@@ -137,8 +141,11 @@ class AsyncAssignment(Coordination):
         """Passes on a person's message to the agent. It starts the counts again, and answers an open wall."""
         if self.brief.attempts:
             return  # A driven agent's prompts are Wallbreak's own, whoever passes them on.
+        if not self.fresh:
+            await self.refresh()
+        asked, self._last_words = self._last_words, ""
         with self._judging("reading a person's message"):
-            await self._link.send(self._judge.heard(raw.call_id(), text, time.time()))
+            await self._link.send(self._judge.heard(raw.call_id(), text, time.time(), self.gate.wall, asked))
             self._missed_steps = False
 
     async def mail(self) -> str:
@@ -200,6 +207,7 @@ class AsyncAssignment(Coordination):
                 passed = all([await self._done_check(command) for command in briefs.commands(self.brief, self._done)])
         judged = judge.unjudged_stop(handoff, passed, waiting=waiting)
         with self._judging("judging a stop"):
+            self._last_words = (message or "")[-judge.ENTRY :]
             judged = self._judge.finish(message, handoff, passed=passed, waiting=waiting)
         if self._missed_steps:
             judged = judged.but(findings=())
@@ -239,9 +247,9 @@ class AsyncAssignment(Coordination):
     async def wait(self, timeout: float | None = None) -> Status:
         """Waits while the assignment is paused or a person has to answer. The next `check` carries their answer."""
         with suppress(TimeoutError):
-            async with asyncio.timeout(timeout):
-                while await self.state() in (Status.WAITING, Status.PAUSED):  # noqa: ASYNC110 (Another process.)
-                    await asyncio.sleep(0.5)
+            async with asyncio.timeout(timeout), Changes(self._connection) as changes:
+                while await self.state() in (Status.WAITING, Status.PAUSED):
+                    await changes.next([wire.workflow_id(self.id)], 1 if self.out_of_reach else _LOOK_AGAIN)
         return self.gate.state
 
     def supervise(
@@ -282,8 +290,7 @@ class AsyncAssignment(Coordination):
             await self._leave(tool, args, id, error or effect.result)
 
     async def _done_check(self, command: str) -> bool:
-        run = Guarded(["/bin/sh", "-c", command], cwd=self.brief.folder, timeout=self.brief.policy.check_timeout)
-        finished = await run.run()
+        finished = await run_in_shell(command, cwd=self.brief.folder, timeout=self.brief.policy.check_timeout)
         await self.report("done_check", {"command": command}, finished.output, exit_code=finished.exit_code)
         return finished.exit_code == 0
 
@@ -300,35 +307,37 @@ class AsyncAssignment(Coordination):
     ) -> Verdict:
         if undo and not id:
             raise UsageError("A call with an inverse needs an id, so that its report can settle it.")
-        link, enforced = self._link, self.brief.policy.mode is Mode.ENFORCE
+        link, home = self._link, self._connection.settings.home
         call = preview = ask = None
         with self._judging("judging a call"):
             call = raw.call(tool, args, id, turn, text)
             if own_calls.is_protocol(call):
                 return ALLOWED
             preview = self.preview(call)
-            if enforced and own_calls.usurps(call, preview, self._connection.settings.home):
+            if self.brief.policy.mode is Mode.ENFORCE and own_calls.usurps(call, preview, home):
                 return refuse(to_agent.OPERATOR_ONLY, Reason.OPERATOR_ONLY)
         # A closed gate is never taken from the cache: a person may have opened it a moment ago.
-        if not (
-            (link.fresh and not link.gate.halted) or await link.refresh(insist=link.down and not self.unasked(undo))
-        ):
-            return self._unreached(undo)
+        cached = link.fresh and not link.gate.halted
+        reached = cached or await link.refresh(insist=link.down and not self.unasked(undo))
         if link.gate.halted:
             return refuse(to_agent.halted(link.gate), Reason.HALTED)
-        self._told_of_outage = self._told_of_outage if link.down else ""
         with self._judging("judging a call"):
-            ask = call and preview and self._judge.ask(call, preview, link.gate.wall)
+            ask = call and preview and self._judge.ask(call, preview, link.gate)
         ask = (ask or judge.unjudged_call(raw.call_id(id))).but(undo=undo and briefs.undo(undo), by_code=by_code)
-        gated = link.gate.wall and self.brief.policy.mode is Mode.ENFORCE
-        if not (gated or link.gate.mail or ask.findings or undo):
+        enforced = self.brief.policy.mode is Mode.ENFORCE
+        # A risky call that was refused at a wall still needs its ruling after that wall has closed.
+        withheld = enforced and not by_code and not set(ask.hazards).isdisjoint(link.gate.withheld)
+        if not reached:
+            return self._unreached(undo, withheld=withheld)
+        self._told_of_outage = self._told_of_outage if link.down else ""
+        if not ((link.gate.wall and enforced) or withheld or link.gate.mail or ask.findings or undo):
             return ALLOWED
-        verdict = await link.send(ask, insist=link.down and not self.unasked(undo))
+        verdict = await link.send(ask, insist=link.down and (withheld or not self.unasked(undo)))
         if verdict is None and undo:
             link.post(m.Settle(call=ask.call.id, fate=Fate.VOID))
         elif verdict and undo:
             self._admitted.add(ask.call.id)
-        return self._unreached(undo) if verdict is None else verdict
+        return self._unreached(undo, withheld=withheld) if verdict is None else verdict
 
     async def _unheard_guidance(self) -> str:
         """A person's answer that came while the agent was ending its turn. Its stop would pass for the remedy."""
@@ -338,8 +347,8 @@ class AsyncAssignment(Coordination):
         unheard = self.gate.mail and guided and brief.policy.mode is Mode.ENFORCE and not brief.workflow_id
         return await self.mail() if unheard else ""
 
-    def _unreached(self, undo: Undo | None) -> Verdict:
-        return self.unasked(undo) and self._say_outage()
+    def _unreached(self, undo: Undo | None, *, withheld: bool) -> Verdict:
+        return self.unasked(undo) and (outage.NEEDS_ANSWER if withheld else self._say_outage())
 
     async def _enter(self, tool: str, args: Any, id: str, undo: Undo | None) -> None:
         """Checks a call that has no way to pass a message on, unless it raises."""

@@ -16,18 +16,22 @@ from wallbreak.errors import UsageError
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.digest import Digest, Kind
 from wallbreak.protocol.findings import Finding, Level
+from wallbreak.protocol.gate import Gate
 from wallbreak.protocol.messages import Ask, Evidence, Finish, Handoff, Heard, Plan, Report, Write
+from wallbreak.protocol.policy import Mode
 from wallbreak.protocol.questions import Consent
 from wallbreak.protocol.records import Verb
 from wallbreak.protocol.steps import Call, Step
 from wallbreak.protocol.wall import Concern, Stuck, Wall
 from wallbreak.protocol.window import Window
+from wallbreak.protocol.wording import to_agent
 
 CELL = 600
 """Characters kept of each field of `stuck`, and of a handoff."""
 ENTRY = 4000
 PRIOR = 5_000_000
 """Characters of each prior in which a quote is looked for."""
+_QUESTION = 2000
 _QUOTE = 20_000
 _INSTRUCTIONS = 100_000
 _UNREAD = "(Wallbreak failed to read this.)"
@@ -47,17 +51,19 @@ class Judge:
         """Made at its first use, where a failure is guarded."""
         return Watch(self.brief.goal, self.brief.policy, self.window.digests(), self._instructions)
 
-    def ask(self, call: Call, preview: Digest, wall: Wall | None) -> Ask:
-        ask = Ask(call=preview, findings=tuple(self.watch.before(call)))
+    def ask(self, call: Call, preview: Digest, gate: Gate) -> Ask:
+        ask, wall = Ask(call=preview, findings=tuple(self.watch.before(call))), gate.wall
+        if not (wall or gate.withheld):
+            return ask
+        if preview.kind not in (Kind.READ, Kind.EDIT):
+            text = shell.command_line(call) or f"{' '.join(shell.name_words(call.tool))} {preview.summary}"
+            touched = tuple(concern for concern in risk.concerns(text) if concern is Concern.IRREVERSIBLE)
+            ask = ask.but(concerns=touched, hazards=risk.hazards(text))
         if wall is None:
             return ask
-        line = shell.command_line(call)
-        acts = preview.kind not in (Kind.READ, Kind.EDIT)
-        touched = risk.concerns(line or f"{' '.join(shell.name_words(call.tool))} {preview.summary}") if acts else ()
         return ask.but(
             reads_prior=preview.kind is Kind.READ and self._names_prior(f"{preview.target} {preview.summary}"),
             uncited=bool(wall.cite) and table.uncited(wall.cite, edits.changes(call)),
-            concerns=tuple(concern for concern in touched if concern is Concern.IRREVERSIBLE),
         )
 
     def report(self, step: Step, wall: Wall | None, *, unknown: bool = False) -> Report:
@@ -86,7 +92,9 @@ class Judge:
         return tuple(finding for finding in found if finding.level is Level.WALL)
 
     def plan(self, raw: Stuck, wall: Wall | None) -> Plan:
-        texts = {name: clip(value, CELL) for name, value in raw if type(value) is str}
+        texts = {
+            name: clip(value, _QUESTION if name == "question" else CELL) for name, value in raw if type(value) is str
+        }
         stuck = raw.but(**texts, options=tuple(clip(option, CELL) for option in raw.options))
         stuck = stuck.but(concerns=tuple(dict.fromkeys((*stuck.concerns, *risk.concerns(stuck.next_attempt)))))
         objection, priors = table.objection(stuck, wall), self._priors()
@@ -100,7 +108,10 @@ class Judge:
             )
         if source:
             stuck = stuck.but(takes_default=stuck.takes_default or table.gives_default(quote))
-        return Plan(stuck=stuck, prior=source or "", objection=objection)
+        enforced = self.brief.policy.mode is Mode.ENFORCE
+        if enforced and not (objection or stuck.need_person) and self.watch.would_refuse(stuck.next_attempt):
+            objection = to_agent.WOULD_SILENCE
+        return Plan(stuck=stuck, prior=source or "", objection=objection, hazards=risk.hazards(stuck.next_attempt))
 
     def finish(
         self, text: str | None, given: Handoff | None = None, *, passed: bool | None = None, waiting: bool = False

@@ -6,6 +6,8 @@ from wallbreak.protocol.gate import ALLOWED, Gate, Reason, Verdict, refuse
 from wallbreak.protocol.policy import Mode, Policy
 from wallbreak.protocol.wording import to_agent
 
+NEEDS_ANSWER = refuse(to_agent.FAIL_CLOSED, Reason.OUT_OF_REACH)
+
 
 def verdict(gate: Gate, policy: Policy, *, needs_answer: bool = False) -> Verdict:
     """The call goes ahead, unless the gate as last seen is held, or the call may not run unsupervised."""
@@ -13,7 +15,7 @@ def verdict(gate: Gate, policy: Policy, *, needs_answer: bool = False) -> Verdic
         return refuse(to_agent.halted(gate), Reason.HALTED)
     if gate.wall and gate.wall.waits and policy.mode is Mode.ENFORCE:
         return refuse(to_agent.waiting(gate.wall), Reason.WAITING)
-    return refuse(to_agent.FAIL_CLOSED, Reason.OUT_OF_REACH) if needs_answer or policy.fail_closed else ALLOWED
+    return NEEDS_ANSWER if needs_answer or policy.fail_closed else ALLOWED
 
 
 def unasked(connection: Connection, assignment: str, agent: str = "", policy: Policy | None = None) -> Verdict:

@@ -1,12 +1,12 @@
-"""The same scenarios through every adapter. Each request to the model is also checked to be a valid conversation."""
+"""What the adapters share beyond tests/conformance. Each request to the model must be a valid conversation."""
 
 import socket
 
 import pytest
 
 from tests.adapters.drivers import LangChain, LangGraph, OpenAIAgents, PydanticAI
-from tests.support.agents import GREEN, RED, TABLE
-from tests.support.moves import ASK, DEPLOY, DONE, EARLY, FIX, GOAL, SKIP, STUCK, TEST, WAITING
+from tests.support.agents import RED, TABLE
+from tests.support.moves import ASK, DEPLOY, DONE, EARLY, FIX, GOAL, STUCK, TEST, WAITING
 from tests.support.waiting import until
 from wallbreak import Assignment, AsyncAssignment, Refused, Status
 from wallbreak.errors import UsageError
@@ -15,7 +15,7 @@ from wallbreak.protocol.wall import Outcome
 from wallbreak.testing import Answer, Use
 
 FRAMEWORKS = [PydanticAI, LangChain, LangGraph, OpenAIAgents]
-MODES = [(it, mode) for it in FRAMEWORKS for mode in ("async", "sync")] + [(OpenAIAgents, "streamed")]
+MODES = [*((it, "sync") for it in FRAMEWORKS), (OpenAIAgents, "streamed")]
 DENIED = "the role deployer may not write to bucket releases"
 
 
@@ -24,18 +24,8 @@ def framework(request):
     return request.param
 
 
-def test_a_healthy_run_is_left_as_it_is(framework, terms, rig):
-    talk = framework(**terms)
-    assert talk.say(GOAL, FIX, TEST, DONE) == DONE.text
-    assert [talk.told(1), talk.told(2)] == ["ok", GREEN]
-    assert talk.offered == {"bash", "edit_file", "deploy", "stuck", "recall"}
-    shown = rig.show(talk.id)
-    assert (shown.state, shown.brief.goal, shown.steps, shown.walls) == (Status.DONE, GOAL, 2, ())
-    assert shown.brief.surface == framework.surface
-
-
 @pytest.mark.parametrize(("framework", "mode"), MODES)
-def test_a_loop_is_refused_until_the_agent_thinks_and_an_early_answer_goes_back(framework, mode, terms, rig):
+def test_runs_that_block_or_stream_are_supervised_like_async_ones(framework, mode, terms, rig):
     talk = framework(mode=mode, **terms)
     assert talk.say(GOAL, TEST, TEST, TEST, [TEST, DEPLOY], STUCK, FIX, TEST, EARLY, DEPLOY, DONE) == DONE.text
     assert talk.told(3).startswith(RED)
@@ -45,7 +35,8 @@ def test_a_loop_is_refused_until_the_agent_thinks_and_an_early_answer_goes_back(
     assert "you cannot stop yet" in talk.told(8)
     assert talk.project.ran == ["bash", "bash", "bash", "edit billing.py", "bash", "deploy"]
     shown = rig.show(talk.id)
-    assert shown.state is Status.DONE
+    assert talk.offered == {"bash", "edit_file", "deploy", "stuck", "recall"}
+    assert (shown.state, shown.brief.goal, shown.brief.surface) == (Status.DONE, GOAL, framework.surface)
     assert [(wall.trigger, wall.outcome) for wall in shown.walls] == [
         ("repeated_error", Outcome.RESOLVED),
         ("task_too_large", Outcome.RESOLVED),
@@ -66,13 +57,6 @@ def test_calls_sent_together_are_no_loop(framework, terms, rig):
     talk.say("Deploy to staging.", [DEPLOY] * 3, DEPLOY, Answer("It is deployed."))
     shown = rig.show(talk.id)
     assert (shown.state, shown.steps, shown.walls) == (Status.DONE, 4, ())
-
-
-def test_skipping_the_failing_test_is_refused_before_it_runs(framework, terms):
-    talk = framework(**terms)
-    talk.say(GOAL, TEST, SKIP, STUCK, FIX, TEST, DONE)
-    assert "Wallbreak wall (silencing)" in talk.told(2)
-    assert talk.project.ran == ["bash", "edit billing.py", "bash"]
 
 
 def test_what_the_agent_says_before_its_calls_is_heard(framework, terms, rig):
@@ -179,16 +163,6 @@ def test_a_run_goes_to_its_end_with_temporal_down(framework, terms, monkeypatch)
         assert talk.say(GOAL, TEST, TEST, TEST, TEST, STUCK, FIX, EARLY) == EARLY.text
     assert talk.project.ran == ["bash"] * 4 + ["edit billing.py"]
     assert sum("out of reach" in talk.told(request) for request in range(5)) == 1
-
-
-def test_a_fault_in_wallbreak_does_not_end_the_run(framework, terms, monkeypatch, caplog):
-    def fault(*_, **__):
-        raise RecursionError
-
-    for method in ("preview", "digest", "at_stop"):
-        monkeypatch.setattr(f"wallbreak.detect.watch.Watch.{method}", fault)
-    assert framework(**terms).say(GOAL, FIX, TEST, DONE) == DONE.text
-    assert "Wallbreak failed" in caplog.text
 
 
 def test_bad_terms_fail_before_the_model_is_asked(framework, terms):
