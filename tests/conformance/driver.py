@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from tests.support.agents import GREEN, RED
+from tests.support.waiting import until
 from wallbreak.testing import Answer
 
 _PATIENCE = 120
@@ -62,6 +63,8 @@ class Driver:
 
     waits_out = frozenset()
     """Where a call waits and then runs, and is not refused: "pause" and "person"."""
+    suspends = False
+    """The call that asks a person returns only with the answer."""
     own_process = False
     """Its edge is not in the test's process, so it is slower to see an outage, and no fault can be injected."""
 
@@ -101,6 +104,7 @@ class Agent:
 
     def __init__(self, driver, goal):
         self.driver, self.ran = driver, driver.project.ran
+        self._suspended = False
         self._thread = threading.Thread(target=self._run, args=[goal], daemon=True)
         self._thread.start()
         self.greeting = self.outcome()
@@ -111,7 +115,18 @@ class Agent:
         self.driver.moves.put(move)
         return self.outcome()
 
+    def ask(self, move):
+        """Makes a move that asks a person, and returns their question."""
+        self.driver.moves.put(move)
+        if not self.driver.suspends:
+            self.outcome()
+        self._suspended = self.driver.suspends
+        return until(lambda: self.driver.stage.show(self.id).questions)[-1]
+
     def outcome(self):
+        if self._suspended:  # The next move is queued, so the model reads the answer and then that move's result.
+            self._suspended = False
+            return self.outcome() + self.outcome()
         told = self.driver.told.get(timeout=_PATIENCE)
         if isinstance(told, BaseException):
             raise told

@@ -99,7 +99,7 @@ def test_what_was_let_through_reaches_the_person_in_the_receipt(stage, agent):
 
 def test_an_answer_that_arrives_mid_run_reaches_the_agent_once(stage, agent):
     hit_wall(agent)
-    agent.do(ASK)
+    agent.ask(ASK)
     goes_on = is_held(agent, FIX, "person")
     stage.operator("answer", agent.id, GUIDANCE)
     assert GUIDANCE in goes_on()
@@ -109,7 +109,7 @@ def test_an_answer_that_arrives_mid_run_reaches_the_agent_once(stage, agent):
 
 def test_a_risky_plan_waits_for_a_ruling_and_a_yes_lets_it_run(stage, agent):
     hit_wall(agent)
-    assert "a ruling" in agent.do(RISKY)
+    assert agent.ask(RISKY).topic == "ruling"
     goes_on = is_held(agent, Use("deploy", target="drop the invoices table"), "person")
     stage.operator("answer", agent.id, "Yes, go ahead.")
     goes_on()
@@ -148,7 +148,7 @@ def test_a_wall_does_not_wedge_the_agent_in_an_outage(stage, agent):
 
 def test_an_answer_is_not_lost_in_an_outage(stage, agent):
     hit_wall(agent)
-    agent.do(ASK)
+    agent.ask(ASK)
     stage.operator("answer", agent.id, GUIDANCE)
     with stage.outage():
         let_the_gate_expire()
@@ -162,7 +162,7 @@ def test_an_answer_is_not_lost_in_an_outage(stage, agent):
 
 def test_an_awaited_ruling_holds_through_an_outage(stage, agent):
     hit_wall(agent)
-    agent.do(RISKY)
+    agent.ask(RISKY)
     with stage.outage():
         let_the_gate_expire()
         goes_on = is_held(agent, Use("deploy", target="drop the invoices table"), "person")
