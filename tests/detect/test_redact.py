@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from wallbreak.detect.redact import MARK, SHAPES, clip, redact
+from wallbreak.detect.redact import MARK, SHAPES, clip, holds_secret, redact
 
 BODY = "Zq7Lm2Xv9Kd4Tn8Rb3Wc6Yh1Fj5Gs0PaUeIoQ2w4"
 PREFIXES = [
@@ -121,6 +121,12 @@ def test_code_and_errors_stay_readable(text):
 @pytest.mark.parametrize("rest", [" && make", ";make", "&page=2", ";User=app", ", user=app"])
 def test_what_follows_a_secret_stays(rest):
     assert redact(f"PASSWORD=hunter2{rest}") == f"PASSWORD={MARK}{rest}"
+
+
+def test_what_may_be_an_id_is_redacted_but_no_reason_to_refuse():
+    assert all(map(holds_secret, (f'{{"password": "{BODY}"}}', f"STRIPE_KEY={BODY}", f"ghp_{BODY}")))
+    doubtful = f'{{"file_key": "{BODY}"}}'
+    assert (holds_secret(doubtful), MARK in redact(doubtful)) == (False, True)
 
 
 def test_no_cut_leaves_half_a_secret():

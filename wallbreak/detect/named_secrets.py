@@ -103,8 +103,9 @@ class _Mention(NamedTuple):
     after: str
 
 
-def find(text: str) -> Iterator[tuple[int, int]]:
-    """Where each such secret starts and ends, from left to right."""
+def find(text: str, *, vague: bool = True) -> Iterator[tuple[int, int]]:
+    """Where each such secret starts and ends, from left to right. `vague` includes names such as `file_key`."""
+    most = _Needs.RANDOM if vague else _Needs.MIXED
     lowered = text.lower()
     if len(lowered) != len(text):
         lowered = text.encode("ascii", "replace").decode().lower()
@@ -114,7 +115,7 @@ def find(text: str) -> Iterator[tuple[int, int]]:
         lead = text[max(0, named.start() - 48) : named.start()]
         before = lead.rstrip(_NAME_CHARACTERS)
         name = lead[len(before) :] + text[named.start() : position]
-        if _by_name(name) is _Needs.NEVER or not (value := compiled(_VALUE).match(text, start, start + _JUDGED)):
+        if _by_name(name) > most or not (value := compiled(_VALUE).match(text, start, start + _JUDGED)):
             continue
         tie, form = next(tie for tie in _TIE_NAMES if named[tie]), value.lastgroup or "bare"
         after = text[value.end() : value.end() + 2]

@@ -92,6 +92,14 @@ def redact(text: str) -> str:
     return text
 
 
+def holds_secret(text: str) -> bool:
+    """For refusing text that cannot be redacted. An id under a name such as `file_key` does not count here."""
+    shapes = filter(None, _HINTS.rows_in(text.lower()))
+    return any(compiled(shape).sub(_mask, text) != text for shape in shapes) or any(
+        named_secrets.find(text, vague=False)
+    )
+
+
 def clip(text: str, limit: int) -> str:
     """At most `limit` characters that are safe to store and to print. An ellipsis shows that more followed."""
     if limit <= 0:

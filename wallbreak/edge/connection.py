@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import socket
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
@@ -23,6 +24,7 @@ from wallbreak.settings import Settings
 
 _CONNECT_SECONDS = 10
 _SLOW_SECONDS = 0.5
+_HUNG_SECONDS = 2
 
 
 def local_queue(settings: Settings) -> str:
@@ -72,11 +74,11 @@ class Connection:
             running = await asyncio.to_thread(self._resident.start)
             self._aim_at(running.address)
 
-    async def heal(self) -> None:
+    async def heal(self, *, others: bool = False) -> None:
         """After a failure: restarts the local server or worker if it has crashed."""
         if self._resident:
             with suppress(Unavailable, OSError):
-                await asyncio.to_thread(self._resident.restart)
+                await asyncio.to_thread(self._resident.restart, others=others)
                 self._aim_at(self._resident.server.address())
 
     @asynccontextmanager
@@ -84,9 +86,11 @@ class Connection:
         """Around a call. One to a dead worker does not fail but hangs, so a slow call is reason enough to look."""
 
         async def watch() -> None:
+            began = time.monotonic()
             while self.local:
                 await asyncio.sleep(_SLOW_SECONDS)
-                await self.heal()
+                # A call that still hangs may be about an assignment of another store, whose worker is down.
+                await self.heal(others=time.monotonic() - began > _HUNG_SECONDS)
 
         watching = asyncio.create_task(watch())
         try:

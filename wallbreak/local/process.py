@@ -136,8 +136,9 @@ async def run_in_shell(command: str, *, cwd: Path | str, timeout: float) -> Fini
     def run() -> Finished:
         with tempfile.TemporaryFile() as output:
             try:
-                streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-                check = psutil.Popen(command, shell=True, cwd=cwd, **streams)
+                check = psutil.Popen(
+                    command, shell=True, cwd=cwd, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+                )
                 exit_code, timed_out = check.wait(timeout), False
             except psutil.TimeoutExpired:
                 for member in (*check.children(recursive=True), check):

@@ -36,15 +36,12 @@ class Resident:
         self._stopped.unlink(missing_ok=True)
         return self._bring_up()
 
-    def restart(self) -> None:
-        """Brings back whichever has gone, unless a person has stopped them.
-
-        The other queues' workers are started too, because the call that hangs may be about one of their assignments.
-        """
+    def restart(self, *, others: bool = False) -> None:
+        """Brings back whichever has gone, unless a person has stopped them. `others` adds the other queues' workers."""
         if self._stopped.exists():
             return
         address = self._bring_up().address
-        for queue in queues.known(self.home):
+        for queue in queues.known(self.home) if others else ():
             if queue.task_queue != self._queue.task_queue:
                 Resident(self.home, queue)._stand_in(address)
 

@@ -27,7 +27,8 @@ class DroppingRefused(SpanExporter):
             logging.getLogger(name).addFilter(_overhear)
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
-        _refusals.set(refusals := [])
+        refusals: list[str] = []
+        _refusals.set(refusals)
         result = self._exporter.export(spans)
         if result is SpanExportResult.SUCCESS or not refusals:
             return result

@@ -13,8 +13,10 @@ STDIN = Path("-")
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".traj")
 SKIPPED_FOLDERS = frozenset({".git", ".venv", "node_modules"})
 # What agents and file managers keep beside transcripts.
-SIDE_FILES = ("*.meta.json", "sessions-index.json", "logs.json", "base_state.json", "preds.json", "._*")
-SIDE_FILES += ("ui_messages.json", "task_metadata.json", "context_history.json")
+SIDE_FILES = (
+    *("*.meta.json", "sessions-index.json", "logs.json", "base_state.json", "preds.json", "._*"),
+    *("ui_messages.json", "task_metadata.json", "context_history.json"),
+)
 # OpenHands saves each event in a file of its own.
 _EVENT_FILE = re.compile(r"(?:event-)?(\d+)(?:-[\w-]+)?\.json")
 
