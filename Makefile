@@ -2,15 +2,18 @@
 PYTHON ?= python3
 
 BIN := .venv/bin
+BARE := .venv/.bare
 STAMP := .venv/.installed
 ON_PATH := PATH="$(CURDIR)/$(BIN):$$PATH"
 
 # The tests start hundreds of Python processes, each of which would otherwise compile what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install lock lint test test-slow test-all demo chaos bench
+.PHONY: install temporal lock lint test test-slow test-all demo chaos bench
 
-install: $(STAMP)
+install: $(STAMP) temporal
+
+temporal: | $(BARE)
 	@$(ON_PATH) command -v temporal >/dev/null || { \
 		echo "Fetching the temporal program"; \
 		program=$$($(BIN)/python -c "$$FIND_TEMPORAL") && ln -sf "$$program" $(BIN)/temporal; }
@@ -35,7 +38,7 @@ test-slow: install
 test-all: install
 	$(ON_PATH) $(BIN)/pytest -n 4 --dist worksteal $(ARGS)
 
-demo: install
+demo: $(BARE) temporal
 	@$(ON_PATH) $(BIN)/python -m examples.demo
 
 chaos: install
@@ -49,8 +52,13 @@ $(BIN)/uv:
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check "$$(grep '^uv==' requirements.lock)"
 
+# The demo needs no extra, and some of those have no wheels for Intel Macs or macOS 13.
 # Without bytecode, the first import of the Temporal SDK takes twice as long.
-$(STAMP): requirements.lock pyproject.toml | $(BIN)/uv
+$(BARE): requirements.lock pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python .venv --compile-bytecode --constraints requirements.lock --editable .
+	@touch $@
+
+$(STAMP): requirements.lock pyproject.toml | $(BARE)
 	$(BIN)/uv pip install --quiet --python .venv --compile-bytecode --requirements requirements.lock --editable .
 	$(BIN)/python -m compileall -q wallbreak
 	@touch $@
@@ -64,4 +72,4 @@ try:
 except WallbreakError as error:
     sys.exit(str(error))
 endef
-install: export FIND_TEMPORAL := $(FIND_TEMPORAL)
+temporal: export FIND_TEMPORAL := $(FIND_TEMPORAL)
