@@ -107,7 +107,7 @@ async def test_a_live_view_that_fails_stops_nothing(drive):
 def test_a_suppression_that_was_let_through_is_in_the_receipt_at_the_end(machine):
     (machine.project / "calc.py").write_text("import readline\n")
     (machine.project / "wallbreak.toml").write_text('triggers.silencing.level = "notice"')
-    check = "grep -q noqa calc.py || { echo 'calc.py:1:8: F401 `readline` imported but unused'; exit 1; }"
+    check = "ruff check --isolated --select F401"
     agent = ("sh", "-c", "echo 'import readline  # noqa' > calc.py")
     ran = machine.run("run", "Make the linter pass", "--done", check, "--no-wait", "--", *agent)
     assert (ran.returncode, ran.stdout.partition("is done")[2].count("- calc.py")) == (0, 1), ran.stdout

@@ -10,7 +10,6 @@ from rich.text import Text
 from wallbreak.cli import session, states
 from wallbreak.cli.inbox import question_panel
 from wallbreak.cli.output import JsonOption, console, line, plain, print_json
-from wallbreak.driven import locks
 from wallbreak.edge import effects
 from wallbreak.edge.operator import Operator
 from wallbreak.errors import UsageError, WallbreakError
@@ -135,5 +134,7 @@ async def _to_the_end(operator: Operator, id: str, reason: str) -> tuple[Assignm
 
 async def _bury_launcher(operator: Operator, state: AssignmentState) -> None:
     """A free lock proves that the launcher was killed. Temporal would take over a minute to find that out."""
+    from wallbreak.driven import locks  # It does not import on Windows, which has no launchers.
+
     if await locks.is_free(operator.connection.settings.home, state.id):
         await operator.channel(state.id).say(Launch(queue=state.drive.launcher, brief=state.brief, leaving=True))
