@@ -135,7 +135,7 @@ async def test_orders_wait_for_confirmation_and_a_false_alarm_offers_its_setting
         await expect(state).to_have_text("Ejected")
         decisions = [entry.text for entry in (await live.operator.show(job.id)).journal if entry.kind == "operator"]
         assert decisions == [
-            "on-call answered (false_alarm).",
+            "on-call answered (false alarm).",
             "Paused by on-call: Release freeze.",
             "Resumed by on-call.",
             "Ejected by on-call.",
@@ -198,6 +198,6 @@ async def test_a_page_says_when_it_is_no_longer_live_and_catches_up(bare, visit)
     bare.store.save(Records(questions=(samples.question("a:q1", topic="notice"),)))
     await page.context.set_offline(False)
     await expect(page.get_by_role("article")).to_contain_text("Which?")
-    await expect(page.locator("#pulse")).to_have_text("Live")
+    await expect(page.locator("#pulse")).to_have_text("Temporal is down")
     await page.keyboard.type("gt")
     await expect(page).to_have_url(f"{bare.url}/trends")

@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from tests.store.samples import a_break, lesson, question, summary, wall
-from wallbreak.protocol.records import Records
+from wallbreak.protocol.records import Records, Status
 from wallbreak.protocol.wall import Moment
 from wallbreak.settings import Settings
 from wallbreak.store import Store
@@ -94,3 +94,39 @@ def test_trends_count_each_wall_by_what_it_cost_a_person(store, overview):
 
     quiet = overview.trends(300, 400, 2)
     assert (quiet.walls.total, quiet.share_alone, quiet.time_to_resolve, quiet.recurring) == (0, None, None, ())
+
+
+def test_a_search_finds_words_in_any_order_and_form(store, overview):
+    it = summary()
+    store.save(Records(summaries=(it.but(brief=it.brief.but(goal="Migrate the payroll module")),)))
+    found = [ids(overview.assignments(search=text)) for text in ("migrate payroll", "Payroll migrating", "migrate tax")]
+    assert found == [["a"], ["a"], []]
+
+
+def test_a_lesson_is_found_as_recall_finds_it_in_any_project(store, overview):
+    store.learn([known := lesson()])
+    asked = "importing fails: No module named 'yaml'"
+    assert (ids(overview.lessons(asked)), store.like(asked)) == ([], [known])
+
+
+def test_the_inbox_is_filtered_by_topic_and_not_by_what_a_question_quotes(store, overview):
+    quoting = question("a:q1").but(text='"topic":"ruling"')
+    store.save(Records(questions=(quoting, question("a:q2", topic="ruling"))))
+    assert [case.question.id for case in overview.inbox(topic="ruling").items] == ["a:q2"]
+
+
+def test_the_question_that_was_settled_last_comes_first(store, overview):
+    store.save(Records(questions=(question("a:q1", at=1, closed_at=9), question("a:q2", at=2, closed_at=3))))
+    assert [it.id for it in overview.settled()] == ["a:q1", "a:q2"]
+
+
+def test_work_that_is_halted_until_a_person_decides_is_waiting(store, overview):
+    summaries = [summary(id, state="paused") for id in ("a", "member", "paused")]
+    stalled, failed = question("a:q1", topic="rollback"), a_break(members=("member",), state="FAILED")
+    store.save(Records(summaries=summaries, questions=(stalled,), breaks=(failed,)))
+    assert {(it.id, it.state) for it in overview.assignments(Status.WAITING).items} == {
+        ("a", "waiting"),
+        ("member", "waiting"),
+    }
+    assert ids(overview.assignments(Status.PAUSED)) == ["paused"]
+    assert overview.counts().states == {"running": 0, "at_wall": 0, "waiting": 2, "paused": 1}

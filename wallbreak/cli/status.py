@@ -48,5 +48,10 @@ def _table(listed: list[Details]) -> Table:
     table = Table(Column("Id", overflow="fold"), Column("State", no_wrap=True), *numbers, goal, box=None, expand=True)
     for one in listed:
         counts = (str(len(one.walls)), str(one.steps), f"{states.age(one.updated_at)} ago")
-        table.add_row(line(one.id), states.coloured(one.state), *counts, line(one.brief.goal[:200]))
+        state = (
+            line("no launcher", "yellow")
+            if one.unlaunched and one.state is Status.RUNNING
+            else states.coloured(one.state)
+        )
+        table.add_row(line(one.id), state, *counts, line(one.brief.goal[:200]))
     return table

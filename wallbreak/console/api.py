@@ -22,7 +22,7 @@ from wallbreak.protocol.details import Details
 from wallbreak.protocol.lessons import Lesson
 from wallbreak.protocol.model import Value
 from wallbreak.protocol.postmortems import Postmortem, Progress
-from wallbreak.protocol.questions import Decision
+from wallbreak.protocol.questions import Decision, Topic
 from wallbreak.protocol.records import Status, Summary
 from wallbreak.protocol.undo import UndoEntry
 from wallbreak.protocol.wording import to_person
@@ -94,16 +94,17 @@ def counts(backend: WithBackend) -> Counts:
 
 
 @router.get("/inbox")
-def inbox(backend: WithBackend, page: PageNumber = 1) -> Page[Case]:
+def inbox(backend: WithBackend, page: PageNumber = 1, q: Search = "", topic: Topic | None = None) -> Page[Case]:
     """Open questions with their evidence: those that hold up work before notices, and the oldest first."""
-    return backend.overview.inbox(page)
+    return backend.overview.inbox(page, q, topic)
 
 
 @router.post("/questions/{id:path}/answer")
 async def answer(backend: WithBackend, session: Session, id: str, reply: Reply) -> Done:
     """Decides a question. Of two answers the first holds, and the second gets a 409 that says who gave it."""
     by, case = _who(session, reply), await backend.case(id)
-    settled = await backend.operator(by).answer(case.question.id, reply.text, reply.decision)
+    operator = backend.operator(by) if case.question.topic is Topic.NOTICE else await backend.deciding(by)
+    settled = await operator.answer(case.question.id, reply.text, reply.decision)
     decision = settled.answer.decision if settled.answer else None
     done = _done(id, by, decision or "ask", to_person.answered(settled)).but(
         decision=decision, warning=as_kept(reply.text)
@@ -122,7 +123,7 @@ async def question(backend: WithBackend, id: str) -> Case:
 def assignments(
     backend: WithBackend, state: Status | None = None, q: Search = "", page: PageNumber = 1
 ) -> Page[Summary]:
-    """Newest update first. `q` is a part of the id, goal, lane or project."""
+    """Newest update first. `q` has words of the id, goal, lane or project."""
     return backend.overview.assignments(state, q, page)
 
 
@@ -147,7 +148,7 @@ async def command(
 ) -> Done:
     """A rollback only starts here. The assignment shows how far it has got."""
     by = _who(session, order)
-    operator = backend.operator(by)
+    operator = await backend.deciding(by)
     if action == "resume":
         await operator.resume(id)
     else:
@@ -160,7 +161,7 @@ async def command(
 async def false_alarm(backend: WithBackend, session: Session, id: str, order: Order) -> Done:
     """Releases an open wall, escalated or not, and gives the setting that would have prevented it."""
     by = _who(session, order)
-    operator = backend.operator(by)
+    operator = await backend.deciding(by)
     policy = (await operator.state(id.partition(":")[0])).policy
     wall = await operator.false_alarm(id, order.text)
     return _done(wall.id, by, Decision.FALSE_ALARM, "Released the wall.").but(prevention=suggest(wall, policy))
@@ -174,14 +175,14 @@ async def find_break(backend: WithBackend, id: str) -> Break:
 @router.get("/lessons")
 def lessons(backend: WithBackend, q: Search = "", page: PageNumber = 1) -> Page[Lesson]:
     """Of every project, newest first."""
-    return backend.overview.lessons(q, page)
+    return backend.lessons(q, page)
 
 
 @router.post("/lessons/{id}/forget")
-def forget_lesson(backend: WithBackend, session: Session, id: str, order: Signed) -> Done:
+async def forget_lesson(backend: WithBackend, session: Session, id: str, order: Signed) -> Done:
     """Deletes it. It is not learned again."""
     by = _who(session, order)
-    backend.store.forget_lessons([id])
+    await backend.operator(by).forget([id])
     return _done(id, by, "forget", "Forgot the lesson.")
 
 

@@ -1,5 +1,6 @@
 """Puts the console together."""
 
+import asyncio
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, closing
 from importlib.metadata import version
@@ -32,7 +33,11 @@ def create_app(connection: Connection, access: Access, *, hosts: Iterable[str] =
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         with closing(backend):
-            yield
+            watching = asyncio.create_task(backend.watch())
+            try:
+                yield
+            finally:
+                watching.cancel()
 
     app = FastAPI(
         title="Wallbreak console",

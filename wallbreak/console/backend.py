@@ -4,18 +4,22 @@ import asyncio
 import time
 from contextlib import suppress
 from enum import StrEnum
+from functools import cache
 from typing import Annotated
 from urllib.parse import quote
 
 from fastapi import Depends, Query, Request
+from temporalio.api.workflowservice.v1 import GetSystemInfoRequest
+from temporalio.service import RPCError
 
 from wallbreak.edge.connection import Connection
 from wallbreak.edge.operator import Operator
-from wallbreak.errors import Unavailable, UnknownId
+from wallbreak.errors import Unavailable, UnknownId, WallbreakError
 from wallbreak.local.dev_server import LocalServer
 from wallbreak.protocol.details import Details
+from wallbreak.protocol.lessons import Lesson
 from wallbreak.store import Store
-from wallbreak.store.overview import Case, Overview
+from wallbreak.store.overview import Case, Overview, Page
 from wallbreak.store.trends import Trends
 
 PATIENCE = 3
@@ -44,6 +48,9 @@ class Backend:
         self.store = Store(connection.settings)
         self.overview = Overview(connection.settings)
         self._temporal_ui = temporal_ui.rstrip("/")
+        self.reachable = True
+        """Whether Temporal answered when it was last asked."""
+        self._warm_once = cache(self.store.warm_briefly)
 
     def close(self) -> None:
         self.store.close()
@@ -53,6 +60,39 @@ class Backend:
         operator = Operator(by=by, client=self.connection)
         operator.store = self.store
         return operator
+
+    async def watch(self) -> None:
+        """Keeps `reachable` current, for as long as the console runs."""
+        while True:
+            await self._probe()
+            await asyncio.sleep(PATIENCE)
+
+    async def deciding(self, by: str) -> Operator:
+        """Fails at once where the decision could not be sent. The local server is started for it instead."""
+        if not (self.reachable or self.connection.local or await self._probe()):
+            raise Unavailable("Temporal is out of reach, so nothing was sent. Try again when it is back.")
+        return self.operator(by)
+
+    async def _probe(self) -> bool:
+        connection = self.connection
+        try:
+            async with asyncio.timeout(PATIENCE):
+                if connection.local:  # Connecting would start it.
+                    self.reachable = bool(await asyncio.to_thread(LocalServer(connection.settings.home).running))
+                else:
+                    await (await connection.client()).workflow_service.get_system_info(GetSystemInfoRequest())
+                    self.reachable = True
+        except (WallbreakError, RPCError, TimeoutError):
+            self.reachable = False
+        return self.reachable
+
+    def lessons(self, search: str, page: int) -> Page[Lesson]:
+        """Those that have the words, and, if they are few, also those that recall finds by meaning. It blocks."""
+        found = self.overview.lessons(search, page)
+        if page > 1 or found.more or not search.strip():
+            return found
+        self._warm_once()
+        return found.but(items=tuple({it.id: it for it in (*found.items, *self.store.like(search))}.values()))
 
     async def details(self, id: str) -> Details:
         operator = self.operator()

@@ -12,6 +12,7 @@ from wallbreak.console.backend import Backend, PageNumber, Period, Search, WithB
 from wallbreak.console.rendering import ASSETS, Renderer
 from wallbreak.errors import Unavailable, UnknownId
 from wallbreak.protocol.postmortems import Progress
+from wallbreak.protocol.questions import Topic
 from wallbreak.protocol.records import Status
 
 router = APIRouter(include_in_schema=False)
@@ -26,12 +27,21 @@ def render(request: Request, template: str, status: int = 200, /, **context: Any
         with suppress(Unavailable):
             counts = backend.overview.counts()
     frame = {"counts": counts, "person": request.state.person, "here": login.here(request), "ui": backend.temporal_ui()}
-    return renderer.page(template, status, **frame, **context)
+    return renderer.page(template, status, reachable=backend.reachable, **frame, **context)
 
 
 @router.get("/")
-def inbox(request: Request, backend: WithBackend, page: PageNumber = 1) -> Response:
-    return render(request, "inbox", page=backend.overview.inbox(page), settled=backend.overview.settled())
+def inbox(
+    request: Request, backend: WithBackend, page: PageNumber = 1, q: Search = "", topic: Topic | None = None
+) -> Response:
+    return render(
+        request,
+        "inbox",
+        page=backend.overview.inbox(page, q, topic),
+        q=q,
+        topic=topic,
+        settled=backend.overview.settled(),
+    )
 
 
 @router.get("/questions/{id:path}")
@@ -66,7 +76,7 @@ async def assignment(request: Request, backend: WithBackend, id: str, whole: boo
 
 @router.get("/lessons")
 def lessons(request: Request, backend: WithBackend, q: Search = "", page: PageNumber = 1) -> Response:
-    return render(request, "lessons", page=backend.overview.lessons(q, page), q=q)
+    return render(request, "lessons", page=backend.lessons(q, page), q=q)
 
 
 @router.get("/postmortems")

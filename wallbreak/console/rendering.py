@@ -66,6 +66,7 @@ class Renderer:
             "segment": segment,
             "duration": duration,
             "utc": utc,
+            "day": day,
             "runs": runs,
         }
         self._jinja.globals |= {
@@ -115,6 +116,11 @@ def duration(seconds: float) -> str:
 
 def utc(at: float) -> str:
     return datetime.fromtimestamp(at, UTC).isoformat(timespec="seconds")
+
+
+def day(at: float) -> str:
+    """For a place that the script cannot put into the reader's own time."""
+    return datetime.fromtimestamp(at, UTC).strftime("%d %b, %H:%M UTC")
 
 
 def runs(rows: tuple[Row, ...]) -> list[tuple[Row, int]]:

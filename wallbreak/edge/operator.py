@@ -5,7 +5,7 @@ import getpass
 import os
 import time
 import uuid
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
@@ -138,6 +138,14 @@ class Operator:
         await self._say(state.id, m.Dismiss(wall=wall.id, answer=answer, digest=_digest(text, answer.decision, wall)))
         return wall
 
+    async def forget(self, lessons: Sequence[str]) -> None:
+        """Deletes lessons for good, and takes them from the open walls that quote them."""
+        await asyncio.to_thread(self.store.forget_lessons, lessons)
+        for wall in await asyncio.to_thread(self.store.open_walls, lessons):
+            kept = tuple(lesson for lesson in wall.lessons or () if lesson.id not in lessons)
+            with suppress(UnknownId):
+                await self._say(wall.assignment, m.Lessons(wall=wall.id, lessons=kept))
+
     async def pause(self, id: str, reason: str = "") -> None:
         await self._command(id, "pause", reason)
 
@@ -262,7 +270,11 @@ class Operator:
         await self._say(id, m.Command(action=action, by=self.by, reason=clip(reason, 1000)))
 
     async def _say(self, id: str, message: m.Message) -> Verdict:
-        return _granted(await self.channel(id).say(message))
+        await self.connection.client()  # If this fails, nothing was sent.
+        try:
+            return _granted(await self.channel(id).say(message))
+        except Unavailable as error:
+            raise Unavailable(f"{error} {to_person.MAY_ARRIVE}") from error
 
     def _answer(self, decision: Decision, text: str) -> Answer:
         return Answer(decision=decision, text=clip(text, ENTRY), by=self.by, at=time.time())

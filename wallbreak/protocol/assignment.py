@@ -164,6 +164,10 @@ class AssignmentState(Ruled):
         return Status.AT_WALL if self.walls else Status.RUNNING
 
     @property
+    def unlaunched(self) -> bool:
+        return self.brief.driven and not (self.drive.launcher or self.status.ended)
+
+    @property
     def links(self) -> Links:
         return Links(
             partners=self.brief.partners,
@@ -273,6 +277,7 @@ class AssignmentState(Ruled):
             attempts=self.drive.attempts,
             started_at=self.started_at,
             updated_at=self.now,
+            unlaunched=self.unlaunched,
             faults=tuple(self.faults.values()),
             receipt=self.receipt,
         )

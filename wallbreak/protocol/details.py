@@ -15,6 +15,9 @@ from wallbreak.protocol.wording import to_person
 
 Revised = TypeVar("Revised", Wall, Question, Break)
 
+JOURNAL = 200
+"""The newest entries of the journal that are given."""
+
 
 class Details(Summary):
     walls: tuple[Wall, ...] = ()
@@ -25,13 +28,15 @@ class Details(Summary):
 
     live: bool = False
     """False if only the store could be asked. The fields below are then empty."""
-    unlaunched: bool = False
-    """It is open and driven, but no `wallbreak run` is serving it."""
     holds: tuple[Hold, ...] = ()
     undo: tuple[UndoEntry, ...] = ()
     rollback: Rollback | None = None
     """The one under way, or else the last."""
     parts: dict[str, Part] = {}  # noqa: RUF012 (pydantic copies it.)
+
+    @property
+    def journal_is_cut(self) -> bool:
+        return len(self.journal) >= JOURNAL
 
     @property
     def why(self) -> str:
@@ -61,7 +66,6 @@ class Details(Summary):
             questions=_newest(*stored.questions, *asked, *(it.question for it in all_breaks if it.question)),
             journal=tuple(entries.values()),
             live=True,
-            unlaunched=state.brief.driven and not (state.drive.launcher or state.status.ended),
             holds=tuple(state.holds.values()),
             undo=tuple(state.undo),
             rollback=state.rollback or state.last_rollback,

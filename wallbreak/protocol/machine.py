@@ -49,7 +49,7 @@ def create(
 def receive(state: AssignmentState, batch: m.Batch, now: float) -> m.BatchReply:
     """Applies each message once, in order."""
     state.now = max(state.now, now)
-    status, steps = state.status, state.steps
+    status, steps, unlaunched = state.status, state.steps, state.unlaunched
     verdicts = {}
     for envelope in batch.envelopes:
         key = f"{batch.sender}#{envelope.number}"
@@ -64,6 +64,7 @@ def receive(state: AssignmentState, batch: m.Batch, now: float) -> m.BatchReply:
             verdicts[envelope.number] = state.verdicts[key]
     advance(state, now)
     state.unsaved.summary |= state.status != status or state.steps // SUMMARY_EVERY != steps // SUMMARY_EVERY
+    state.unsaved.summary |= state.unlaunched != unlaunched and not state.old_rules
     if state.steps != steps and state.unsaved.steps_due_at is None and not state.old_rules:
         least, most = map(state.timer, STEPS_LAG)
         state.unsaved.steps_due_at = state.now + min(max(least, (state.now - state.started_at) / 4), most)

@@ -40,6 +40,9 @@ class Action(Value):
     state: Progress = Progress.OPEN
     note: str = ""
 
+    def closed(self, note: str) -> "Action":
+        return self.but(state=Progress.CLOSED, note=self.note if note in self.note else f"{self.note} {note}".strip())
+
 
 class Happening(Value):
     at: float
@@ -74,12 +77,15 @@ class Postmortem(Value):
     updated_at: float
 
     def close(self, at: float, note: str = "", item: int | None = None) -> "Postmortem":
-        """Close one action item, counted from 1, or all. The postmortem closes with its last."""
+        """Close one action item, counted from 1, or all. The postmortem closes with its last.
+
+        If what is named is closed already, the note is added to the one that it has.
+        """
+        named = [index for index in range(len(self.actions)) if item in (None, index + 1)]
+        still_open = [index for index in named if self.actions[index].state is Progress.OPEN]
         actions = tuple(
-            action.but(state=Progress.CLOSED, note=note)
-            if action.state is Progress.OPEN and item in (None, number)
-            else action
-            for number, action in enumerate(self.actions, 1)
+            action.closed(note) if index in (still_open or named) else action
+            for index, action in enumerate(self.actions)
         )
         if actions == self.actions:
             return self
@@ -142,7 +148,7 @@ def occurrence(wall: Wall) -> Occurrence:
     """A wall in the terms of the fixed form."""
     timeline = [Happening(at=moment.at, text=f"{moment.stage}: {moment.note}") for moment in wall.timeline]
     if not timeline or timeline[0].at > wall.opened_at:
-        timeline.insert(0, Happening(at=wall.opened_at, text=f"wall raised: {wall.trigger}"))
+        timeline.insert(0, Happening(at=wall.opened_at, text=f"wall raised: {wall.heading.lower()}"))
     if wall.closed_at is not None and wall.outcome and all(each.stage is not Stage.CLOSED for each in wall.timeline):
         ending = f"{wall.outcome.replace('_', ' ')}: {wall.resolution}".removesuffix(": ")
         timeline.append(Happening(at=wall.closed_at, text=ending))

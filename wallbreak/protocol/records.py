@@ -50,6 +50,8 @@ class Summary(Value):
     attempts: int = 0
     started_at: float
     updated_at: float
+    unlaunched: bool = False
+    """It is open and driven, but no `wallbreak run` is serving it."""
     faults: tuple[FaultTally, ...] = ()
     receipt: tuple[Remark, ...] = ()
     """What its latest turn or attempt let through or left unverified."""

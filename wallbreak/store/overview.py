@@ -1,26 +1,36 @@
 """Reading the store a page at a time, for a person who watches many assignments."""
 
 import json
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from itertools import islice
 from typing import Generic, TypeVar
 
 from sqlalchemy import Connection, Select, Table, func, select
 
-from wallbreak.protocol.breaks import Break
+from wallbreak.protocol.breaks import Break, Phase
 from wallbreak.protocol.lessons import Lesson
 from wallbreak.protocol.model import Value
 from wallbreak.protocol.postmortems import Postmortem, Progress
-from wallbreak.protocol.questions import Question
+from wallbreak.protocol.questions import Question, Topic
 from wallbreak.protocol.records import Status, Summary
 from wallbreak.protocol.wall import Wall
 from wallbreak.settings import Settings
+from wallbreak.stemming import stem
 from wallbreak.store import tables
 from wallbreak.store.database import Database
 from wallbreak.store.tables import Model
 from wallbreak.store.trends import Trends, trends
 
 PAGE = 50
+_ASKED_LATELY = 200
+
+_ASKING = select(tables.questions.c.assignment).filter_by(closed=False, notice=False)
+_UNDECIDED = select(tables.breaks.c.id).where(tables.breaks.c.state.in_((Phase.FAILED, Phase.DISPUTED)))
+_HELD_FOR_A_DECISION = (tables.assignments.c.state == Status.PAUSED) & (
+    tables.assignments.c.id.in_(_ASKING)
+    | tables.assignments.c.id.in_(select(tables.members.c.member).where(tables.members.c.break_id.in_(_UNDECIDED)))
+)
 
 Item = TypeVar("Item")
 
@@ -68,19 +78,23 @@ class Overview:
         working = select(row.state, func.count()).where(row.state.in_(unended)).group_by(row.state)
         with self._database.read() as connection:
             by_notice = dict(connection.execute(waiting).all())
-            by_state = dict(connection.execute(working).all())
+            by_state = Counter(dict(connection.execute(working).all()))
+            held = connection.scalar(select(func.count()).where(_HELD_FOR_A_DECISION)) or 0
+        by_state.update({Status.WAITING: held, Status.PAUSED: -held})
         return Counts(
             questions=by_notice.get(False, 0),
             notices=by_notice.get(True, 0),
-            states={state: by_state.get(state, 0) for state in unended},
+            states={state: by_state[state] for state in unended},
         )
 
-    def inbox(self, page: int = 1) -> Page[Case]:
-        """In the order of `Store.inbox`."""
+    def inbox(self, page: int = 1, search: str = "", topic: Topic | None = None) -> Page[Case]:
+        """In the order of `Store.inbox`. `search` has words of the question, its assignment's id, or its addressee."""
         row = tables.questions.c
         waiting = select(row.body).filter_by(closed=False).order_by(row.notice, row.asked_at, row.id)
+        # Within a string, the encoding would have escaped these quotation marks.
+        waiting = waiting.where(row.body.contains(f'"topic":"{topic}"')) if topic else waiting
         with self._database.read() as connection:
-            found = _page(connection, Question, waiting, page)
+            found = _search(connection, Question, waiting, page, search, _question_words)
             return Page(items=_cases(connection, found.items), number=page, more=found.more)
 
     def case(self, id: str) -> Case | None:
@@ -89,19 +103,28 @@ class Overview:
             return next(iter(_cases(connection, list(found.values()))), None)
 
     def settled(self, limit: int = 5) -> list[Question]:
-        """The questions last asked that are no longer open."""
+        """The questions that were settled last, of those that were asked lately."""
         row = tables.questions.c
         closed = select(row.body).filter_by(closed=True, notice=False).order_by(row.asked_at.desc(), row.id.desc())
         with self._database.read() as connection:
-            return [tables.decode(Question, body) for body in connection.scalars(closed.limit(limit))]
+            found = [tables.decode(Question, body) for body in connection.scalars(closed.limit(_ASKED_LATELY))]
+        return sorted(found, key=lambda question: question.closed_at or 0, reverse=True)[:limit]
 
     def assignments(self, state: Status | None = None, search: str = "", page: int = 1) -> Page[Summary]:
-        """Newest update first. `search` is a part of the id, goal, lane or project."""
+        """Newest update first. `search` has words of the id, goal, lane or project.
+
+        One that is halted until a person decides a BREAK or a rollback is given as waiting, and not as paused.
+        """
         row = tables.assignments.c
         found = select(row.body).order_by(row.updated_at.desc(), row.id.desc())
-        found = found.filter_by(state=state) if state else found
+        if state is Status.WAITING:
+            found = found.where((row.state == state) | _HELD_FOR_A_DECISION)
+        elif state:
+            found = found.where(row.state == state, ~_HELD_FOR_A_DECISION)
         with self._database.read() as connection:
-            return _search(connection, Summary, found, page, search, _assignment_words)
+            listed = _search(connection, Summary, found, page, search, _assignment_words)
+            held = set(connection.scalars(select(row.id).where(_HELD_FOR_A_DECISION)))
+        return listed.but(items=tuple(it.but(state=Status.WAITING) if it.id in held else it for it in listed.items))
 
     def lessons(self, search: str = "", page: int = 1) -> Page[Lesson]:
         """Newest first."""
@@ -120,6 +143,10 @@ class Overview:
     def trends(self, since: float, until: float, intervals: int) -> Trends:
         with self._database.read() as connection:
             return trends(connection, since, until, intervals)
+
+
+def _question_words(it: Question) -> tuple[str, ...]:
+    return it.id, it.assignment, it.to, it.lane, it.text
 
 
 def _assignment_words(it: Summary) -> tuple[str, ...]:
@@ -143,16 +170,21 @@ def _search(
     text: str,
     words: Callable[[Model], Iterable[str]],
 ) -> Page[Model]:
-    text = text.strip().lower()
-    if not text:
+    """Each word of the text must occur in the record, in any order and in any form that shares its stem."""
+    wanted = [word[: len(stem(word))] if word.isalpha() else word for word in text.lower().split()]
+    if not wanted:
         return _page(connection, model, bodies, number)
-    if text.isascii():
+    for part in filter(str.isascii, wanted):
         # This only narrows the search: a body also has names of fields, and spells other letters as escapes.
-        bodies = bodies.where(bodies.selected_columns[0].icontains(json.dumps(text)[1:-1], autoescape=True))
+        bodies = bodies.where(bodies.selected_columns[0].icontains(json.dumps(part)[1:-1], autoescape=True))
+
+    def matches(record: Model) -> bool:
+        whole = " ".join(words(record)).lower()
+        return all(part in whole for part in wanted)
+
     with connection.execute(bodies.execution_options(yield_per=200)) as rows:
         records = (tables.decode(model, body) for body in rows.scalars())
-        matches = (record for record in records if any(text in word.lower() for word in words(record)))
-        found = list(islice(matches, (number - 1) * PAGE, number * PAGE + 1))
+        found = list(islice(filter(matches, records), (number - 1) * PAGE, number * PAGE + 1))
     return Page(items=tuple(found[:PAGE]), number=number, more=len(found) > PAGE)
 
 

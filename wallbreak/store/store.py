@@ -11,6 +11,7 @@ from sqlalchemy import ColumnElement, Select, func, select
 
 from wallbreak.errors import Unavailable, UnknownId, UsageError
 from wallbreak.protocol.breaks import Break
+from wallbreak.protocol.details import JOURNAL
 from wallbreak.protocol.lessons import Lesson, draft
 from wallbreak.protocol.postmortems import Postmortem, Progress
 from wallbreak.protocol.questions import Question
@@ -112,7 +113,7 @@ class Store:
         order = (row.opened_at, *_counting_order(row.id))
         return self._all(Wall, select(row.body).filter_by(assignment=assignment).order_by(*order))
 
-    def journal(self, assignment: str, limit: int = 200) -> list[Entry]:
+    def journal(self, assignment: str, limit: int = JOURNAL) -> list[Entry]:
         """The newest entries, oldest first."""
         row = tables.entries.c
         order = (key.desc() for key in (row.at, *_counting_order(row.id)))
@@ -152,6 +153,21 @@ class Store:
         with self._database.read() as connection:
             found = recall.recall(connection, query, settings, self._meaning)
         return [lesson.recalled(query.project) for lesson in found]
+
+    def like(self, text: str) -> list[Lesson]:
+        """The lessons of every project that recall would find for the text, for a person who searches."""
+        query, settings = RecallQuery(text=text, limit=recall.MOST), self._settings.but(shared_projects=("*",))
+        with self._database.read() as connection:
+            return recall.recall(connection, query, settings, self._meaning)
+
+    def open_walls(self, quoting: Sequence[str]) -> list[Wall]:
+        """The open walls at which any of these lessons was recalled."""
+        row = tables.walls.c
+        unended = select(tables.assignments.c.id).where(
+            tables.assignments.c.state.in_([it for it in Status if not it.ended])
+        )
+        found = self._all(Wall, select(row.body).where(row.assignment.in_(unended), row.outcome.is_(None)))
+        return [wall for wall in found if any(lesson.id in quoting for lesson in wall.lessons or ())]
 
     def learn(self, new: Sequence[Lesson]) -> int:
         """Add lessons, and say how many were neither known nor forgotten. `warm` then embeds them."""

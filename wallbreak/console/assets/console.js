@@ -21,6 +21,7 @@ function tellTimes(root = document) {
     const text = {
       ago: () => (past < 5 ? "just now" : `${span(past)} ago`),
       left: () => (past < 0 ? `${Math.ceil(-past)} s left` : "due"),
+      date: () => at.toLocaleString([], { month: "short", day: "numeric", hour: "numeric" }),
       clock: () => (today ? at.toLocaleTimeString() : at.toLocaleString([], { dateStyle: "medium", timeStyle: "short" })),
     }[time.dataset.as]();
     if (time.textContent !== text) time.textContent = text;
@@ -44,7 +45,11 @@ async function refresh() {
     if (mine !== asking) return;
     if (response.status === 401) trouble = "Logged out";
     else if (response.status >= 500) trouble = "Not updating";
-    else show(new DOMParser().parseFromString(html, "text/html"));
+    else {
+      const fresh = new DOMParser().parseFromString(html, "text/html");
+      trouble = $("#pulse.lost", fresh)?.textContent ?? "";
+      show(fresh);
+    }
   } catch {
     trouble = "Reconnecting";
   }
@@ -66,6 +71,7 @@ function show(fresh) {
   document.title = fresh.title;
   morph($("#nav"), $("#nav", fresh));
   morph($("#main"), $("#main", fresh));
+  restoreDrafts();
   // A click that was meant for one question must not land on the next, which has just taken its place.
   if ([...places].some(([form, top]) => !form.isConnected || form.getBoundingClientRect().top !== top)) {
     document.body.classList.add("shifting");
@@ -104,19 +110,26 @@ function morph(old, fresh) {
   }
 }
 
-// A question that is settled elsewhere stays while an answer to it is being written, and says what happened.
+// Drafts. Each is kept under its own question. The browser would restore them by position, into another's box.
+
+document.addEventListener("input", ({ target }) => {
+  if (target.matches("textarea")) sessionStorage.setItem(target.form.dataset.post, target.value);
+});
+
+function restoreDrafts() {
+  for (const field of $$("textarea")) field.value ||= sessionStorage.getItem(field.form.dataset.post) ?? "";
+}
+
+// A question that has left the page stays while an answer to it is being written, and says so if it was settled.
 function keepsDraft(node) {
   const field = node.querySelector?.("textarea");
   if (!field?.value.trim()) return false;
-  if (!$(".banner", field.form)) {
-    const note = Object.assign(document.createElement("p"), { className: "banner warn", role: "status" });
-    const advice = "while you were writing. Clear your text to put it away.";
-    note.textContent = `This was settled ${advice}`;
-    field.form.prepend(note);
-    call(field.form.dataset.post.replace(/\/answer$/, "")).then(({ question: { answer } }) => {
-      if (answer) note.textContent = `${answer.by} settled this ${advice}`;
-    }, () => {});
-  }
+  call(field.form.dataset.post.replace(/\/answer$/, "")).then(({ question: { answer, closed_at } }) => {
+    if (closed_at === null || $(".banner", field.form)) return;
+    const who = answer ? `${answer.by} settled this` : "This was settled";
+    const textContent = `${who} while you were writing. Clear your text to put it away.`;
+    field.form.prepend(Object.assign(document.createElement("p"), { className: "banner warn", role: "status", textContent }));
+  }, () => {});
   return true;
 }
 
@@ -177,6 +190,8 @@ function offer({ why, toml }) {
   dialog.showModal();
 }
 
+const writingOutside = (node) => document.activeElement.matches("textarea, input") && !node.contains(document.activeElement);
+
 async function decide(form, button) {
   const { post, number } = form.dataset;
   const card = form.closest(".case");
@@ -186,12 +201,14 @@ async function decide(form, button) {
   if (button.dataset.ask && (text = await confirmed(button, text)) === null) return;
   const done = await call(post, { decision: button.value || undefined, text: text || undefined, item: number && +number });
   form.reset();
+  sessionStorage.removeItem(post);
   if (card && done.decision && !card.closest(".reading")) {
     answered.add(card.dataset.question);
     const cards = $$(".case");
-    (cards[cards.indexOf(card) + 1] ?? $("#main")).focus({ preventScroll: true });
+    // By now the person may be writing the next answer.
+    if (!writingOutside(card)) (cards[cards.indexOf(card) + 1] ?? $("#main")).focus({ preventScroll: true });
   }
-  if (done.prevention) offer(done.prevention);
+  if (done.prevention && !writingOutside(form)) offer(done.prevention);
   else toast(`${done.message} ${done.warning}`.trim(), Boolean(done.warning));
 }
 
@@ -228,7 +245,8 @@ document.addEventListener("keydown", (event) => {
   if (key === "Escape") $(".menu").open = false;
   if (target.matches("input, textarea")) {
     if (key === "Escape") (target.closest("[data-item]") ?? $("#main")).focus();
-    if (key === "Enter" && !event.shiftKey && target.matches("textarea") && $("[data-send]", target.form)) {
+    const touch = matchMedia("(pointer: coarse)").matches; // A phone's keyboard has no other way to start a line.
+    if (key === "Enter" && !event.shiftKey && !touch && target.matches("textarea") && $("[data-send]", target.form)) {
       event.preventDefault();
       target.form.requestSubmit($("[data-send]", target.form));
     }
@@ -257,5 +275,6 @@ document.addEventListener("keydown", (event) => {
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 skew = 1000 * $("#main").dataset.now - Date.now();
 tellTimes();
+restoreDrafts();
 setInterval(tellTimes, 1000);
 schedule();

@@ -9,7 +9,7 @@ from wallbreak.protocol.policy import Mode
 from wallbreak.protocol.records import Status
 from wallbreak.protocol.rules import approvals, critique, ending, retry, rollback, walls
 from wallbreak.protocol.wall import Stage, Wall
-from wallbreak.protocol.wording import to_agent, to_person
+from wallbreak.protocol.wording import for_record, to_agent, to_person
 
 
 def ask(state: AssignmentState, name: str, message: Ask, *, late: bool) -> Verdict:
@@ -122,7 +122,7 @@ def report(state: AssignmentState, name: str, message: Report, *, late: bool) ->
         retry.weigh(state, before, message, late=late)
     if late:
         for finding in message.findings:
-            state.journal("notice", f"{finding.trigger}, reported late: {finding.evidence}", by=name)
+            state.journal("notice", for_record.notice(finding, late=True), by=name)
         return ALLOWED
     return _after(state, name, before, walls.take(state, name, message.findings))
 

@@ -116,7 +116,7 @@ def take(
         if finding.level is Level.NOTICE and wall and not wall.at_stop:
             continue  # The wall says more, and says it louder.
         if finding.level is Level.NOTICE or crowded(state, name):
-            state.journal("notice", f"{finding.trigger}: {finding.evidence}", by=name)
+            state.journal("notice", for_record.notice(finding), by=name)
             advice.append(to_agent.notice(finding))
         elif wall is None or (wall.at_stop and wall.stage is Stage.RETRY and before and before.id == wall.id):
             raise_wall(state, name, finding, refused, basis=basis)

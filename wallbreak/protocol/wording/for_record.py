@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from wallbreak.protocol.breaks import BreakSignal
 from wallbreak.protocol.digest import Digest
-from wallbreak.protocol.findings import Trigger
+from wallbreak.protocol.findings import Finding, Trigger
 from wallbreak.protocol.messages import AskBack, Command, Evidence, Handoff, Reviewed, Write
 from wallbreak.protocol.questions import Answer
 from wallbreak.protocol.wall import Retry
@@ -49,12 +49,16 @@ def attempt(retry: Retry) -> str:
     return f"following {retry.guided_by}{''.join(f'; {call}' for call in retry.calls[-3:])}"
 
 
+def notice(finding: Finding, *, late: bool = False) -> str:
+    return f"{finding.trigger.replace('_', ' ').capitalize()}{', reported late' if late else ''}: {finding.evidence}"
+
+
 def no_evidence(steps: int) -> str:
     return f"No evidence of progress in {steps} steps."
 
 
 def answer_record(answer: Answer) -> str:
-    return f"{answer.by} answered ({answer.decision}){f': {answer.text}' if answer.text else '.'}"
+    return f"{answer.by} answered ({answer.decision.replace('_', ' ')}){f': {answer.text}' if answer.text else '.'}"
 
 
 def asked_back(message: AskBack) -> str:
@@ -103,7 +107,7 @@ def resumption(signal: BreakSignal, steps: int, last: str, progress: str) -> str
 
 
 def rolling_back(by: str, reason: str) -> str:
-    return f"Rolled back by {by}{f': {reason}' if reason else ''}".rstrip(".") + "."
+    return f"Rollback ordered by {by}{f': {reason}' if reason else ''}".rstrip(".") + "."
 
 
 def paused_for_rollback(by: str) -> str:

@@ -15,6 +15,7 @@ POLICY_ASKS = "the policy says to ask at every wall"
 AGENT_ASKS = "any other that I can think of would be a silent decision"
 
 LATE_ACK = "Recorded, but after the deadline: the BREAK has FAILED, and the operator decides."
+MAY_ARRIVE = "It was not confirmed, but may still arrive: look at the assignment before you send it again."
 BREAK_CHOICES = "A BREAK is answered with --resume or --rollback."
 
 
@@ -99,7 +100,8 @@ def cut(limit: int) -> str:
 def already_answered(answer: Answer | None) -> str:
     if answer is None:
         return "That is no longer open: events have overtaken it."
-    return f"{answer.by} has already decided that: {answer.decision}{f' ({answer.text})' if answer.text else ''}."
+    decision = answer.decision.replace("_", " ")
+    return f"{answer.by} has already decided that: {decision}{f' ({answer.text})' if answer.text else ''}."
 
 
 def flags(question: Question) -> str:
