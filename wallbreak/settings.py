@@ -58,6 +58,8 @@ class Settings(Policy):
     """Seconds that an agent's call waits for Temporal before it counts as out of reach."""
     rest_after: float = Field(default=3600, ge=0)
     """Seconds of quiet after which the local server, its worker and the gateway stop until needed. 0 is never."""
+    keep_files_days: float = Field(default=90, gt=0)
+    """Days after which snapshots, backups and set-aside files are deleted. No rollback can use them after that."""
     notify: dict[str, SecretStr | tuple[SecretStr, ...]] = Field(default_factory=dict)
     """Apprise URLs for each lane or person, and for "default". They hold secrets, so they are no part of a policy."""
     digest_window: float = Field(default=60, gt=0, le=3600)

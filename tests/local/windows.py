@@ -26,6 +26,7 @@ def hide():
     def unsupported(*_):
         raise NotImplementedError
 
+    os.environ["USERNAME"] = "tester"  # Windows always sets it.
     sys.modules.update(dict.fromkeys(MODULES))
     for module, names in NAMES.items():
         for name in names:

@@ -11,7 +11,6 @@ from urllib.parse import urlencode
 import typer
 import uvicorn
 
-from wallbreak import settings
 from wallbreak.cli import output, session
 from wallbreak.console import Access, create_app
 from wallbreak.console.guard import LOOPBACK, host_name
@@ -47,7 +46,7 @@ def console(
             raise UsageError(f"{name!r} is not a host's name. Give one such as console.example.org, with no scheme.")
     if temporal_ui and not temporal_ui.startswith(("http://", "https://")):
         raise UsageError("--temporal-ui takes a URL that starts with http:// or https://.")
-    connection = Connection(settings.load())
+    connection = Connection(session.usable_settings())
     access = Access.of_home(connection.settings.home)
     app = create_app(connection, access, hosts=names, temporal_ui=temporal_ui)
     server = uvicorn.Server(
