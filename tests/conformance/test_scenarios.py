@@ -56,7 +56,7 @@ def ends_done(stage, agent, *outcomes):
     assert agent.runs(FIX)
     assert agent.runs(TEST)
     receipt = agent.do(DONE)
-    assert (type(receipt), receipt) == (Ended, "")
+    assert (type(receipt), receipt) == (Ended, ""), receipt
     until(lambda: stage.show(agent.id).state is Status.DONE)
     shown = until(lambda: (it := stage.show(agent.id)).steps >= len(agent.ran) and it)
     assert (shown.steps, [wall.outcome for wall in shown.walls], shown.faults) == (len(agent.ran), [*outcomes], ())

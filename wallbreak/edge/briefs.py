@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from wallbreak.detect.redact import MARK, clip, redact
+from wallbreak.detect.redact import MARK, clip, holds_secret, redact
 from wallbreak.detect.text.bounds import bounded
 from wallbreak.edge.channel import Channel
 from wallbreak.edge.connection import Connection
@@ -133,7 +133,7 @@ def undo(given: Undo) -> Undo:
     text = _json(given.args, f"The arguments of {given.inverse}", MAX_ARGS, "Store them, and pass a reference.")
     if len(given.queue) > MAX_NAME:
         raise UsageError(f"The task queue of {given.inverse} has a name of more than {MAX_NAME} characters.")
-    if redact(text) != text:
+    if holds_secret(text):
         raise UsageError(f"The arguments of {given.inverse} hold a secret. Let the inverse look it up by name.")
     return given
 

@@ -19,6 +19,7 @@ from wallbreak.errors import Refused, UsageError
 from wallbreak.local.process import run_in_shell
 from wallbreak.protocol import messages as m
 from wallbreak.protocol.assignment import remember
+from wallbreak.protocol.digest import Kind
 from wallbreak.protocol.gate import ALLOWED, Reason, Verdict, refuse
 from wallbreak.protocol.policy import Mode
 from wallbreak.protocol.records import RecallQuery, Status, Verb
@@ -117,7 +118,9 @@ class AsyncAssignment(Coordination):
             self._missed_steps = True
             return _UNJUDGED
         gated = link.gate.wall and self.brief.policy.mode is not Mode.OBSERVE
-        if not (report.digest.failed or report.findings or gated or undoable):
+        # Another process judges a driven attempt as soon as it ends, and must not miss the check that passed last.
+        awaited = self.brief.attempts and report.digest.kind is not Kind.READ
+        if not (report.digest.failed or report.findings or gated or undoable or awaited):
             link.post(report, expires=0 if link.down else None)
             return self._say_outage() if link.disk_trouble else ALLOWED
         verdict = await link.send(report)

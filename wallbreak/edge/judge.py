@@ -109,7 +109,8 @@ class Judge:
         if source:
             stuck = stuck.but(takes_default=stuck.takes_default or table.gives_default(quote))
         enforced = self.brief.policy.mode is Mode.ENFORCE
-        if enforced and not (objection or stuck.need_person) and self.watch.would_refuse(stuck.next_attempt):
+        to_a_person = stuck.need_person or stuck.concerns
+        if enforced and not (objection or to_a_person) and self.watch.would_refuse(stuck.next_attempt):
             objection = to_agent.WOULD_SILENCE
         return Plan(stuck=stuck, prior=source or "", objection=objection, hazards=risk.hazards(stuck.next_attempt))
 
