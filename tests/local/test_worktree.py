@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from wallbreak.errors import UnknownId, WallbreakError
 from wallbreak.protocol.steps import Change
 from wallbreak.protocol.undo import TREE, Fate, Undo, UndoEntry
+from wallbreak.protocol.wording import rollbacks
 from wallbreak.snapshots import listing, survey, undoing
 from wallbreak.snapshots.listing import CACHES, SECRETS, TooLarge
 from wallbreak.snapshots.recording import Moment, Recording, Stretch
@@ -27,6 +28,7 @@ LINES = "".join(f"line {number}\n" for number in range(20))
 KILLED_RESTORE = """
 import os, pathlib, sys
 from wallbreak.protocol.undo import UndoEntry
+from wallbreak.protocol.wording import rollbacks
 from wallbreak.snapshots import undoing
 
 folder, home, entry, left = *sys.argv[1:4], int(sys.argv[4])
@@ -262,7 +264,7 @@ def test_outside_a_repository_secrets_are_left_out(plain):
 def test_git_init_during_an_attempt_loses_neither_snapshots_nor_secrets(plain):
     put(plain, {".env": "secret", "file": "1"})
     start = contents(plain.folder)
-    assert ".git" in undo(plain, attempt(plain, "git init && echo 2 > file")).stays[0]
+    assert undo(plain, attempt(plain, "git init && echo 2 > file")).left_out.created == (".git",)
     assert contents(plain.folder) == start
 
 
@@ -378,7 +380,7 @@ def test_a_renamed_file_whose_place_is_taken_stays(repository):
 def test_a_copy_of_an_ignored_file_that_was_deleted_is_set_aside(repository):
     put(repository, {".gitignore": ".env", ".env": "mine"})
     footprint = undo(repository, attempt(repository, "cp .env env.bak; rm .env"))
-    assert "stay deleted: .env." in footprint.stays[0]
+    assert footprint.left_out.deleted == (".env",)
     assert [path.read_text() for path in Path(footprint.set_aside).rglob("env.bak")] == ["mine"]
 
 
@@ -426,10 +428,10 @@ def test_whatever_stays_is_named(repository, monkeypatch):
     put(repository, {".gitignore": "*.db\ndist", "a.db": "1", "b.db": "1", "node_modules/x": "1"})
     change(repository, "git add .gitignore; git commit -m first")
     work = "echo 22 > a.db; rm b.db; mkdir dist; touch dist/x code; git add code; git commit -m x; seq 99 > big"
-    footprint = undo(repository, attempt(repository, work))
+    footprint = undo(repository, attempt(repository, work, {}, "echo more | tee dist/x dist/y"))
     assert actions(footprint) == {"code": "remove"}
-    for words in ("created: big, dist.", "changed: a.db.", "deleted: b.db.", "HEAD moved", "folder, node_modules/."):
-        assert words in "\n".join(footprint.stays)
+    for words in ("new stay so: big, dist.", "so: a.db.", "so: b.db.", "HEAD moved", "folder, node_modules/."):
+        assert words in "\n".join(rollbacks.stays(footprint))
 
 
 def test_edits_are_undone_in_a_tree_that_outgrows_its_limit(plain):

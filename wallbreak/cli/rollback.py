@@ -73,7 +73,7 @@ def _print_outcome(state: AssignmentState, stall: Question | None, as_json: bool
     job = state.rollback or state.last_rollback
     dealt = [entry for entry in reversed(state.undo) if job and entry.rollback == job.id and entry.fate is Fate.UNDONE]
     if as_json:
-        report = job.model_dump(include={"undone", "skipped", "stays", "set_aside"}) if job else {}
+        report = job.model_dump(include={"undone", "skipped", "stays", "left_out", "set_aside"}) if job else {}
         left = [entry.summary for entry in reversed(state.undo) if entry.owed]
         print_json({"id": state.id, "state": state.status, **report, "entries": dealt, "left": left, "question": stall})
         return

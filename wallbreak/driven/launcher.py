@@ -24,7 +24,7 @@ from wallbreak.protocol.gate import Cause
 from wallbreak.protocol.messages import Frozen, Launch, Settle
 from wallbreak.protocol.records import Status
 from wallbreak.protocol.rules import partners
-from wallbreak.protocol.undo import Fate
+from wallbreak.protocol.undo import Fate, Footprint
 from wallbreak.snapshots import undoing
 from wallbreak.worker import workers
 from wallbreak.workflows import wire
@@ -144,5 +144,5 @@ class Launcher:
             if entry.attempt and entry.fate is Fate.UNKNOWN and not entry.footprint:
                 with self._faults.guarding("recording an attempt that was cut short"):
                     found = await asyncio.to_thread(undoing.close_as_found, self._connection.settings.home, entry)
-                    call, fate = entry.id.partition(":")[2], Fate.UNKNOWN if found.files or found.stays else Fate.VOID
+                    call, fate = entry.id.partition(":")[2], Fate.VOID if found == Footprint() else Fate.UNKNOWN
                     await self._channel.say(Settle(call=call, fate=fate, footprint=effects.storable(found)))

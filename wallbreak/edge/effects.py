@@ -40,7 +40,9 @@ def storable(footprint: Footprint) -> Footprint:
     """The footprint redacted, and cut to fit in an assignment's state."""
     footprint = footprint.cut()
     files = tuple(file.but(path=clip(file.path, 300), to=clip(file.to, 300)) for file in footprint.files)
-    return footprint.but(files=files, stays=tuple(clip(sentence, 600) for sentence in footprint.stays[:MAX_STAYS]))
+    stays = tuple(clip(sentence, 600) for sentence in footprint.stays[:MAX_STAYS])
+    left_out = {kind: tuple(clip(path, 300) for path in paths) for kind, paths in footprint.left_out.cut()}
+    return footprint.but(files=files, stays=stays, left_out=footprint.left_out.but(**left_out))
 
 
 async def previewed(settings: Settings, plan: Iterable[UndoEntry]) -> list[UndoEntry]:

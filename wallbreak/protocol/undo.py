@@ -13,6 +13,7 @@ MAX_ARGS = 1024
 MAX_LISTED = 100
 """Files that one entry lists in an assignment's state. `rollback --dry-run` reads the rest from the machine."""
 MAX_STAYS = 20
+"""Sentences about what stays, and left-out paths of each kind, that an entry keeps."""
 MAX_FOOTPRINTS = 100_000
 """Characters that the footprints of one log take. Past that, the oldest keep only their counts."""
 
@@ -60,6 +61,33 @@ class FileUndo(Value):
     """Where it is moved back to."""
 
 
+class LeftOut(Value):
+    """What happened to files that no snapshot holds, being ignored or very large. A folder stands for all in it."""
+
+    created: tuple[str, ...] = ()
+    changed: tuple[str, ...] = ()
+    deleted: tuple[str, ...] = ()
+    uncompared: tuple[str, ...] = ()
+    """Folders that nobody looked into, such as caches. "" stands for everything outside the run's folder."""
+
+    def then(self, later: "LeftOut") -> "LeftOut":
+        """The sum of this and what came later. A later change to something that this created is no news."""
+        ours = tuple(f"{path}/" for path in self.created)
+
+        def both(paths: tuple[str, ...], more: tuple[str, ...]) -> tuple[str, ...]:
+            return tuple(sorted({*paths, *(path for path in more if not f"{path}/".startswith(ours))}))
+
+        return LeftOut(
+            created=tuple(path for path in both(self.created, later.created) if path not in later.deleted),
+            changed=both(self.changed, later.changed),
+            deleted=both(self.deleted, later.deleted),
+            uncompared=tuple(sorted({*self.uncompared, *later.uncompared})),
+        )
+
+    def cut(self) -> "LeftOut":
+        return self.but(**{kind: paths[:MAX_STAYS] for kind, paths in self})
+
+
 class Footprint(Value):
     """What undoing one entry does to files, and what it leaves."""
 
@@ -67,13 +95,15 @@ class Footprint(Value):
     unlisted: int = 0
     """How many more files there are."""
     stays: tuple[str, ...] = ()
-    """A sentence for each thing that is not taken back, such as a commit or an ignored file."""
+    """A sentence for each other thing that is not taken back, such as a commit."""
+    left_out: LeftOut = Field(default_factory=LeftOut)
     set_aside: str = ""
     """The folder that holds whatever was removed or overwritten."""
 
     @property
     def size(self) -> int:
-        return sum(len(file.path) + len(file.to) + 40 for file in self.files) + sum(map(len, self.stays))
+        texts = (*self.stays, *(path for _, paths in self.left_out for path in paths))
+        return sum(len(file.path) + len(file.to) + 40 for file in self.files) + sum(map(len, texts))
 
     def cut(self, listed: int = MAX_LISTED) -> "Footprint":
         return self.but(files=self.files[:listed], unlisted=self.unlisted + len(self.files[listed:]))
@@ -114,6 +144,7 @@ class Rollback(State):
     skipped: list[str] = Field(default_factory=list)
     stays: list[str] = Field(default_factory=list)
     """What its inverses could not take back."""
+    left_out: LeftOut = Field(default_factory=LeftOut)
     set_aside: str = ""
     """The folder that holds whatever it removed or overwrote."""
     question: str = ""

@@ -62,6 +62,8 @@ class Stretch:
     unstashed: dict[str, str] = field(default_factory=dict)
     stays: list[str] = field(default_factory=list)
     """A sentence for each change that cannot be undone."""
+    left_out: dict[str, list[str]] = field(default_factory=dict)
+    """The left-out paths that were "created", "changed" or "deleted"."""
     uncompared: list[str] = field(default_factory=list)
     uncertain: bool = False
     """Its end was not seen, so it may hold someone else's changes."""
@@ -95,13 +97,14 @@ class Stretch:
                 if not (tree.folder / path).is_dir()
             },
             unstashed={commit: message for commit, message in old.stash.items() if commit not in new.stash},
-            stays=[*stays, *_left_out_changes(tree.folder, old, new, gone, moved), *_repository_changes(old, new)],
+            stays=[*stays, *_repository_changes(old, new)],
+            left_out=_left_out_changes(tree.folder, old, new, gone, moved),
             uncompared=sorted(set(uncompared)),
         )
 
     @property
     def empty(self) -> bool:
-        others = (self.moved, self.modes, self.folders_removed, self.unstashed, self.stays)
+        others = (self.moved, self.modes, self.folders_removed, self.unstashed, self.stays, self.left_out)
         made = [path for path in self.folders_made if Path(path).name not in CACHES]
         return self.before == self.after and not made and not any(others)
 
@@ -188,7 +191,7 @@ def _moved(folder: Path, old: Survey, new: Survey, gone: Sequence[str], changed:
     return moved
 
 
-def _left_out_changes(folder: Path, old: Survey, new: Survey, gone: Sequence[str], moved: dict[str, str]) -> list[str]:
+def _left_out_changes(folder: Path, old: Survey, new: Survey, gone: Sequence[str], moved: dict[str, str]) -> dict[str, list[str]]:
     def named(paths: Collection[str]) -> list[str]:
         """A folder stands for all that is in it."""
         covering = {*paths, *moved, *moved.values(), *old.unopened, *new.unopened}
@@ -201,7 +204,7 @@ def _left_out_changes(folder: Path, old: Survey, new: Survey, gone: Sequence[str
         "changed": {path for path in stamps.keys() - old.folders if stamps[path] not in ("", old.left_out[path])},
         "deleted": {path for path, stamp in stamps.items() if not stamp},
     }
-    return [rollbacks.left_out(kind, found) for kind, paths in kinds.items() if (found := named(paths))]
+    return {kind: found for kind, paths in kinds.items() if (found := named(paths))}
 
 
 def _repository_changes(old: Survey, new: Survey) -> list[str]:

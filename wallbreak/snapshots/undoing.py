@@ -1,12 +1,13 @@
 """The two inverses that Wallbreak ships, for one file and for an attempt: what each would do, and doing it."""
 
 from collections.abc import Iterable, Sequence
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
 from wallbreak.errors import WallbreakError
 from wallbreak.protocol.messages import Inverted
-from wallbreak.protocol.undo import FILE, TREE, Action, Fate, FileUndo, Footprint, UndoEntry
+from wallbreak.protocol.undo import FILE, TREE, Action, Fate, FileUndo, Footprint, LeftOut, UndoEntry
 from wallbreak.protocol.wording import rollbacks
 from wallbreak.snapshots.files import FileBackups, FileState, state_of
 from wallbreak.snapshots.recording import Moment, Recording, Stretch
@@ -152,9 +153,16 @@ def _net(plans: Sequence[Plan]) -> Footprint:
                 files[path] = FileUndo(path=_shown(path), action=net, to=_shown(plan.moves.get(path, "")))
     stays = [sentence for plan in reversed(plans) for sentence in (*plan.stretch.stays, *plan.stays)]
     stays += [rollbacks.restashed(message) for plan in plans for message in plan.stretch.unstashed.values()]
-    if plans:
-        stays.append(rollbacks.uncompared(sorted({name for plan in plans for name in plan.stretch.uncompared})))
-    return Footprint(files=tuple(files[path] for path in sorted(files)), stays=tuple(map(_shown, dict.fromkeys(stays))))
+    return Footprint(
+        files=tuple(files[path] for path in sorted(files)),
+        stays=tuple(map(_shown, dict.fromkeys(stays))),
+        left_out=reduce(LeftOut.then, (_left_out(plan.stretch) for plan in reversed(plans)), LeftOut()),
+    )
+
+
+def _left_out(stretch: Stretch) -> LeftOut:
+    kinds = stretch.left_out | {"uncompared": ["", *stretch.uncompared]}
+    return LeftOut(**{kind: tuple(map(_shown, paths)) for kind, paths in kinds.items()})
 
 
 _NET: dict[tuple[Action | None, Action], Action | None] = {

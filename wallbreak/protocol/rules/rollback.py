@@ -6,7 +6,7 @@ from wallbreak.protocol.gate import ALLOWED, Cause, Verdict, refuse
 from wallbreak.protocol.messages import Inverted, Settle
 from wallbreak.protocol.questions import Answer, Decision, Question, Topic
 from wallbreak.protocol.records import Status
-from wallbreak.protocol.undo import MAX_ENTRIES, MAX_FOOTPRINTS, MAX_STAYS, Fate, Rollback, Undo, UndoEntry
+from wallbreak.protocol.undo import MAX_ENTRIES, MAX_FOOTPRINTS, MAX_STAYS, Fate, Footprint, Rollback, Undo, UndoEntry
 from wallbreak.protocol.wording import for_record, rollbacks, to_agent
 
 HOLD = "rollback"
@@ -95,6 +95,7 @@ def inverted(state: AssignmentState, message: Inverted) -> Verdict:
         (job.undone if message.fate is Fate.UNDONE else job.skipped).append(entry.summary)
         if message.footprint:
             job.stays = list(dict.fromkeys((*job.stays, *message.footprint.stays)))[: 2 * MAX_STAYS]
+            job.left_out = message.footprint.left_out.then(job.left_out).cut()
             job.set_aside = job.set_aside or message.footprint.set_aside
     elif entry.fate is Fate.UNKNOWN and message.fate is Fate.VOID:
         _replace(state, entry.but(fate=Fate.VOID))
@@ -187,4 +188,4 @@ def _trim_footprints(state: AssignmentState) -> None:
     for index, entry in reversed(list(enumerate(state.undo))):
         room -= entry.footprint.size if entry.footprint else 0
         if room < 0 and entry.footprint:
-            state.undo[index] = entry.but(footprint=entry.footprint.cut(0).but(stays=()))
+            state.undo[index] = entry.but(footprint=Footprint(unlisted=entry.footprint.cut(0).unlisted))

@@ -29,7 +29,15 @@ def file_lines(footprint: Footprint) -> list[str]:
 
 def lines(footprint: Footprint | None) -> list[str]:
     """One for each file, and one for each thing that stays."""
-    return [*file_lines(footprint), *footprint.stays] if footprint else []
+    return [*file_lines(footprint), *stays(footprint)] if footprint else []
+
+
+def stays(it: Footprint | Rollback) -> list[str]:
+    """A sentence for each kind of thing that is not taken back."""
+    kinds = {"were deleted": it.left_out.deleted, "were changed": it.left_out.changed, "are new": it.left_out.created}
+    said = [f"Ignored or very large files that {what} stay so: {_some(paths)}." for what, paths in kinds.items() if paths]
+    places = [f"{folder}/" if folder else "anything outside the run's folder" for folder in it.left_out.uncompared]
+    return [*it.stays, *said, *([f"Not compared: {_some(places)}."] if places else [])]
 
 
 def stalled(job: Rollback, entry: UndoEntry, why: str, left: Sequence[str]) -> str:
@@ -44,7 +52,7 @@ def report(job: Rollback) -> str:
     """It claims nothing about what no inverse has looked at."""
     said = [f"Undone: {_few(job.undone)}."]
     said += [f"Not undone: {_few(job.skipped)}."] if job.skipped else []
-    said += job.stays
+    said += stays(job)
     if job.set_aside:
         command = f"wallbreak rollback {job.id.partition(':')[0]} --bring-back"
         said.append(f"What it removed or overwrote is in {job.set_aside}, and `{command}` puts it back.")
@@ -81,16 +89,6 @@ def partly_recorded(why: str) -> str:
     return f"New files stay, because they were not snapshotted: {why}"
 
 
-def left_out(what: str, paths: Sequence[str]) -> str:
-    """`what` is "created", "changed" or "deleted"."""
-    return f"Ignored or very large files that were {what} stay {what}: {_few(paths, ', ', 10)}."
-
-
-def uncompared(folders: Sequence[str]) -> str:
-    places = ["anything outside the run's folder", *(f"{folder}/" for folder in folders)]
-    return f"Not compared: {_few(places, ', ', 10)}."
-
-
 def not_moved_back(path: str, origin: str) -> str:
     return f"{path} stays where it is. It was {origin}, and that place is taken."
 
@@ -110,6 +108,11 @@ def restashed(message: str) -> str:
     return f'The stash "{message}", which was popped or dropped, goes back on the list.'
 
 
-def _few(items: Sequence[str], separator: str = "; ", most: int = 20) -> str:
-    more = f" and {len(items) - most:,} more" if len(items) > most else ""
-    return (separator.join(items[:most]) or "nothing") + more
+def _some(items: Sequence[str]) -> str:
+    """For a list that may have been cut already, so that its length says nothing."""
+    return ", ".join(items[:10]) + (" and others" if items[10:] else "")
+
+
+def _few(items: Sequence[str], separator: str = "; ") -> str:
+    more = f" and {len(items) - 20:,} more" if len(items) > 20 else ""
+    return (separator.join(items[:20]) or "nothing") + more
