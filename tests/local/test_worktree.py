@@ -16,7 +16,8 @@ from wallbreak.errors import UnknownId, WallbreakError
 from wallbreak.protocol.steps import Change
 from wallbreak.protocol.undo import TREE, Fate, Undo, UndoEntry
 from wallbreak.protocol.wording import rollbacks
-from wallbreak.snapshots import listing, survey, undoing
+from wallbreak.snapshots import listing, pruning, survey, undoing
+from wallbreak.snapshots.files import FileBackups
 from wallbreak.snapshots.listing import CACHES, SECRETS, TooLarge
 from wallbreak.snapshots.recording import Moment, Recording, Stretch
 from wallbreak.snapshots.set_aside import SetAside
@@ -530,3 +531,40 @@ def test_missing_git_folder_and_snapshot_are_each_named(plain, monkeypatch):
     monkeypatch.setenv("PATH", str(plain.folder))
     with pytest.raises(WallbreakError, match="need git"):
         plain.snapshot()
+
+
+def age(folder, days):
+    for path in folder.rglob("*"):
+        then = path.lstat().st_mtime - days * 86400
+        os.utime(path, (then, then), follow_symlinks=False)
+
+
+def test_only_old_recordings_backups_and_set_aside_files_are_pruned(repository):
+    def leave(name):
+        undo(repository, attempt(repository, {name: name}).but(rollback=f"{name}:r1"))
+        entry = attempt(repository, {name: name})
+        return entry, FileBackups(home).save(repository.folder / name)
+
+    home = repository.home
+    old, old_backup = leave("old")
+    age(home, 100)
+    pruning.daily(home, 90)
+    assert undoing.is_here(home, old), "age counts from the first call"
+    age(home, 91)
+    new, new_backup = leave("new")
+    assert +pruning.prune(home, time.time() - 86400, dry_run=True) == {
+        "recordings": 2,
+        "backups": 1,
+        "set-aside folders": 1,
+    }
+    pruning.daily(home, 90)
+    assert [FileBackups(home).has(backup) for backup in (old_backup, new_backup)] == [False, True]
+    assert [path.parent.name for path in home.glob("set-aside/*/r1")] == ["new"]
+    assert old.undo.args["recording"] not in git(repository.folder, "for-each-ref")
+    with pytest.raises(UnknownId, match="pruned"):
+        undoing.invert(home, old)
+    assert actions(undo(repository, new)) == {"new": "remove"}
+
+    age(home, 91)
+    pruning.daily(home, 90)
+    assert (list(home.glob("trees/*")), git(repository.folder, "for-each-ref")) == ([], "")

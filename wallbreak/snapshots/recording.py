@@ -191,7 +191,9 @@ def _moved(folder: Path, old: Survey, new: Survey, gone: Sequence[str], changed:
     return moved
 
 
-def _left_out_changes(folder: Path, old: Survey, new: Survey, gone: Sequence[str], moved: dict[str, str]) -> dict[str, list[str]]:
+def _left_out_changes(
+    folder: Path, old: Survey, new: Survey, gone: Sequence[str], moved: dict[str, str]
+) -> dict[str, list[str]]:
     def named(paths: Collection[str]) -> list[str]:
         """A folder stands for all that is in it."""
         covering = {*paths, *moved, *moved.values(), *old.unopened, *new.unopened}

@@ -35,7 +35,9 @@ def lines(footprint: Footprint | None) -> list[str]:
 def stays(it: Footprint | Rollback) -> list[str]:
     """A sentence for each kind of thing that is not taken back."""
     kinds = {"were deleted": it.left_out.deleted, "were changed": it.left_out.changed, "are new": it.left_out.created}
-    said = [f"Ignored or very large files that {what} stay so: {_some(paths)}." for what, paths in kinds.items() if paths]
+    said = [
+        f"Ignored or very large files that {what} stay so: {_some(paths)}." for what, paths in kinds.items() if paths
+    ]
     places = [f"{folder}/" if folder else "anything outside the run's folder" for folder in it.left_out.uncompared]
     return [*it.stays, *said, *([f"Not compared: {_some(places)}."] if places else [])]
 

@@ -1,0 +1,49 @@
+"""Deleting snapshots, backups and set-aside files by age."""
+
+import json
+import shutil
+import time
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from wallbreak.errors import WallbreakError
+from wallbreak.snapshots import files, recording, set_aside, worktree
+
+_DAY = 86400
+
+
+def daily(home: Path, days: float) -> None:
+    """Prunes what is that old, at most once a day. Age counts from the first call, so an upgrade deletes nothing."""
+    first, last, now = home / "pruning-since", home / "pruned", time.time()
+    with suppress(OSError):
+        if not first.exists():
+            first.touch()
+        if first.stat().st_mtime < now - days * _DAY and not (last.exists() and last.stat().st_mtime > now - _DAY):
+            last.touch()
+            prune(home, now - days * _DAY)
+
+
+def prune(home: Path, before: float, *, dry_run: bool = False) -> Counter[str]:
+    """Deletes whatever has not been written since that time, and counts it by kind."""
+    trees = home / worktree.FOLDER
+    old = {
+        "recordings": _older(trees.glob(f"*/{recording.FOLDER}/*.json"), before),
+        "snapshot folders": [lock.parent for lock in _older(trees.glob("*/lock"), before)],
+        "backups": _older((home / files.FOLDER).glob("?" * 64), before),
+        "set-aside folders": [log.parent for log in _older((home / set_aside.FOLDER).glob("*/*/*.jsonl"), before)],
+    }
+    if not dry_run:
+        for file in old["recordings"]:
+            with suppress(WallbreakError, ValueError):  # Its folder has gone, and the refs with it.
+                worktree.WorkTree(Path(json.loads(file.read_bytes())["folder"]), home).release(file.stem)
+        for file in (*old["recordings"], *old["backups"]):
+            file.unlink(missing_ok=True)
+        for folder in (*old["snapshot folders"], *old["set-aside folders"]):
+            shutil.rmtree(folder, ignore_errors=True)
+    return Counter({kind: len(paths) for kind, paths in old.items()})
+
+
+def _older(paths: Iterable[Path], before: float) -> list[Path]:
+    return [path for path in paths if path.stat().st_mtime < before]
