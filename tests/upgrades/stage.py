@@ -195,8 +195,8 @@ class Puppet:
     def plan(self, *, objection="", prior="", **stuck):
         return self.say(m.Plan(stuck=Stuck(**PLAN | stuck), objection=objection, prior=prior))
 
-    def hear(self, *, declines=False):
-        return self.say(m.Heard(digest=self.digest("try the other port", Kind.MESSAGE), declines=declines))
+    def hear(self, consent="other"):
+        return self.say(m.Heard(digest=self.digest("try the other port", Kind.MESSAGE), consent=consent))
 
     def finish(self, *, late=False, **facts):
         return self.say(m.Finish(**facts), late=late)

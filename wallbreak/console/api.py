@@ -25,7 +25,7 @@ from wallbreak.protocol.postmortems import Postmortem, Progress
 from wallbreak.protocol.questions import Decision, Topic
 from wallbreak.protocol.records import Status, Summary
 from wallbreak.protocol.undo import UndoEntry
-from wallbreak.protocol.wording import to_person
+from wallbreak.protocol.wording import rollbacks, to_person
 from wallbreak.store.overview import Case, Counts, Page
 from wallbreak.store.trends import Trends
 
@@ -136,6 +136,13 @@ async def assignment(backend: WithBackend, id: str) -> Details:
 async def rollback_plan(backend: WithBackend, id: str) -> list[UndoEntry]:
     """What a rollback would undo, in order."""
     return await backend.operator().plan(id)
+
+
+@router.get("/assignments/{id}/preview")
+async def rollback_preview(backend: WithBackend, id: str) -> list[str]:
+    """The same plan in words: one text for each entry, with a line for each of its files."""
+    plan = await rollback_plan(backend, id)
+    return ["\n".join((f"{it.id.partition(':')[0]}: {it.summary}", *rollbacks.lines(it.footprint))) for it in plan]
 
 
 @router.post("/assignments/{id}/{action}")

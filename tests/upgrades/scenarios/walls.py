@@ -60,7 +60,7 @@ async def rulings(stage):
     policy = {"governance_owner": "board", "lane_owners": {"billing": "billing-owner"}}
     job = await stage.start("rulings", policy, lane="billing")
     await job.hit()
-    job.plan(concerns=["data_model"]).step().finish(passed=True).hear(declines=True).plan(lane="search")
+    job.plan(concerns=["data_model"]).step().finish(passed=True).hear("no").plan(lane="search")
     await job.answer(Decision.REJECT)
     await job.plan(concerns=["governance"]).answer()
     await job.ask("drop table", concerns=("irreversible",)).answer()
@@ -68,6 +68,21 @@ async def rulings(stage):
     await job.plan(lane="search", structural=True).hear().step("passed").escalate()
     await job.answer(Decision.ALLOW_STOP)
     await job.finish(passed=False).reaches("handed_off")
+
+
+@scenario
+async def approvals(stage):
+    job = await stage.start("approvals")
+    force = {"concerns": ("irreversible",), "hazards": ("a force push",)}
+    await job.ask("skip it", Kind.EDIT, findings=(SILENCING,)).hear("question").hear("yes").ask("skip it").sync()
+    job.ask("skip it", Kind.EDIT, findings=(SILENCING,)).say(m.Approved(call=job.digest("skip it")))
+    await (await job.escalate()).ask("push -f", **force).answer(Decision.ALLOW_CALL)
+    question = await job.ask("push -f", **force).question()
+    job.say(m.AskBack(question=question, text="Why?", by="operator")).ask("git log", Kind.READ).hear("yes")
+    await job.ask("push -f", **force).hit()
+    job.plan(tier="R3").hear("reluctant").plan(next_attempt="rebase").hear("yes").plan(next_attempt="rebase")
+    job.plan(next_attempt="merge").hear("yes").say(m.Fault(stage="judging", cause="KeyError", missed_step=True))
+    await job.finish(waiting=True).finish(remarks=({"kind": "suppression", "text": "adds a noqa"},)).reaches("done")
 
 
 @scenario

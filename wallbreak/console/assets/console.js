@@ -154,20 +154,12 @@ function toast(message, bad = false) {
   if (!bad) toastTimer = setTimeout(() => ($("#toast").hidden = true), 4000);
 }
 
-// One entry of a rollback's plan, with each of its files on a line.
-function planned({ id, summary, footprint }) {
-  const { files = [], unlisted = 0, stays = [] } = footprint ?? {};
-  const does = files.map(({ action, path, to }) => `${action.replace("_", " ")} ${path}${to && ` to ${to}`}`);
-  return [`${id.split(":")[0]}: ${summary}`, ...does, ...(unlisted ? [`and ${unlisted} more files`] : []), ...stays].join("\n");
-}
-
 // The reason that was given, or null if the person thought better of it.
 async function confirmed(button, draft) {
   const { ask, warning, plan, noReason } = button.dataset;
   const dialog = $("#confirm");
   const yes = $("[value=yes]", dialog);
-  const entries = plan ? await call(plan) : [];
-  const lines = entries.map(planned);
+  const lines = plan ? await call(plan) : [];
   $("h2", dialog).textContent = ask;
   $("p", dialog).textContent = plan && !lines.length ? "No side effect is logged, so nothing will be undone." : warning;
   $("ol", dialog).replaceChildren(...lines.map((textContent) => Object.assign(document.createElement("li"), { textContent })));
