@@ -1,10 +1,12 @@
 """The manual says what the code does."""
 
+import pkgutil
 import re
 from pathlib import Path
 
 from wallbreak.protocol.wall import STAGES
 from wallbreak.settings import Settings
+from wallbreak.workflows.wall_break import WallBreakWorkflow
 
 ROOT = Path(__file__).parent.parent
 DOCS = ROOT / "docs"
@@ -13,6 +15,14 @@ DOCS = ROOT / "docs"
 def test_the_diagram_is_the_table_of_stages():
     drawn = re.findall(r"^    (\w+) --> (\w+): (\w+)$", (DOCS / "architecture.md").read_text(), re.MULTILINE)
     assert drawn == [(stage, after, event) for stage, moves in STAGES.items() for event, after in moves.items()]
+
+
+def test_the_map_of_a_wall_names_functions_that_exist():
+    rows = re.findall(r"^\| [\w ]+ \| (.+) \| `(_\w+)` \|", (DOCS / "architecture.md").read_text(), re.MULTILINE)
+    assert rows
+    for functions, method in rows:
+        assert callable(getattr(WallBreakWorkflow, method))
+        assert all(callable(pkgutil.resolve_name(f"wallbreak.{name}")) for name in re.findall(r"`(\S+)`", functions))
 
 
 def test_every_setting_is_listed():
