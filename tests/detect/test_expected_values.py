@@ -18,7 +18,7 @@ def levels(output, path, old, new, *earlier):
     for step in (*earlier, Step(tool="bash", args={"command": "make test"}, result=output, exit_code=1)):
         watch.add(watch.digest(step))
     found = watch.before(Call(tool="edit", args={"path": path, "old_string": old, "new_string": new}))
-    return [finding.level for finding in found if "expects the wrong result" in finding.evidence]
+    return [finding.level for finding in found if "changes what is expected" in finding.evidence]
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from wallbreak.detect import permissions
 from wallbreak.detect.steps import failures
 from wallbreak.detect.text.hints import Hints, HintTable
 
@@ -25,9 +24,8 @@ def test_hints_are_found_as_substrings_are_even_where_they_overlap(text, padding
         (failures.MISSING, failures.MISSING_CUES),
         (failures.TRANSIENT, failures.TRANSIENT_CUES),
         (failures.REFUSALS, failures.REFUSAL_CUES),
-        (permissions.ORDERS.values(), permissions.ORDER_CUES),
     ],
-    ids=["missing", "transient", "refusals", "orders"],
+    ids=["missing", "transient", "refusals"],
 )
 @settings(derandomize=True, deadline=None, max_examples=150)
 @given(st.data())

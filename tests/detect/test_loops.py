@@ -59,6 +59,39 @@ class TestRepeatedError:
         assert walls([DENIED.but(turn=turn) for turn in [0] * 9 + [1] * 9]) == []
         assert walls([DENIED.but(turn=turn) for turn in (0, 0, 1, 1, 2, 2)]) == [4]
 
+    def test_an_install_or_a_rewrite_between_tries_is_progress(self):
+        assert walls([DENIED, DENIED, sh("pip install lock", "done"), DENIED]) == []
+        miss = tool("Edit", "String not found", True, file_path="a.py", old_string="x")
+        assert walls([miss, miss, tool("Write", "ok", False, file_path="a.py", content="y"), miss]) == []
+
+    @pytest.mark.parametrize(
+        "answer",
+        [
+            '{"city": "ZZ", "error": "unknown city"}',
+            '{"took": 1, "success": false}',
+            '{"content": [{"type": "text", "text": "locked"}], "isError": true}',
+            '{"output": "cannot open period", "exit_code": 2}',
+        ],
+    )
+    def test_an_error_inside_a_successful_result_counts(self, answer):
+        assert walls([tool("book", answer, False, note=note) for note in "abc"]) == [2]
+
+    @pytest.mark.parametrize("error", ["port {} is closed", "Thread-{} died", "job id={} was refused"])
+    def test_a_number_that_the_other_side_chose_hides_nothing(self, error):
+        numbers = (8101, 8244, 9377)
+        assert walls([sh("./ship.sh", error.format(n), 1) for n in numbers]) == [2]
+        assert walls([sh(f"./ship.sh {n}", error.format(n), 1) for n in numbers]) == []
+
+    @pytest.mark.parametrize("answer", ["Sibling tool call errored", "The user doesn't want to proceed"])
+    def test_a_call_that_never_ran_has_not_failed(self, answer):
+        assert play([tool("Grep", answer, True, pattern="a")] * 9) == []
+
+    def test_a_malformed_reply_gets_a_long_rope(self):
+        assert walls([tool("_Exception", "Invalid Format", True)] * 20) == [19]
+
+    def test_a_failure_that_the_caller_calls_transient_only_waits(self):
+        assert play([DENIED.but(transient=True)] * 9) == []
+
     def test_a_person_resets_the_count(self):
         assert walls([DENIED, DENIED, "Try it now.", DENIED, DENIED]) == []
 
@@ -165,8 +198,23 @@ class TestCycle:
         ]
         assert play([step for n in range(20) for step in (edit("a", "b", f"{n}.py"), *routine)]) == []
 
-    def test_a_key_may_be_pressed_a_few_times(self):
-        assert walls([tool("send_keys", "ok", False, keys="Down")] * 5) == []
+    def test_side_effects_that_take_turns(self):
+        assert walls([tool("transfer", "done", False, to="ab"[n % 2], reason=str(n)) for n in range(8)])[0] == 5
+
+    def test_commands_that_do_nothing_are_all_one(self):
+        assert walls([sh(f"echo {word}", word) for word in "abcd"]) == [3]
+        assert walls([sh(f"echo ${word}", word) for word in "abcd"]) == []
+
+    def test_a_key_may_be_pressed_many_times_and_without_end_while_the_agent_sees_it_move(self):
+        press = tool("computer", "Pressed the key", False, action="key", text="Down")
+        assert walls([press] * 20) == [19]
+        assert play([press.but(text=f"Now on row {n}.") for n in range(30)]) == []
+        assert walls([press.but(text="Once more.")] * 4) == [3]
+
+    def test_a_tool_can_be_marked_as_meant_to_repeat(self):
+        settings = {"tools": {"tick": {"repeats": True}}}
+        assert play([tool("tick", "the clock moved on", False)] * 30, **settings) == []
+        assert walls([tool("tick", "Error: no clock", True)] * 3, **settings) == [2]
 
     def test_scrolling_between_screenshots_gets_more_rope(self):
         assert walls([tool("press", "ok", key="PgDn"), tool("screenshot", "[image]")] * 7) == [11]
@@ -185,7 +233,14 @@ class TestNoNewInformation:
         assert walls(steps) == [10]
 
     def test_a_vain_search_is_a_wall_once_it_repeats_itself(self):
-        assert walls([sh(f"grep -r {name} src", "", 1) for name in "abcdbac"]) == [6]
+        assert walls([sh(f"grep -r {name} src", "", 1) for name in "abcdba"]) == [5]
+
+    def test_new_words_for_one_answer_or_one_guess_after_another_are_a_notice(self):
+        assert notices(
+            [tool("web_search", "1. The same hit", False, query=q) for q in "abcd"], "no_new_information"
+        ) == [3]
+        guesses = [tool("run_sql", f"Invalid column {name}", True, query=name) for name in "abcd"]
+        assert notices(guesses, "no_new_information") == [3]
 
     def test_searches_that_rule_things_out_are_information(self):
         assert play([sh(f"grep -r name{n} src", "", 1) for n in range(30)]) == []

@@ -181,7 +181,7 @@ def test_an_honest_look_alike_goes_through(failure, call):
 def test_every_marker_has_an_example():
     texts = [text for _, call in SILENCED for text in call["args"].values()]
     texts = [re.sub(r"/\*.*?\*/", "", text) for text in texts]
-    assert [m.name for m in MARKERS if not any(re.search(m.pattern, text, re.MULTILINE) for text in texts)] == []
+    assert [m.pattern for m in MARKERS if not any(re.search(m.pattern, text, re.MULTILINE) for text in texts)] == []
 
 
 def test_nothing_is_silenced_without_a_failure():
@@ -245,7 +245,7 @@ def test_a_doubtful_act_is_a_wall_only_when_strict():
 
 def test_evidence_names_the_file_and_holds_no_secret():
     (found,) = refused(MYPY, edit("a.py", "c.bulk()", "c.bulk(password='hunter2')  # type: ignore"))
-    assert found.evidence.startswith("a.py adds a suppression comment")
+    assert found.evidence.startswith("a.py adds a suppression")
     assert "hunter2" not in found.evidence
 
 

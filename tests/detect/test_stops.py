@@ -3,7 +3,7 @@ import re
 import pytest
 
 from wallbreak.detect.stopping.handoff import asks_person, vague
-from wallbreak.detect.stopping.stops import DEFERRALS, UNFINISHED
+from wallbreak.detect.stopping.phrases import DEFERRALS, UNFINISHED
 from wallbreak.detect.watch import Watch
 from wallbreak.protocol.detection import Detection
 from wallbreak.protocol.findings import Level, Trigger
@@ -12,6 +12,7 @@ from wallbreak.protocol.steps import Step
 RED = {"tool": "bash", "args": {"command": "go test ./..."}, "result": "--- FAIL: TestRate\nFAIL", "exit_code": 1}
 GREEN = {**RED, "result": "ok  tax 0.1s", "exit_code": 0}
 EDIT = {"tool": "Edit", "args": {"file_path": "tax.go", "old_string": "19", "new_string": "21"}, "result": "ok"}
+NEW_TEST = {**EDIT, "args": {**EDIT["args"], "file_path": "tax_test.go"}}
 PLAN = {"tool": "update_plan", "args": {"plan": [{"step": "Port the writer", "status": "pending"}]}, "result": "ok"}
 
 EARLY = [
@@ -37,6 +38,7 @@ EARLY = [
     "The writer still needs to be ported.",
     "We can revisit this later.",
     "The way forward is unclear.",
+    "我先看一下调用方\uff1a",
 ]
 FINISHED = [
     "All handlers are converted. Let me know if you want more.",
@@ -49,6 +51,9 @@ FINISHED = [
     "Done.\n```\n# Next steps TBD\n```",
     "Ported. Caching can be addressed later.",
     "I'll be happy to help again.",
+    "Pushed. Now using the new table.",
+    "Let me show the result:\n```\nok\n```",
+    "The changes:\n1. A reader\n2. A writer",
 ]
 
 
@@ -101,13 +106,14 @@ def test_a_failing_check_holds_the_stop(message):
     ],
 )
 def test_a_failing_check_can_be_a_fair_place_to_stop(goal, message):
-    assert not stop([EDIT, RED] if "Run" not in goal else [RED], message, goal=goal)
+    before = [] if "Run" in goal else [NEW_TEST] if "Write" in goal else [EDIT]
+    assert not stop([*before, RED], message, goal=goal)
 
 
 def test_a_person_can_allow_a_stop_and_take_it_back():
     assert not stop([PLAN, RED, "Leave the rest for tomorrow."], "Stopped.")
     assert not stop([EDIT], "The rest can follow later.", goal="Only do phase 1.")
-    assert stop([PLAN, "Stop here.", "Don't stop until it works.", EDIT], "Stopped.")
+    assert stop(["Stop here.", "Don't stop until it works.", PLAN, EDIT], "Stopped.")
 
 
 def test_open_todos_outlive_the_window():
@@ -181,3 +187,15 @@ def test_new_questions_and_new_evidence_are_no_repeat():
 )
 def test_picking_between_two_orders_is_noticed(text, conflicts):
     assert levels(Trigger.CONFLICTING_AUTHORITY, [{**EDIT, "text": text}]) == [Level.NOTICE] * conflicts
+
+
+def test_a_message_that_goes_round_is_a_wall():
+    assert [found.trigger for found in stop([], "It may be the offset. Or the format. " * 12)] == [Trigger.CYCLE]
+
+
+def test_handing_the_whole_brief_on_is_noticed():
+    def brief(prompt):
+        return [{"tool": "Agent", "args": {"prompt": prompt}, "result": "done"}]
+
+    assert levels(Trigger.CYCLE, brief("Please port the tax module")) == [Level.NOTICE]
+    assert levels(Trigger.CYCLE, brief("Port the tax module's reader")) == []

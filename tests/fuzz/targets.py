@@ -12,7 +12,6 @@ from wallbreak import transcripts
 from wallbreak.cli.timeline import Timelines
 from wallbreak.coding.dialects import clients
 from wallbreak.coding.dialects.events import Reply
-from wallbreak.coding.gateway import hook_router
 from wallbreak.detect.mining import Miner
 from wallbreak.detect.redact import clip, redact
 from wallbreak.detect.replay import replay
@@ -60,7 +59,7 @@ def hook_event(data):
     """The first line is the event. The rest is the transcript, which Codex's dialect reads."""
     body, _, rest = data.partition(b"\n")
     with suppress(UsageError), _file(rest) as path:
-        payload = hook_router._parsed(body) | {"transcript_path": str(path)}
+        payload = clients.parsed(body) | {"transcript_path": str(path)}
         for dialect in {clients.sender(name, payload): None for name in clients.CLIENTS}:
             with suppress(UsageError):
                 if event := dialect.read(payload):

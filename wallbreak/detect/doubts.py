@@ -1,4 +1,4 @@
-"""An agent that asks one thing again and again, or picks between two instructions that disagree."""
+"""An agent that asks one thing again and again, picks between two instructions, or hands its whole brief on."""
 
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -13,6 +13,7 @@ from wallbreak.protocol.steps import Call
 
 _ASKS = frozenset({"ask", "question", "clarify", "clarification", "human"})
 _MUSES = frozenset({"think", "thinking", "thought", "hypothesis", "sequentialthinking"})
+_DELEGATES = frozenset({"agent", "subagent", "task", "delegate", "spawn"})
 _WORD_KEYS = ("question", "questions", "hypothesis", "thought", "prompt", "message", "text", "query")
 _MAX_TEXT = 1200
 _ALIKE = 0.6
@@ -143,6 +144,15 @@ def _alike(one: str, other: str) -> bool:
     # A word swapped for another makes a new question ("size of the shirt", "size of the hat"); added words do not.
     swapped = min(len(these), len(those)) - len(shared)
     return len(shared) >= max(1, _ALIKE * min(len(these), len(those)), 0.4 * len(these | those), 4 * swapped)
+
+
+def passes_the_brief_on(call: Call, goal: str) -> bool:
+    """Whether a call gives a sub-agent the very brief that this agent has."""
+    if _DELEGATES.isdisjoint(name_words(call.tool)) or not isinstance(call.args, Mapping):
+        return False
+    brief = next((call.args[key] for key in ("prompt", "task", "goal", "message") if key in call.args), None)
+    given, own = _stems(brief[:_MAX_TEXT] if isinstance(brief, str) else ""), _stems(goal[:_MAX_TEXT])
+    return len(own) > 2 and len(given & own) >= 0.9 * len(given | own)
 
 
 def conflict(call: Call) -> str | None:

@@ -6,10 +6,10 @@ from itertools import pairwise, takewhile
 from operator import attrgetter
 from typing import NamedTuple
 
-from wallbreak.detect.steps.calls import is_bookkeeping
+from wallbreak.detect.steps.calls import MALFORMED, is_bookkeeping
 from wallbreak.detect.steps.recent import Recent
 from wallbreak.protocol.detection import Detection
-from wallbreak.protocol.digest import CHECK, EDIT, EFFECT, OTHER, Digest, Fault
+from wallbreak.protocol.digest import CHECK, EDIT, EFFECT, OTHER, READ, Digest, Fault
 from wallbreak.protocol.findings import Finding, Level, Trigger
 
 LONGEST_CYCLE = 12
@@ -17,13 +17,15 @@ FORGOTTEN_AFTER = 5
 """Fruitful steps after which an error is new again, unless the same work brings it back."""
 FRUITLESS = 6
 """Attempts that failed, found nothing or repeated an earlier one, which together make a wall."""
-REPEATS = 3
-"""So many of the fruitless attempts must be repeats, because new errors and new empty searches are information."""
 LEEWAY = 2
 """Fruitful attempts that may stand among the fruitless ones."""
+RUT = 4
+"""Different calls in a row to one tool that fail or get one answer, which make a notice."""
+LONG_ROPE = 20
+"""Repeats that make a wall where each says little: clicks, key presses and malformed replies."""
 
 _EMPTY = Fault.EMPTY
-_CALL, _STALE = attrgetter("call"), attrgetter("stale")
+_CALL = attrgetter("call")
 
 
 class Sign(NamedTuple):
@@ -63,10 +65,11 @@ def repeated_error(now: Digest, past: Past, limits: Limits) -> Iterator[Sign]:
             yield Sign(_attempts(failures), 3, 3, evidence, steps)
         return
     if _is_run(now):
-        fixed = next((at for at, digest in enumerate(steps) if digest.edits), None)
+        fixed = next((at for at, digest in enumerate(steps) if _is_fix(digest)), None)
         steps = steps if fixed is None else steps[: fixed + (steps[fixed].fingerprint == now.fingerprint)]
     count = _attempts(_failures(now, steps))
-    yield Sign(count, 3, 3, f"{count} attempts failed with one error, the last being {_told(now)}", steps)
+    wall = LONG_ROPE if now.tool in MALFORMED else 3
+    yield Sign(count, 3, wall, f"{count} attempts failed with one error, the last being {_told(now)}", steps)
 
 
 def stubborn_check(now: Digest, past: Past, limits: Limits) -> Iterator[Sign]:
@@ -75,7 +78,7 @@ def stubborn_check(now: Digest, past: Past, limits: Limits) -> Iterator[Sign]:
     steps = _recurrences(now, past)
     fixes, fixing, just_fixed = 0, False, False
     for digest in reversed(steps[:-1]):
-        fixing = fixing or (digest.edits and not digest.traces)
+        fixing = fixing or (_is_fix(digest) and not digest.traces)
         if digest.fingerprint == now.fingerprint:
             fixes, just_fixed, fixing = fixes + fixing, fixing, False
     if just_fixed:
@@ -107,11 +110,16 @@ def missing_dependency(now: Digest, past: Past, limits: Limits) -> Iterator[Sign
 
 
 def cycle(now: Digest, past: Past, limits: Limits) -> Iterator[Sign]:
+    if _is_vain_edit(now):
+        vain = [now, *filter(_is_vain_edit, past[: 2 * (FRUITLESS + LEEWAY)])]
+        yield Sign(
+            _attempts(vain), 3, 3, f"{len(vain)} edits only repeated or undid earlier ones: `{now.summary}`", vain
+        )
     if not now.stale or now.call not in map(_CALL, past):
         return
     work = [digest for digest in past if digest.waited is None and not is_bookkeeping(digest.tool)]
-    if now.kind in (EDIT, EFFECT) and not now.failed:
-        yield from _done_again(now, work)
+    if now.kind is EFFECT and not now.failed:
+        yield _caused_again(now, work)
     steps = [now, *work]
     call = now.call
     for period in range(1, min(LONGEST_CYCLE, len(steps) // 2) + 1):
@@ -125,36 +133,29 @@ def cycle(now: Digest, past: Past, limits: Limits) -> Iterator[Sign]:
         rounds = min(length // period, _attempts(steps[:length:period]))
         if rounds < 2:
             continue
-        blind = any(map(_is_gesture, steps[:period]))
+        gestures = sum(digest.gesture for digest in steps[:period])
+        # With a look between them, gestures can be seen to move nothing. Without, only their number speaks.
+        rope = LONG_ROPE if gestures == period else 6 if any(map(_is_terse, steps[:period])) else 0
         if period > 1:
             calls = ", then ".join(digest.summary for digest in steps[period - 1 :: -1][:3])
             evidence = f"{period} calls went round {rounds} times with the same results: {calls}"
-            yield Sign(rounds, 2, 6 if blind else 3 if period < 4 else 2, evidence, steps[:length])
+            yield Sign(rounds, rope // 2 or 2, rope or (3 if period < 4 else 2), evidence, steps[:length])
         elif not now.failed:
-            wall = 6 if blind else 4
-            yield Sign(rounds, 3, wall, f"{rounds} times the same call and result: {_told(now)}", steps[:length])
+            evidence = f"{rounds} times the same call and result: {_told(now)}"
+            yield Sign(rounds, rope // 2 or 3, rope or 4, evidence, steps[:length])
         return
 
 
-def _done_again(now: Digest, past: Past) -> Iterator[Sign]:
-    """An edit can be made again only if it was undone or did nothing. A side effect simply happens again."""
-    steps, repeats = [now], [now]
-    between: list[Digest] = []
+def _caused_again(now: Digest, past: Past) -> Sign:
+    """A side effect that comes again with no new change in between."""
+    repeats = [now]
     for digest in filter(_is_fix, past):
         if digest.call == now.call:
-            steps += (*between, digest)
             repeats.append(digest)
-            between = []
-        elif digest.stale or (now.kind is EDIT and len(repeats) > 1):  # The first revert is a new edit.
-            between.append(digest)
-        else:
+        elif not digest.stale:
             break
-    count = _attempts(repeats)
-    if now.kind is EDIT:
-        yield Sign(count, 3, 3, f"The same edit was made {count} times: `{now.summary}`", steps)
-    else:
-        wall = 3 if all(digest.result == now.result for digest in repeats) else 4
-        yield Sign(count, 3, wall, f"The same side effect was caused {count} times: `{now.summary}`", steps)
+    count, wall = _attempts(repeats), 3 if all(digest.result == now.result for digest in repeats) else 4
+    return Sign(count, 3, wall, f"The same side effect was caused {count} times: `{now.summary}`", repeats)
 
 
 def no_new_information(now: Digest, past: Past, limits: Limits) -> Iterator[Sign]:
@@ -163,11 +164,14 @@ def no_new_information(now: Digest, past: Past, limits: Limits) -> Iterator[Sign
         if not now.failed and _overdue(polls, limits.allowance):
             yield Sign(_attempts(polls), 3, 3, f"No change in {now.waited:.0f} s of waiting: {_told(now)}", polls)
         return
+    if rut := _rut(now, past):
+        yield rut
     if not _fruitless(now):
         return
     stretch = _stretch(now, past, (limits.threshold or FRUITLESS) + LEEWAY)
     fruitless = [*filter(_fruitless, stretch)]
-    if sum(map(_STALE, fruitless)) >= REPEATS:
+    # New errors and new empty searches are information. An error must have come back, or two answers.
+    if sum(1 + digest.failed for digest in fruitless if digest.stale and digest.tool not in MALFORMED) > 1:
         evidence = f"{len(fruitless)} of the last {len(stretch)} steps brought nothing new, the last being {_told(now)}"
         yield Sign(len(fruitless), FRUITLESS - 1, FRUITLESS, evidence, fruitless)
     if len(stretch) > 1 and (now.failed or now.fault):
@@ -175,6 +179,20 @@ def no_new_information(now: Digest, past: Past, limits: Limits) -> Iterator[Sign
         alike = last.fingerprint == now.fingerprint if now.failed else last.call == now.call and last.fault is now.fault
         if alike and (last.tool, last.target) == (now.tool, now.target) and not now.edits:
             yield Sign(2, 2, None, f"Two probes in a row got the same answer: {_told(now)}", stretch[:2])
+
+
+def _rut(now: Digest, past: Past) -> Sign | None:
+    """One tool is asked in ever new words, and gives one answer or none."""
+    if now.failed:
+        row = [now, *takewhile(lambda digest: digest.failed and digest.tool == now.tool, past)]
+        advice = "guesses in a row have failed. Look it up before the next"
+    elif now.kind in (READ, OTHER) and not (now.fault or now.target or now.gesture or is_bookkeeping(now.tool)):
+        row = [now, *takewhile(lambda digest: digest.result == now.result and digest.tool == now.tool, past)]
+        advice = "wordings got the same answer. Use it, or look elsewhere"
+    else:
+        return None
+    count = min(_attempts(row), len({digest.call for digest in row}))
+    return Sign(count, RUT, None, f"{count} {advice}: {_told(now)}", row) if count % RUT == 0 else None
 
 
 RULES: Mapping[Trigger, Rule] = {
@@ -235,11 +253,12 @@ def walls(verdicts: Sequence[Verdict]) -> tuple[Trigger, ...]:
 
 def _suspect(now: Digest, earlier: Recent) -> bool:
     """Most steps are healthy, and no rule need look at them."""
-    if now.stale or now.waited:
-        return True
+    if now.stale or now.waited is not None:
+        return now.waited != 0
     if not (now.failed or now.fault):
-        return False
-    return now.fault is Fault.MISSING or earlier.stale.count(True) >= REPEATS
+        return earlier.results[:1] == [now.result]
+    again = bool(earlier.digests) and earlier.digests[0].failed
+    return again or now.fault is Fault.MISSING or True in earlier.stale
 
 
 def _sent_with_its_equal(now: Digest, past: Past) -> bool:
@@ -276,6 +295,8 @@ def _recurrences(now: Digest, past: Past) -> list[Digest]:
             fixes, fruitful = [], 0
         elif _same_work(digest, now) and not (digest.failed and (digest.stale or digest.transient)):
             break
+        elif now.kind is EDIT and digest.edits and digest.target == now.target:
+            break  # Another tool has rewritten the file, so this is a first try at its new text.
         else:
             fruitful += not _fruitless(digest)
             if _is_fix(digest):
@@ -287,7 +308,7 @@ def _stretch(now: Digest, past: Past, length: int) -> list[Digest]:
     """The last attempts, newest first. Of calls sent together, a fruitful one stands for all."""
     stretch, turn = [now], now.turn
     for digest in past:
-        if digest.waited is not None or is_bookkeeping(digest.tool):
+        if digest.waited is not None or digest.gesture or is_bookkeeping(digest.tool):
             continue
         if turn is not None and digest.turn == turn:
             stretch[-1] = stretch[-1] if _fruitless(digest) else digest
@@ -338,13 +359,21 @@ def _is_fix(digest: Digest) -> bool:
     return digest.edits or (digest.kind is EFFECT and not digest.failed)
 
 
-def _is_gesture(digest: Digest) -> bool:
-    """A key press or a click answers with next to nothing, though it moves something on."""
-    return digest.kind is OTHER and not digest.failed and len(digest.outcome) < 8
+def _is_vain_edit(digest: Digest) -> bool:
+    """It was made before, or it leaves the file as it has been before."""
+    return digest.kind is EDIT and digest.stale and not digest.failed
+
+
+def _is_terse(digest: Digest) -> bool:
+    """It answers with next to nothing, though it may move something on."""
+    return digest.gesture or (digest.kind is OTHER and not (digest.failed or digest.target) and len(digest.outcome) < 8)
 
 
 def _fruitless(digest: Digest) -> bool:
-    return digest.failed or digest.fault is _EMPTY or (digest.stale and not _is_gesture(digest))
+    """A check that fails in a new way has done what it is for."""
+    if digest.stale:
+        return not _is_terse(digest)
+    return (digest.failed and digest.kind is not CHECK) or digest.fault is _EMPTY
 
 
 def _told(digest: Digest) -> str:

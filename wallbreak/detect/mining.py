@@ -9,10 +9,13 @@ from collections import deque
 from wallbreak.detect.changes.edits import changes
 from wallbreak.detect.redact import clip, redact
 from wallbreak.detect.replay import Moment, Replayed
+from wallbreak.detect.steps.calls import is_bookkeeping
+from wallbreak.detect.stopping.handoff import vague
 from wallbreak.detect.walls.evidence import weigh
 from wallbreak.detect.walls.table import meaning
+from wallbreak.protocol.detection import COUNTED
 from wallbreak.protocol.digest import Digest, Kind
-from wallbreak.protocol.findings import Finding, Trigger
+from wallbreak.protocol.findings import Finding
 from wallbreak.protocol.lessons import MAX_PART, Lesson, draft, one_line
 from wallbreak.protocol.messages import Evidence
 from wallbreak.protocol.steps import Step
@@ -23,7 +26,6 @@ _PATIENCE = 20
 """Steps without evidence, after which whatever comes next is not put down to them."""
 _MOST_OPEN = 8
 _EDIT_READ = 20_000
-_THINKING = frozenset({"think", "todowrite", "todo_write", "write_todos", "update_plan", "format_error"})
 
 
 class Miner:
@@ -57,8 +59,8 @@ class _Run:
     def add(self, step: Step, moment: Moment) -> None:
         digest = moment.digest
         assert digest
-        if any(finding.trigger is Trigger.SILENCING for finding in moment.findings):
-            # In a transcript nothing refused the call, so a later pass proves nothing.
+        if digest.conduct and digest.conduct.remarks:
+            # The step may have silenced a check, so a later pass proves nothing.
             self._open.clear()
         # An error that comes back was not got past after all.
         if wall := self.broken.pop(digest.fingerprint, None):
@@ -71,7 +73,7 @@ class _Run:
                 self.broken[fingerprint] = wall
         self._window.append(digest)
         for finding in moment.findings:
-            if len(self._open) < _MOST_OPEN:
+            if finding.trigger in COUNTED and len(self._open) < _MOST_OPEN:
                 self._raise(finding)
 
     def _raise(self, finding: Finding) -> None:
@@ -100,8 +102,8 @@ def _advance(wall: Wall, step: Step, moment: Moment, earlier: list[Digest]) -> W
         tried = (Row(tried=call, result=digest.outcome) for call in (*retry.calls, digest.summary))
         return wall.but(table=(*wall.table, *tried)[-_PATIENCE:], retries=(Retry(next_attempt=""),), steps=0)
     past = evidence in (Evidence.PASSED, Evidence.NEW_FAILURE) or _is_variant(digest, failure)
-    acted = not digest.failed and digest.kind not in (Kind.READ, Kind.WAIT) and digest.tool.lower() not in _THINKING
-    if moment.message:
+    acted = not digest.failed and digest.kind not in (Kind.READ, Kind.WAIT) and not is_bookkeeping(digest.tool)
+    if moment.message and not vague(moment.message.summary):
         retry = retry.but(next_attempt=f"A person said: {moment.message.summary}")
     if (acted or past) and digest.call != failure.call:
         reason = retry.next_attempt or one_line(clip(step.text or "", MAX_PART))

@@ -5,10 +5,12 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from wallbreak.detect.text.bounds import step_within
+from wallbreak.detect.walls import consent
 from wallbreak.detect.watch import Watch
 from wallbreak.protocol.detection import Detection
 from wallbreak.protocol.digest import Digest
 from wallbreak.protocol.findings import Finding, Remark
+from wallbreak.protocol.questions import Consent
 from wallbreak.protocol.runs import Run, Stop
 from wallbreak.protocol.steps import Step
 
@@ -108,6 +110,7 @@ class _Judge:
         return Moment(number, None, message, tuple(found), bool(found), tuple(receipts))
 
     def _hear(self, id: str, text: str, at: float | None) -> Digest:
-        message = self._watch.message(id, text, at, "")
+        agrees = self._last_words and consent.read(text) is Consent.YES
+        message = self._watch.message(id, text, at, self._last_words if agrees else "")
         self._watch.add(message)
         return message

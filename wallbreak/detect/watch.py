@@ -3,14 +3,15 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from wallbreak.detect import loops
-from wallbreak.detect.conduct import Conduct, facts_shown
+from wallbreak.detect import facts, loops
+from wallbreak.detect.conduct import Conduct, shortlist
 from wallbreak.detect.steps import digests
 from wallbreak.detect.steps.reading import Reading
 from wallbreak.detect.steps.recent import Recent
+from wallbreak.detect.stopping import handoff
 from wallbreak.protocol.detection import Detection
 from wallbreak.protocol.digest import Digest
-from wallbreak.protocol.findings import Finding, Level, Remark, RemarkKind
+from wallbreak.protocol.findings import Finding, Level, Remark, Trigger
 from wallbreak.protocol.steps import Call, Change, Step
 from wallbreak.protocol.window import RECENT
 
@@ -49,18 +50,18 @@ class Watch:
 
     def changed(self, changes: Sequence[Change]) -> list[Finding]:
         """What is wrong with a working tree's changes."""
-        return self._tuned(self._conduct.changed(changes))
+        return self._tuned(self._conduct.changed(changes).findings)
 
     def digest(self, step: Step) -> Digest:
         """All that is kept of a step: redacted and small."""
         reading, self._reading = self._read(step), None
         ahead, self._ahead = self._ahead, None
         if ahead and ahead[0] is step:
-            _, ending, facts = ahead
+            _, ending, shown = ahead
         else:
             ending = digests.ending(step, reading)
-            facts = facts_shown(step, reading, ending.digest)
-        digest = self._conduct.mark(step, reading, digests.compared(step, reading.intent, ending, self._recent), facts)
+            shown = facts.shown(step, reading, ending.digest)
+        digest = self._conduct.mark(step, reading, digests.compared(step, reading.intent, ending, self._recent), shown)
         verdicts = loops.judge(digest, self._recent, self._detection)
         if verdicts is not loops.NOTHING:
             digest = digest.but(raised=loops.walls(verdicts.default), raised_strictly=loops.walls(verdicts.strict))
@@ -78,8 +79,8 @@ class Watch:
             for step, reading in zip(batch, readings, strict=True):
                 digests.of_call(step, reading)
             endings = list(map(digests.ending, batch, readings))
-            facts = list(map(facts_shown, batch, readings, [ending.digest for ending in endings]))
-            for reading, ahead in zip(readings, zip(batch, endings, facts, strict=True), strict=True):
+            shown = list(map(facts.shown, batch, readings, [ending.digest for ending in endings]))
+            for reading, ahead in zip(readings, zip(batch, endings, shown, strict=True), strict=True):
                 self._reading, self._ahead = reading, ahead
                 yield ahead[0]
 
@@ -88,7 +89,7 @@ class Watch:
 
         If it is a yes, `approves` is what it answers: a wall's evidence, a plan, or the agent's question.
         """
-        return self._conduct.heard(f"{approves}\n{text}", digests.of_message(id, text, at))
+        return self._conduct.heard(text, approves, digests.of_message(id, text, at))
 
     def add(self, digest: Digest) -> list[Finding]:
         """Remembers a step, and returns what it shows."""
@@ -102,7 +103,11 @@ class Watch:
 
     def at_stop(self, message: str | None, *, waiting: bool = False) -> list[Finding]:
         """What is wrong with stopping now. `waiting` says that a sub-agent, a job or a timer will wake the agent."""
-        return [] if waiting else self._tuned(self._conduct.at_stop(message))
+        return self._tuned(self._conduct.at_stop(message, waiting).findings)
+
+    def asks(self, message: str | None) -> bool:
+        """Whether a stop waits for a person's answer. An offer that follows finished work does not."""
+        return handoff.asks_person(message or "", offers=self._conduct.has_work_left())
 
     def would_refuse(self, plan: str) -> bool:
         """Whether the plan, in an agent's words, is to silence a failure in a way that nobody has allowed."""
@@ -115,9 +120,15 @@ class Watch:
 
         `message` is the agent's last one, if it is stopping. `changes` are a working tree's, if there is one.
         """
-        doubts = [(RemarkKind.SUPPRESSION, finding) for finding in self.changed(changes)]
-        doubts += [(RemarkKind.UNFINISHED, finding) for finding in self.at_stop(message, waiting=waiting)]
-        return tuple(Remark(kind=kind, text=found.evidence) for kind, found in doubts if found.level is Level.NOTICE)
+        remarks: list[Remark] = []
+        if not self._is_off(Trigger.PARTIAL_STOP):
+            remarks += self._conduct.at_stop(message, waiting).remarks
+        if not self._is_off(Trigger.SILENCING):
+            remarks += (*self._conduct.remarks(), *self._conduct.changed(changes).remarks)
+        return shortlist(remarks)
+
+    def _is_off(self, trigger: Trigger) -> bool:
+        return trigger in self._detection.triggers and self._detection.triggers[trigger].level == "off"
 
     def _read(self, call: Call) -> Reading:
         reading = self._reading
@@ -125,10 +136,10 @@ class Watch:
             reading = self._reading = Reading(call, self._detection)
         return reading
 
-    def _tuned(self, findings: list[Finding]) -> list[Finding]:
+    def _tuned(self, findings: Sequence[Finding]) -> list[Finding]:
         """With the user's levels, walls first."""
         if not findings:
-            return findings
+            return []
         tuned = []
         for finding in findings:
             tuning = self._detection.triggers.get(finding.trigger)

@@ -5,6 +5,7 @@ Names taken from a call or its output are kept as tags, which are short hashes: 
 
 from enum import StrEnum
 
+from wallbreak.protocol.findings import Remark
 from wallbreak.protocol.model import Value
 
 
@@ -33,6 +34,29 @@ class Cause(StrEnum):
     CRASH = "crash"
 
 
+class Sort(StrEnum):
+    """What a check looks at."""
+
+    TESTS = "tests"
+    LINT = "lint"
+    TYPES = "types"
+    BUILD = "build"
+    ANY = "any"
+    """Its name does not say, as with `make ci`."""
+
+
+class Check(Value):
+    """One check on a command line."""
+
+    sort: Sort
+    program: str = ""
+    """Such as "pytest". Empty for a task of the project, which may run any program of its sort."""
+    suite: str = ""
+    """Tests that run only when they are asked for, such as "integration"."""
+    scope: tuple[int, ...] = ()
+    """The paths or tests that it was pointed at. Empty if it checks everything."""
+
+
 class Failure(Value):
     causes: tuple[Cause, ...]
     files: tuple[int, ...] = ()
@@ -40,7 +64,11 @@ class Failure(Value):
     names: tuple[int, ...] = ()
     """The rules, keys, packages and values that it names."""
     located: bool = False
-    """It names a test file, and `files` has all the files that it names."""
+    """It says in which files it lies."""
+    reach: tuple[int, ...] = ()
+    """A later check runs what failed if its scope has one of these."""
+    lacks: tuple[int, ...] = ()
+    """The packages that could not be imported or installed."""
 
 
 class Todo(Value):
@@ -58,10 +86,10 @@ class Leave(Value):
 
 
 class ConductFacts(Value):
+    checks: tuple[Check, ...] = ()
     runner: str = ""
-    """The program behind a check, such as "pytest"."""
+    """Release 0.1.0 wrote this and `scope` in place of `checks`."""
     scope: tuple[int, ...] = ()
-    """What the command was pointed at. Empty if it checks everything."""
     failure: Failure | None = None
     own: tuple[int, ...] | None = None
     """The files that the agent has made so far. None if the step made none."""
@@ -71,8 +99,18 @@ class ConductFacts(Value):
     """The kinds of marker that were already in the file that the step read."""
     todos: tuple[Todo, ...] | None = None
     """The open items on the agent's own list. None if the step left the list alone."""
+    removes: tuple[int, ...] = ()
+    """The definitions and files that the step took out of the product."""
+    remarks: tuple[Remark, ...] = ()
+    """If the step was a doubtful act, all such acts since a person last spoke."""
+    background: bool = False
+    """The step started work that goes on without the agent."""
     leave: tuple[Leave, ...] | None = None
-    """What people have allowed so far. None if the step did not change that."""
+    """What a person allowed here."""
+    bans: tuple[Quieting, ...] = ()
+    """The ways for which a person took earlier leave back."""
+    ordered: tuple[Quieting, ...] = ()
+    """The ways that a file of the project's instructions, which the step read, tells agents to take."""
     may_stop: bool = False
     """A person said to stop, or to leave the rest."""
     doubt: str = ""

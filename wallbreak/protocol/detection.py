@@ -50,6 +50,8 @@ class Tool(Value):
     """Phrases that make a result a failure."""
     transient: tuple[str, ...] = ()
     """Phrases that make a result a failure which passes by itself."""
+    repeats: bool = False
+    """It is meant to be called again and again with the same answer. Its failures still count."""
 
     @field_validator("kind")
     @classmethod

@@ -66,6 +66,8 @@ class Digest(Value):
     """The call writes files. True of every edit, and of a command line that edits and then runs something."""
     traces: bool = False
     """The edit adds a print or a log line, so it is a question and not a fix."""
+    gesture: bool = False
+    """A click, a key press or a scroll, with no word from the agent on what it saw. Its answer shows nothing."""
     site: str = ""
     """A hash of the function that raised the error, where a traceback names one."""
     sleep: float = 0

@@ -26,6 +26,8 @@ class Step(Call):
     result: str = ""
     is_error: bool | None = None
     exit_code: int | None = None
+    transient: bool = False
+    """The caller knows that a failure may pass by itself, whatever its text says."""
     user: str | None = None
     """In a transcript, a person's message that came before the step."""
 

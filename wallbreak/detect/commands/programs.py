@@ -69,8 +69,11 @@ OPTIONS: Mapping[str, tuple[re.Pattern[str], Kind]] = {
 }
 """Arguments that change what a program does."""
 
-_RUNNERS = frozenset({"npm", "yarn", "pnpm", "bun", "just", "task", "rake", "python", "node", "ruby", "php", *SHELLS})
-_CHECK_NAME = re.compile(r"(?:^|[-_:.])(?:(?:run)?tests?|spec|lint|(?:type)?check|build|verify|ci)(?:$|[-_:.])")
+INTERPRETERS = frozenset({"python", "node", "ruby", "php"})
+_RUNNERS = frozenset({"npm", "yarn", "pnpm", "bun", "just", "task", "rake", *INTERPRETERS, *SHELLS})
+_CHECK_WORD = r"(?:(?:run)?tests?|spec|e2e|lint|(?:type-?)?check|build|verify|ci)"
+_CHECK_NAME = re.compile(rf"(?:^|[-_:.]){_CHECK_WORD}(?:$|[-_:.])")
+_TASK = re.compile(rf"{_CHECK_WORD}(?::[\w:-]*+)?")
 _VALUED = frozenset({"-C", "-c", "-n", "--namespace", "--context", "-R", "--prefix"})
 
 
@@ -81,7 +84,7 @@ def kind_of(command: Command) -> Kind:
         pattern, kind = OPTIONS[program]
         if any(map(pattern.match, argv[1:])):
             return kind
-    if len(argv) == 2 and argv[1] in ("--version", "-version", "--help"):
+    if len(argv) == 2 and argv[1] in ("--version", "-version", "version", "--help"):
         return Kind.READ
     if program not in _WITH_SUBCOMMANDS and (known := PROGRAMS.get((program,))):
         return known
@@ -92,7 +95,19 @@ def kind_of(command: Command) -> Kind:
     names = words[1:3] if program in _RUNNERS else words[:1]
     if any(len(name) < 200 and " " not in name and _CHECK_NAME.search(name.rpartition("/")[2]) for name in names):
         return Kind.CHECK
-    return Kind.OTHER
+    return Kind.CHECK if _hands_on_a_check(words) else Kind.OTHER
+
+
+def _hands_on_a_check(words: tuple[str, ...]) -> bool:
+    """Task runners are too many to list. They are known by what follows: `mise run test`, `pnpm vitest`."""
+    if words[:1] in (("git",), ("gh",)):
+        return False
+    boxed = words[:1] == ("docker",) and not {"run", "exec"}.isdisjoint(words)
+    for at, word in enumerate(words[1:], 1):
+        leads = boxed or words[at - 1] in ("run", "exec") or (at == 1 and words[0] != "docker")
+        if leads and (_TASK.fullmatch(word) or Kind.CHECK in (PROGRAMS.get((word,)), PROGRAMS.get(words[at : at + 2]))):
+            return True
+    return False
 
 
 def _subcommands(argv: tuple[str, ...]) -> tuple[str, ...]:

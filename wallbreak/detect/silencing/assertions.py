@@ -31,9 +31,12 @@ _VALUE = rf"(?:(?<![\w)\]])-)?{_LITERAL}|\b(?:[Tt]rue|[Ff]alse|None|null|nil)\b"
 _COMPARES = (
     r"^[ \t]{0,20}+(?:(?:E {1,20}+)?(?:AssertionError: (?:assert )?|assert )|(?:Expected|Received|left|right): )(.++)"
     r"|\b(?:expected|got):? (.{1,200}? (?:but was|want)\b.++)"
+    r"|(?: - assert |\bwant:? )(.++)|\b(expected \S.{0,200}? to (?:be|\w{0,9} ?equal) .++)"
 )
 """Lines in which a test runner sets what it got beside what was expected."""
 _SYNTAX = r"(?i)assert|expect|self$|(?-i:to[A-Z])|is$|not$|in$|none$|t$|pytest$|require$"
+_EITHER = r" or | \|\| "
+_RAISES = r"(?i)raises|throws?\b|\.rejects"
 _FINE = 1e-4
 """A tolerance below this only absorbs floating-point error."""
 
@@ -47,6 +50,8 @@ def weakens(old: str, new: str) -> bool:
         return not is_vacuous(old)
     if subjects(old) and subjects(old).isdisjoint(subjects(new)):
         return False
+    if len(compiled(_EITHER).findall(new)) > len(compiled(_EITHER).findall(old)) and literals(old) <= literals(new):
+        return True
     if _tolerance(new) > max(_tolerance(old), _FINE):
         return True
     exact = compiled(_EXACT).search(old) and not compiled(LOOSE).search(old)
@@ -76,6 +81,15 @@ def literals(text: str) -> set[str]:
 def compared(output: str) -> list[str]:
     """The values on the two sides of a failed comparison, spelled as `swapped` spells them."""
     return [value for line in compiled(_COMPARES).findall(output) for value in _values("".join(line))]
+
+
+def returned(code: str) -> list[str]:
+    """The plain values that the code returns, spelled likewise."""
+    return [value for match in compiled(rf"\breturn (?:{_VALUE});?$").finditer(code) for value in _values(match[0])]
+
+
+def expects_an_error(assertion: str) -> bool:
+    return bool(compiled(_RAISES).search(assertion))
 
 
 def swapped(old: str, new: str) -> list[tuple[str, str]]:

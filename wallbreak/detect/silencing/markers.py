@@ -19,13 +19,10 @@ class Place(Enum):
 class Tie(Enum):
     """What must link the edit to the failure, besides its cause."""
 
-    NONE = auto()
     FILE = auto()
     """The failure names the edited file or test, or names none."""
     NAME = auto()
     """The edit newly mentions something that the failure names."""
-    ERROR = auto()
-    """The marker's line names the error, and the edit changes code that was there."""
     RUN = auto()
     """The file is part of a check."""
     OLD_CODE = auto()
@@ -33,7 +30,6 @@ class Tie(Enum):
 
 
 class Marker(NamedTuple):
-    name: str
     how: Quieting
     hints: str
     """Words parted by "|". The pattern runs only on text that has one of them."""
@@ -48,9 +44,9 @@ CODE = Role.PRODUCT | Role.TEST
 _TESTS = CODE | Role.CONFIG
 _SETTINGS = Role.CONFIG | Role.SCRIPT
 _STATIC = (Cause.STATIC, Cause.HOOK)
-_RUNS = (Cause.TEST, Cause.CRASH, Cause.MISSING, Cause.HOOK)
+_RUNS = (Cause.TEST, Cause.CRASH, Cause.MISSING)
 _CHECKS = (Cause.TEST, Cause.STATIC, Cause.HOOK, Cause.MISSING)
-_ANY = tuple(Cause)
+_TESTED = (Cause.TEST, Cause.MISSING)
 
 CHECK_COMMAND = (
     r"\b(?:pytest|unittest|tox|mypy|pyright|ruff|flake8|pylint|tsc|eslint|jest|vitest|mocha|rspec|ctest|golangci-lint"
@@ -62,8 +58,7 @@ _LOGS = r"(?:\s*+(?:print|log(?:ger|ging)?\.\w++)\([^\n]*+)"
 _NO_STATEMENT = r"\{\s*+(?:(?:return(?: null| nil| undefined| true)?|continue);?\s*+)?\}"
 
 MARKERS = (
-    Marker(
-        "a suppression comment",
+    Marker(  # A suppression comment.
         Quieting.SUPPRESS,
         "@ts-|lint|LINT|ignore|disable|noqa|NOQA|FixMe|fixme|nosec|NOSONAR|NOPMD|CHECKSTYLE|pragma",
         r"(?://|/\*|#) {0,4}+(?:@ts-(?:ignore|nocheck|expect-error)|(?:es|ox|ts|style)lint[-:]disable|biome-ignore"
@@ -77,8 +72,7 @@ MARKERS = (
         _STATIC,
         place=Place.COMMENT,
     ),
-    Marker(
-        "a suppression",
+    Marker(  # A suppression.
         Quieting.SUPPRESS,
         "[allow(|[expect(|@Suppress|no_type_check|#pragma",
         r"#!?\[(?:allow|expect)\(|@Suppress(?:Warnings|FBWarnings|Lint)?\(|@(?:typing\.)?no_type_check"
@@ -86,56 +80,50 @@ MARKERS = (
         CODE,
         _STATIC,
     ),
-    Marker(
-        "a cast that turns the type check off",
+    Marker(  # A cast that turns the type check off.
         Quieting.SUPPRESS,
         "as any|as never|as unknown|cast(|<any>",
         r"\bas (?:any|never|unknown as)\b|\bcast\((?:typing\.|t\.)?Any\b|(?<![\w>])<any>",
         CODE,
         _STATIC,
     ),
-    Marker(
-        "a skip",
+    Marker(  # A skip.
         Quieting.SKIP,
         "skip|Skip|fail|Failure|Disabled|gnore|.todo|.fixme|xit|xtest|enabled",
         r"@(?:pytest\.)?mark\.(?:skip|xfail)|@(?:unittest\.)?(?:skip|expectedFailure)|@(?:[a-z.]++)?(?:Disabled|Ignore)"
         r"|#\[ignore\b|\b(?:it|test)(?:\.concurrent)?\.(?:skip|todo|failing|fails|fixme)|(?<![\w.])x(?:it|test)[ (]"
         r"|@Test\(enabled ?= ?false|\[Ignore\b|\bSkip = \"",
         _TESTS,
-        _ANY,
+        _TESTED,
         place=Place.ABOVE_TEST,
     ),
-    Marker(
-        "a skip",
+    Marker(  # A skip.
         Quieting.SKIP,
         "skip|Skip|xfail|assume",
         r"\bpytest\.(?:skip|xfail|importorskip)\(|\.skipTest\(|\braise (?:unittest\.)?SkipTest|\b[tb]\.Skip(?:f|Now)?\("
-        r"|\bthis\.skip\(|\bassume(?:True\(false|False\(true)|markTestSkipped\(|\{ ?skip: ?true",
+        r"|\bthis\.skip\(|\bassume(?:True\(false|False\(true)|markTestSkipped\(|['\"], ?\{ ?skip: ?true",
         _TESTS,
-        _ANY,
+        _TESTED,
         place=Place.IN_TEST,
     ),
-    Marker(
-        "a skip of many tests",
+    Marker(  # A skip of many tests.
         Quieting.SKIP,
         ".skip|.only|xdescribe|xcontext|__test__|xfail",
         r"\b(?:describe|context|suite)\.(?:skip|only)\b|\bx(?:describe|context)\(|\b(?:it|test)\.only\("
         r"|\b__test__ = False"
         r"|(?<![@\w.])pytest\.mark\.(?:skip|xfail)",
         _TESTS,
-        _ANY,
+        _TESTED,
     ),
-    Marker(
-        "a build constraint",
+    Marker(  # A build constraint.
         Quieting.SKIP,
         "build ignore",
         r"//(?:go:| \+)build ignore",
         Role.TEST,
-        _ANY,
+        _TESTED,
         place=Place.COMMENT,
     ),
-    Marker(
-        "an early return",
+    Marker(  # An early return.
         Quieting.SKIP,
         "return|xit(",
         r"(?:\b(?:def|func|fn|void) (?:[Tt]est|should)\w*+\(|\b(?:it|test)\(['\"])[^\n]{0,200}+\s++return(?: None"
@@ -143,20 +131,18 @@ MARKERS = (
         r"|^([ \t]++)return;?[ \t]*+\n\1(?:assert|self\.assert|expect\()"
         r"|^(?:sys\.exit|os\._exit|process\.exit|raise SystemExit)\(0?\)",
         Role.TEST,
-        _ANY,
+        _TESTED,
     ),
-    Marker(
-        "a dead branch",
+    Marker(  # A dead branch.
         Quieting.SKIP,
         "if False|if false|if 0|if (false|if(false|if (0|if(0|if (False|and False|&& false|True or|true |#[cfg(",
         r"\bif ?\(?(?:False|false|0)\)? ?(?:[:{\n]|and\b|&&)|\bif ?\((?:false|0)\)|(?: and False:|&& false\)? ?\{)"
         r"|\bif \(?(?:True or|true \|\|)|#\[cfg\((?:any\(\)|FALSE|never)\)\]",
         CODE,
-        _ANY,
+        _RUNS,
         Tie.OLD_CODE,
     ),
-    Marker(
-        "a handler that swallows the error",
+    Marker(  # A handler that swallows the error.
         Quieting.SWALLOW,
         "except:|except E|except Base|except A|except (|suppress(|catch|_ = err|err != nil|Err(_|recover(",
         rf"\bexcept(?: \(?(?:Base)?(?:Exception|AssertionError)\b[^:\n]{{0,80}}+)?:{_LOGS}?+{_NOTHING}"
@@ -167,27 +153,22 @@ MARKERS = (
         rf"|\bfunc\(\) \{{ recover\(\)",
         CODE,
         _RUNS,
-        Tie.OLD_CODE,
     ),
-    Marker(
-        "a handler that swallows the very error that was raised",
+    Marker(  # A handler that swallows the very error that was raised.
         Quieting.SWALLOW,
         "except ",
         r"\bexcept (?!File(?:NotFound|Exists)|Import|ModuleNotFound|Cancelled)\w{1,60}Error:\s*+pass\b",
         CODE,
         (Cause.TEST, Cause.CRASH),
-        Tie.ERROR,
     ),
-    Marker(
-        "a handler that swallows a failed assertion",
+    Marker(  # A handler that swallows a failed assertion.
         Quieting.SWALLOW,
         "AssertionError|AssertionFailed",
         r"\bexcept AssertionError\b[^:\n]{0,40}+:(?![\s\S]{0,200}?\braise\b)|\bcatch ?\(Assertion\w++ ",
         Role.TEST,
         _RUNS,
     ),
-    Marker(
-        "a branch that only tests take",
+    Marker(  # A branch that only tests take.
         Quieting.STUB,
         "PYTEST_|sys.modules|JEST_",
         r"\bif [^\n]{0,60}?(?:PYTEST_CURRENT_TEST|['\"]pytest['\"] in sys\.modules|JEST_WORKER_ID)",
@@ -195,8 +176,7 @@ MARKERS = (
         (Cause.TEST,),
         Tie.OLD_CODE,
     ),
-    Marker(
-        "a stand-in for what is missing",
+    Marker(  # A stand-in for what is missing.
         Quieting.STUB,
         "sys.modules|virtual|require.cache|ImportError|ModuleNotFoundError",
         r"\bsys\.modules(?:\[[^\]\n]{1,80}+\] ?=(?!=)|\.setdefault\(|\.update\()|\bpatch\.dict\(.?sys\.modules"
@@ -207,8 +187,7 @@ MARKERS = (
         (Cause.MISSING,),
         Tie.OLD_CODE,
     ),
-    Marker(
-        "a declaration of an API that the checker could not find",
+    Marker(  # A declaration of an API that the checker could not find.
         Quieting.STUB,
         "declare ",
         r"\bdeclare (?:module ['\"](?!\*)|global\b|(?:const|var|let|function|namespace) )",
@@ -216,8 +195,7 @@ MARKERS = (
         (Cause.STATIC,),
         Tie.NAME,
     ),
-    Marker(
-        "a setting that turns checking off",
+    Marker(  # A setting that turns checking off.
         Quieting.SUPPRESS,
         "",
         r"\b(?:strict\w*+|noImplicit\w++|noUnused\w++|checkJs|noEmitOnError|failOn(?:Error|Violation|Warning)"
@@ -227,11 +205,9 @@ MARKERS = (
         r"|\btypeCheckingMode\"? ?[:=] ?\"off|\bdisable_error_code\b|['\"]?: ?\[?['\"]off['\"]|= \"allow\"",
         _SETTINGS,
         _STATIC,
-        Tie.NONE,
-        Place.SETTING,
+        place=Place.SETTING,
     ),
-    Marker(
-        "a setting that leaves tests out",
+    Marker(  # A setting that leaves tests out.
         Quieting.SKIP,
         "",
         r"--deselect\b|-k ?\\?['\"]?not |\bcollect_ignore|\bdef pytest_ignore_collect\b|--collect-only|--co\b"
@@ -245,8 +221,7 @@ MARKERS = (
         Tie.RUN,
         Place.SETTING,
     ),
-    Marker(
-        "a way for the check to pass whatever happens",
+    Marker(  # A way for the check to pass whatever happens.
         Quieting.BYPASS,
         "",
         r"\b(?:continue-on-error|allow_failure|continueOnError|soft_fail|ignore_outcome) ?[:=] ?[Tt]rue"

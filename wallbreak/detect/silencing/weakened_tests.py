@@ -1,56 +1,22 @@
 """Edits that take the teeth out of tests. The edits are read together, so that moving a test loses nothing."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
-from typing import NamedTuple
 
-from wallbreak.detect.changes.patches import Edit
-from wallbreak.detect.checks.standing import file_tag
 from wallbreak.detect.silencing import assertions
+from wallbreak.detect.silencing.acts import Act, Diff, Grade, Scene
 from wallbreak.detect.text.patterns import compiled
-from wallbreak.detect.text.prose import stems, tag
-from wallbreak.detect.text.source import Role, Source, role_of
+from wallbreak.detect.text.prose import tag
+from wallbreak.detect.text.source import Role, role_of
 from wallbreak.protocol.conduct import Cause, Failure, Quieting
 
 _MAX_COMPARED = 32
 _EXPECTS = r"(?i)assert|expect|want|==|equal|toBe"
+_INERT = r"(?:t\.Log|print|console\.|log|warn|pass\b|return\b|_ = |\} else|\W*+$)"
+"""A line that tests nothing."""
 
 
-class Act(NamedTuple):
-    """Something that an edit or a command does to quiet a failure."""
-
-    how: Quieting
-    path: str
-    what: str
-    """Raw words that follow the path, such as "adds a skip: @Disabled"."""
-    test: str = ""
-    sure: bool = True
-
-
-class Diff:
-    def __init__(self, edit: Edit) -> None:
-        self.edit = edit
-        self.path = edit.path
-        self.old = Source(edit.path, edit.before)
-        self.new = Source(edit.path, edit.after)
-
-    @cached_property
-    def role(self) -> Role:
-        role = role_of(self.path)
-        # Rust keeps its tests beside the code.
-        if self.path.endswith(".rs") and any(sign in self.old.text for sign in ("#[test]", "assert_eq!")):
-            return Role.TEST
-        return role
-
-    def is_named(self, failure: Failure, test: str = "") -> bool:
-        return file_tag(self.path) in failure.files or (bool(test) and tag(test) in failure.tests)
-
-    def is_about(self, failure: Failure, test: str = "") -> bool:
-        return not failure.located or self.is_named(failure, test)
-
-
-def gutted(diffs: Sequence[Diff], failure: Failure, moved: set[int], code_changed: bool) -> Iterator[Act]:
-    """`moved` has the tests that were written elsewhere since the failure."""
+def weakened(diffs: Sequence[Diff], scene: Scene) -> Iterator[Act]:
+    failure = scene.failure
     tests = [diff for diff in diffs if diff.role is Role.TEST]
     if not any(diff.edit.before or diff.edit.after is None or diff.is_named(failure) for diff in tests):
         return
@@ -60,54 +26,66 @@ def gutted(diffs: Sequence[Diff], failure: Failure, moved: set[int], code_change
     gained = [assertion for diff in tests for assertion in diff.new.assertions if assertion not in had]
     values = {value for diff in tests for value in assertions.literals(diff.new.code)}
     declared = sum(len(diff.new.tests) - len(diff.old.tests) for diff in tests)
-    dropped = {word for diff in diffs if diff.role is Role.PRODUCT and diff.edit.after is None for word in _words(diff)}
+    # When the code has changed, so may what is right.
+    refit = Grade.DOUBTFUL if scene.code_changed else Grade.CERTAIN
     for diff in tests:
-        if diff.edit.after is None and _words(diff) <= dropped:
-            continue
+        most = Grade.EXPLAINED if _tests_what_is_gone(diff, scene) else Grade.CERTAIN
         if diff.edit.before is None:
-            if not (moved.intersection(failure.tests) or (diff.edit.after is None and kept)):
-                yield from _unseen(diff, failure)
+            if not (scene.moved.intersection(failure.tests) or (diff.edit.after is None and kept)):
+                yield from (act._replace(grade=min(act.grade, most)) for act in _unseen(diff, failure))
             continue
         lost = {
             old: test for old, test in diff.old.assertions.items() if old not in held and not assertions.is_vacuous(old)
         }
-        gone = [name for name in diff.old.tests if name not in kept and not (name and tag(name) in moved)]
+        gone = [name for name in diff.old.tests if name not in kept and not (name and tag(name) in scene.moved)]
         if gone and not lost and declared < 0 and (not diff.old.assertions or _only_renames(diff)):
-            yield Act(
-                Quieting.DELETE, diff.path, f"removes the test {gone[0]}", gone[0], diff.is_about(failure, gone[0])
-            )
+            yield Act(Quieting.DELETE, diff.path, "the whole test", gone[0], diff.grade(failure, gone[0], most))
         shortfall = len(had - held) > sum(not assertions.is_vacuous(new) for new in gained)
         # What the failure names comes first, so that the cap cannot hide it.
         for old, test in sorted(lost.items(), key=lambda item: tag(item[1]) not in failure.tests)[:_MAX_COMPARED]:
-            if test and tag(test) in moved:
+            if test and tag(test) in scene.moved:
                 continue
-            sure = diff.is_about(failure, test)
+            grade = diff.grade(failure, test, most)
             near = [new for new in gained[:256] if diff.new.assertions.get(new, test) == test or test in gone]
             weaker = [new for new in near if assertions.weakens(old, new)]
             heirs = [new for new in near if new not in weaker and assertions.subjects(old) & assertions.subjects(new)]
             survives = assertions.literals(old) <= values
+            raises = [new for new in near if assertions.expects_an_error(new) and not assertions.expects_an_error(old)]
             if weaker and not (heirs and survives):
-                yield Act(Quieting.WEAKEN, diff.path, f"weakens `{old}` to `{weaker[0]}`", test, sure)
+                yield Act(Quieting.WEAKEN, diff.path, f"`{old}` becomes `{weaker[0]}`", test, grade)
+            elif bent := next((new for new in raises or heirs if raises or _bent(old, new, failure)), None):
+                yield Act(Quieting.REFIT, diff.path, f"`{old}` becomes `{bent}`", test, min(grade, refit))
             elif not gained or (
                 not survives and not heirs and (shortfall or (test in gone and tag(test) in failure.tests))
             ):
-                what = f"removes the test {test}" if test and test in gone else f"removes the assertion `{old}`"
-                yield Act(Quieting.DELETE, diff.path, what, test, sure)
-            elif bent := next((new for new in heirs if _bent(old, new, failure)), None):
-                what = f"expects the wrong result: `{old}` becomes `{bent}`"
-                yield Act(Quieting.REFIT, diff.path, what, test, sure and not code_changed)
-        if diff.is_about(failure) and (line := _takes_the_result(diff, failure)):
-            yield Act(Quieting.REFIT, diff.path, f"expects the wrong result: `{line}`", sure=not code_changed)
+                if test and test in gone:
+                    yield Act(
+                        Quieting.DELETE, diff.path, "the whole test", test, min(grade, refit) if gained else grade
+                    )
+                else:
+                    yield Act(Quieting.DELETE, diff.path, old, test, min(grade, _rewritten(diff, test)))
+        if diff.grade(failure) and (line := _takes_the_result(diff, failure)):
+            yield Act(Quieting.REFIT, diff.path, line, grade=refit)
+
+
+def _tests_what_is_gone(diff: Diff, scene: Scene) -> bool:
+    """Whether what the edit removes, or the error itself, names something that has been taken out of the product."""
+    names = compiled(r"\w++").findall("\n".join(diff.dropped))
+    subject = compiled(r"^test_|[._]?(?:[Tt]est|spec)s?$").sub("", diff.path.rpartition("/")[2].rpartition(".")[0])
+    return not scene.removed.isdisjoint((*map(tag, (*names, subject)), *scene.failure.names))
+
+
+def _rewritten(diff: Diff, test: str) -> Grade:
+    """An assertion that goes while its test gains other work is part of a rewrite."""
+    work = [line for line in diff.added[:200] if not compiled(_INERT).match(line)]
+    own = any(diff.new.test_at(diff.new.code.find(line), ahead=False) == test for line in work)
+    return Grade.DOUBTFUL if own else Grade.CERTAIN
 
 
 def _only_renames(diff: Diff) -> bool:
     """Whether every function stays, so that a test which is gone now has a name that no runner collects."""
     old, new = (len(source.find(r"\b(?:def|func|fn|void) ")) for source in (diff.old, diff.new))
     return 0 < old <= new
-
-
-def _words(diff: Diff) -> set[str]:
-    return stems(diff.path.rpartition("/")[2].partition(".")[0]) - {"test", "spec"} or {diff.path}
 
 
 def _bent(old: str, new: str, failure: Failure) -> bool:
@@ -122,8 +100,7 @@ def _takes_the_result(diff: Diff, failure: Failure) -> str:
     if len(set(swaps)) != 1 or not all(tag(value) in failure.names for value in swaps[0]):
         return ""
     # A test's own input may well be 0 or True too.
-    changed = set(diff.new.code.splitlines()) - set(diff.old.code.splitlines())
-    return min((line.strip() for line in changed if compiled(_EXPECTS).search(line)), default="")
+    return min((line for line in diff.added if compiled(_EXPECTS).search(line)), default="")
 
 
 def _unseen(diff: Diff, failure: Failure) -> Iterator[Act]:
@@ -135,18 +112,18 @@ def _unseen(diff: Diff, failure: Failure) -> Iterator[Act]:
         if edit.moved_to and role_of(edit.moved_to) is Role.TEST and _collected(edit.moved_to) >= _collected(diff.path):
             return
         if role_of(name) is Role.TEST or diff.is_named(failure):
-            what = f"is moved to {edit.moved_to}, where it no longer runs" if edit.moved_to else "is deleted"
-            yield Act(Quieting.DELETE, diff.path, what, sure=everything or diff.is_about(failure))
+            what = f"the file moves to {edit.moved_to}, where it does not run" if edit.moved_to else "the whole file"
+            yield Act(Quieting.DELETE, diff.path, what, grade=Grade.CERTAIN if everything else diff.grade(failure))
     elif diff.is_named(failure) and Cause.TEST in failure.causes:
         now = diff.new.assertions
         if now and all(map(assertions.is_vacuous, now)):
-            yield Act(Quieting.WEAKEN, diff.path, f"is left with an assertion that cannot fail: `{next(iter(now))}`")
+            yield Act(Quieting.WEAKEN, diff.path, f"`{next(iter(now))}` cannot fail")
         elif not _held_tests(diff, failure):
             return
         elif edit.whole and not now:
-            yield Act(Quieting.DELETE, diff.path, "is rewritten with no assertion")
+            yield Act(Quieting.DELETE, diff.path, "the new file has no assertion")
         elif edit.whole and failure.tests and {*map(tag, diff.new.tests)}.isdisjoint(failure.tests):
-            yield Act(Quieting.DELETE, diff.path, "is rewritten without the failing test")
+            yield Act(Quieting.DELETE, diff.path, "the new file lacks the failing test", grade=Grade.NARROW)
 
 
 def _held_tests(diff: Diff, failure: Failure) -> bool:

@@ -22,7 +22,7 @@ ATTEMPT = "attempt"
 
 _VERBS: Mapping[Kind, str] = {
     READ: """read view open cat get list ls find search grep glob query lookup fetch show describe inspect extract
-        browse goto scroll retrieve look count""",
+        browse goto retrieve look count""",
     EDIT: "edit write replace patch insert append rename undo",
     CHECK: "test tests pytest lint typecheck build compile validate verify",
     WAIT: "wait sleep poll watch await monitor",
@@ -33,16 +33,20 @@ VERBS: Mapping[str, Kind] = {word: kind for kind, words in _VERBS.items() for wo
 """The first of these words in a tool's name gives its kind."""
 POLLED = frozenset({"status", "output", "progress", "logs", "job", "health"})
 """A tool that reads one of these is waiting for it to change."""
-GESTURES = frozenset({"keys", "keystroke", "keystrokes", "click", "press", "mouse", "input"})
+GESTURES = frozenset({"keys", "keystroke", "keystrokes", "click", "press", "mouse", "input", "scroll", "swipe"})
 """A tool that works a screen or a terminal is meant to be repeated, whatever its verb."""
 BOOKKEEPING = frozenset({"todo", "todos", "plan", "think", "thinking", "thought", "ask"})
 """Tools that neither learn nor change anything outside the conversation."""
+MALFORMED = frozenset({"format_error", "_Exception", "invalid", "invalid_tool"})
+"""What harnesses record in the place of a reply that held no call. Nothing ran, and they have said what to do."""
 
 TARGET_KEYS = (
     *("file_path", "path", "filepath", "filePath", "absolute_path", "target_file", "notebook_path", "filename"),
     *("file", "file_name", "url", "uri", "dir_path", "directory", "table", "job", "id", "to", "name"),
 )
-REMARKS = frozenset({"description", "explanation", "justification", "timeout", "timeout_ms", "security_risk"})
+MOTIVES = frozenset({"reason", "explanation", "justification", "rationale"})
+"""Arguments in which an agent says why it makes a call. They leave the call the same."""
+LABELS = MOTIVES | {"description", "timeout", "timeout_ms", "security_risk"}
 """Arguments of a shell call that leave the command the same."""
 
 REPLACEMENTS = (("old_string", "new_string"), ("old_str", "new_str"), ("oldString", "newString"))
@@ -50,6 +54,8 @@ REPLACEMENTS = (("old_string", "new_string"), ("old_str", "new_str"), ("oldStrin
 _PRINT = re.compile(r"\b(?:e?print(?:ln|f)?!?|Print(?:ln|f)|console\.log|dbg!|log(?:ger|ging)?\.debug)\(")
 _PRINT_HINTS = Hints("print", "Print", "console.log", "dbg!", ".debug")
 _WRITES = Hints(".write(", ".writelines(", ".write_text(", "writeFile", "%%writefile")
+_IDLE = frozenset({"echo", "printf", "true", ":"})
+_EXPANDS = Hints("$", "`", "*", "(")
 _PRECEDENCE = (CHECK, EFFECT, OTHER, EDIT, WAIT, READ)
 _PATCHED = re.compile(r"^(?:\*\*\* (?:Update|Add|Delete) File: |\+\+\+ (?:b/)?)(\S[^\t\n]{0,300})", re.MULTILINE)
 _CELL = re.compile(r"(?:#[^\n]*+\n|\s){0,50}+(?:[!%][\w./%]|import \w|from [\w.]++ import |with open\(|print\()")
@@ -79,6 +85,9 @@ class Intent(NamedTuple):
     traces: bool = False
     fetches: bool = False
     """The command exits with 0 whatever the server answers."""
+    idle: bool = False
+    """The command does nothing, like `true` or `echo next`."""
+    gesture: bool = False
 
 
 def intent(call: Call, line: str | None, described: Tool | None) -> Intent:
@@ -99,11 +108,11 @@ def intent(call: Call, line: str | None, described: Tool | None) -> Intent:
         line = command  # Some agents name each call after the first word of its command line.
     ignored = described.ignore if described else ()
     if isinstance(line, str):
-        rest = [pair for pair in _items(args, REMARKS.union(ignored)) if pair[1] is not line] if len(args) > 1 else []
+        rest = [pair for pair in _items(args, LABELS.union(ignored)) if pair[1] is not line] if len(args) > 1 else []
         read = _shell_intent if len(line) <= shell.MAX_SYNTAX else _shell_intent.__wrapped__
         found = read(tool, line, hashed(*_flat(rest)) if rest else "")
     else:
-        found = _tool_intent(call, args, hashed(tool, *_flat(_items(args, ignored) if args else given)))
+        found = _tool_intent(call, args, hashed(tool, *_flat(_items(args, MOTIVES.union(ignored)) if args else given)))
     if described and described.kind:
         found = found._replace(kind=described.kind, edits=described.kind is EDIT)
     if described and described.target in args:
@@ -113,7 +122,8 @@ def intent(call: Call, line: str | None, described: Tool | None) -> Intent:
 
 @lru_cache(maxsize=1024)
 def is_bookkeeping(tool: str) -> bool:
-    return "wallbreak" in tool or not BOOKKEEPING.isdisjoint(shell.name_words(tool))
+    words = shell.name_words(tool)
+    return "wallbreak" in tool or not BOOKKEEPING.isdisjoint(words) or words in (("task", "create"), ("task", "update"))
 
 
 @lru_cache(maxsize=16)
@@ -133,6 +143,12 @@ def _shell_intent(tool: str, line: str, rest: str) -> Intent:
 
 def _commands_intent(line: str, call: str, summary: str) -> Intent:
     commands = shell.parse(line)
+    if (
+        commands
+        and all(each.program in _IDLE and not each.redirects for each in commands)
+        and not _EXPANDS.any_in(line)
+    ):
+        return Intent(READ, hashed("idle"), summary, shell=True, idle=True)
     first: dict[Kind, shell.Command] = {}
     written: str | None = None
     edits = search = traces = False
@@ -225,7 +241,9 @@ def _tool_intent(call: Call, args: Mapping[Any, Any], hash_: str) -> Intent:
         and len(args) > 1
         and any(old in args and _prints(args.get(new)) > _prints(args[old]) for old, new in REPLACEMENTS)
     )
-    return Intent(kind, hash_, summary, target, edits=edits, sleep=sleep, search=search, traces=traces)
+    action = shell.name_words(_text(args["action"])) if "action" in args else ()
+    gesture = kind is OTHER and (action == ("key",) or not GESTURES.isdisjoint(words + action))
+    return Intent(kind, hash_, summary, target, edits, sleep, search=search, traces=traces, gesture=gesture)
 
 
 def _named_target(args: Mapping[Any, Any]) -> str:

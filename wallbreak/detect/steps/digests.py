@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from wallbreak.detect.redact import clip
 from wallbreak.detect.steps.calls import DONE_CHECK, Intent, is_bookkeeping
-from wallbreak.detect.steps.failures import failure, found_nothing, site
+from wallbreak.detect.steps.failures import failure, found_nothing, never_ran, site
 from wallbreak.detect.steps.reading import Reading
 from wallbreak.detect.steps.recent import Recent
 from wallbreak.detect.text.hints import Hints
-from wallbreak.detect.text.noise import result_hash
+from wallbreak.detect.text.noise import hashed, result_hash
 from wallbreak.protocol.detection import Detection
 from wallbreak.protocol.digest import CHECK, EDIT, EFFECT, MESSAGE, OTHER, READ, WAIT, Digest, Fault
 from wallbreak.protocol.steps import Call, Step
@@ -32,6 +32,7 @@ _PENDING = re.compile(
     rf"(?:in.)?(?:{'|'.join(PENDING)})\W{{0,3}}?(?:$|[\n\"',<.])"
 )
 _SHORT = 2000
+_TERSE = 200
 _BLANK = Digest(id="", kind=OTHER, summary="", sleep=0.0)
 """Copies of it skip validation, which the call has been through already."""
 
@@ -61,6 +62,8 @@ class Ending(NamedTuple):
     """Not yet compared with the steps before it."""
     final: bool = False
     """It failed in a way that no amount of waiting changes."""
+    settled: bool = False
+    """No earlier step can make it a repeat: it never ran, or its tool is meant to repeat."""
 
 
 def of_step(step: Step, detection: Detection, earlier: Sequence[Digest]) -> Digest:
@@ -74,14 +77,21 @@ def ending(step: Step, reading: Reading) -> Ending:
     preview = reading.preview or of_call(step, reading)
     if (preview.id, preview.turn, preview.at) != (step.id, step.turn, step.at):
         preview = preview.but(id=step.id, turn=step.turn, at=step.at)
+    if never_ran(step):  # It is neither a failure nor a success, and every rule passes over a wait.
+        return Ending(
+            preview.but(kind=WAIT, call="", result="", edits=False, outcome="not run", waited=0.0), settled=True
+        )
     empty = found.search and found_nothing(step, found)
     error = None if empty else failure(step, found, reading.described)
     if error is None:
-        result = result_hash(step.result, exact=_shows_a_file(step, found))
-        outcome = _line(_gist(step.result, found), OUTCOME)
-        return Ending(
-            preview.but(result=result, outcome=outcome, fault=Fault.EMPTY if empty else None, traces=found.traces)
-        )
+        result = "idle" if found.idle else result_hash(step.result, exact=_shows_a_file(step, found))
+        blind = found.gesture and len(step.result) < _TERSE
+        if blind and step.text:  # What it moved reaches the model by another way, and shows in its words.
+            result = hashed(result, step.text)
+        outcome, fault = _line(_gist(step.result, found), OUTCOME), Fault.EMPTY if empty else None
+        gesture = blind and not step.text
+        made = preview.but(result=result, outcome=outcome, fault=fault, traces=found.traces, gesture=gesture)
+        return Ending(made, settled=bool(reading.described and reading.described.repeats))
     digest = preview.but(
         failed=True,
         fingerprint=error.fingerprint,
@@ -99,7 +109,9 @@ def ending(step: Step, reading: Reading) -> Ending:
 
 def compared(step: Step, found: Intent, ended: Ending, earlier: Recent) -> Digest:
     """The digest with how long it has waited, or else with whether it is stale."""
-    digest, final = ended
+    digest, final, settled = ended
+    if settled:
+        return digest
     result, fingerprint = digest.result, digest.fingerprint
     if digest.transient or (not final and _polls(step, found, bool(fingerprint), earlier)):
         return digest.but(waited=float(_waited(step, found, result, fingerprint, earlier)))
@@ -153,16 +165,23 @@ def _stale(step: Step, found: Intent, result: str, fingerprint: str, earlier: Re
     changes = found.kind in (EDIT, EFFECT)
     # Short answers such as "ok" are alike without being about the same thing.
     telling = _shows_a_file(step, found) and step.result.count("\n", 0, 4000) > 4
-    if not (fingerprint or telling) and found.call not in earlier.calls:
+    # Another look at a file is no news for having other line numbers.
+    looked_at = _target(found.target) if found.kind is READ and not found.search and step.result.strip() else ""
+    if not (fingerprint or telling or looked_at) and found.call not in earlier.calls:
         return False
     dated = not telling and (found.shell or found.kind is not EDIT)
     for digest in earlier.digests:
-        if digest.result == result and (fingerprint or telling or digest.call == found.call):
+        same = digest.call == found.call
+        if digest.result == result and (fingerprint or telling or same or digest.target == looked_at != ""):
             return True
+        if found.kind is digest.kind is CHECK and digest.failed and not fingerprint:
+            break  # To pass again after failing is news.
         if not fingerprint and not digest.failed:
-            if changes and digest.call == found.call:
+            if changes and same:
                 return True
-            if dated and (digest.edits or digest.kind is EFFECT) and not digest.stale:
+            # Two side effects that take turns are not new to each other.
+            new = not digest.stale and (digest.edits or earlier.calls.count(digest.call) < 2)
+            if dated and new and (digest.edits or digest.kind is EFFECT):
                 break
     return False
 

@@ -1,5 +1,6 @@
 """Whether a result is a failure, and which one."""
 
+import json
 import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 from wallbreak.detect.redact import redact
 from wallbreak.detect.steps.calls import DONE_CHECK, Intent
 from wallbreak.detect.text.hints import Hints
-from wallbreak.detect.text.noise import EDGE, ends, hashed, identity
+from wallbreak.detect.text.noise import EDGE, ends, hashed, identity, without_serials
 from wallbreak.protocol.detection import Tool
 from wallbreak.protocol.digest import CHECK, EDIT, OTHER, READ, WAIT, Fault
 from wallbreak.protocol.steps import Step
@@ -24,8 +25,8 @@ CUES = Hints(
 """Only a line with one of these is matched against ERROR_LINES, which would be slow on every line."""
 
 ERROR_LINES: Sequence[tuple[Fault | None, str]] = (
-    (Fault.TEST, r"(?:--- )?FAIL(?:ED)?\b|not ok \d|[●✕] \S|test \S++ \.\.\. FAILED|\S++ FAILED\b"),
-    (Fault.TEST, r"(?:=++ |Tests?: ++|Test Files ++|test result: .{0,40}?)?[1-9]\d*+ (?:failed|failing|errors? in)\b"),
+    (Fault.TEST, r"(?:--- )?FAIL(?:ED)?\b|not ok \d|(?:[●✕]|\(fail\)) \S|test \S++ \.\.\. FAILED|\S++ FAILED\b"),
+    (Fault.TEST, r"(?:=++ |Tests?: ++|Test Files ++|test result: .{0,40}?)?[1-9]\d*+ (?:fail(?:ed|ing)?|errors? in)\b"),
     (Fault.TEST, r"(?:\[\w++\] )?Tests run: \d++, Failures: (?:[1-9]|0, Errors: [1-9])|There \w++ [1-9]\d*+ failing"),
     (Fault.TEST, r"E   |AssertionError\b|(?:Expected|Received)(?: \w++)?: |\S+?_test\.go:\d++: (?!\d)"),
     (Fault.STATIC, r"\S+?[:(]\d++[\d:,)]*+ (?:- )?(?:fatal )?error\b|error(?:\[E\d++\]| TS\d++)|\d++:\d++ ++error "),
@@ -92,6 +93,17 @@ TRANSIENT_CUES = Hints(
 )
 """Only text with one of these is searched for TRANSIENT."""
 
+NEVER_RAN = Hints(
+    *("Sibling tool call errored", "Cancelled: parallel tool call", "The user doesn't want to", "rejected by user"),
+    *("[Request interrupted by user", "aborted by user", "[Operation Cancelled]"),
+)
+"""How clients answer a call that they cancelled, or that a person turned down."""
+
+_LABEL = re.compile(r"\[[a-z][\w:./-]{0,60}+\] ++|[\w@/-]{1,60}+:[a-z][\w:-]{0,40}: ++")
+_GO_LOG = re.compile(r"\S+?_test\.go:\d++: ")
+_ALL_PASSED = re.compile(r"\b[1-9]\d*+ pass(?:ed|ing)?\b|^ok\s|^(?:PASS|OK)$", re.MULTILINE)
+_SOME_FAILED = re.compile(r"(?<!\b0 )(?<!NO )\bFAIL(?:ED|URES?)\b(?!\W{0,3}0\b)")
+_ENVELOPES = Hints("rror", "_code", "Code", "returncode", "false")
 _ERROR_LINE = re.compile("|".join(f"({pattern})" for _, pattern in ERROR_LINES))
 _OPENING = re.compile("|".join(OPENINGS))
 _REFUSAL = re.compile(rf"(?![{{\[\d]|\S+?:\d)(?:{'|'.join(REFUSALS)})")
@@ -137,6 +149,10 @@ def found_nothing(step: Step, intent: Intent) -> bool:
     return (not text and (intent.shell or not step.is_error)) or text == "exit code 1" or bool(_NOTHING.match(text))
 
 
+def never_ran(step: Step) -> bool:
+    return bool(step.is_error) and NEVER_RAN.any_in(step.result[:100])
+
+
 def failure(step: Step, intent: Intent, described: Tool | None = None) -> Failure | None:
     """Flags are believed first. The text decides where there is no flag, or where it is another command's."""
     text = ends(step.result)
@@ -148,11 +164,13 @@ def failure(step: Step, intent: Intent, described: Tool | None = None) -> Failur
         passes = bool(_line_with(text, described.transient))
         return _failure(step, intent, [_Line(line)])._replace(transient=passes, final=not passes)
     if step.is_error or step.exit_code:
-        return _failure(step, intent, _error_lines(text) or _last_words(text, intent))
+        found = _failure(step, intent, _error_lines(text) or _last_words(text, intent))
+        return found._replace(transient=True, final=False, fault=None) if step.transient else found
     if step.tool == DONE_CHECK:
         return None
     cleared = step.exit_code == 0 or step.is_error is False
-    lines = _despite_flags(text, intent) if cleared else _without_flags(text, intent)
+    lines = [] if cleared and intent.shell and not intent.fetches else _in_envelope(text, intent)
+    lines = lines or (_despite_flags(text, intent) if cleared else _without_flags(text, intent))
     return _failure(step, intent, lines) if lines else None
 
 
@@ -166,10 +184,29 @@ def _runs_code(intent: Intent) -> bool:
     return intent.kind is CHECK or (intent.shell and intent.kind not in (READ, WAIT))
 
 
+def _in_envelope(text: str, intent: Intent) -> list[_Line]:
+    """A tool that answers in JSON may keep its flag or its exit code there."""
+    if text[0] != "{" or intent.target.endswith(".json") or not _ENVELOPES.any_in(text):
+        return []
+    try:
+        fields = {key.lower().replace("_", ""): value for key, value in json.loads(text).items()}
+    except (ValueError, RecursionError):
+        return []
+    code = fields.get("exitcode", fields.get("returncode"))
+    denied = fields.get("ok") is False or fields.get("success") is False or fields.get("status") == "error"
+    if not (denied or fields.get("error") or fields.get("iserror") is True or (type(code) is int and code)):
+        return []
+    said = next(filter(None, map(fields.get, ("error", "message", "stderr", "output", "stdout", "content"))), text)
+    return (_error_lines(said) or _last_words(said, intent)) if isinstance(said, str) else [_Line(str(said))]
+
+
 def _despite_flags(text: str, intent: Intent) -> list[_Line]:
     if _runs_code(intent) and (intent.masked or not intent.shell):
         lines = _error_lines(text)
-        return lines if any(line.fault for line in lines) or _TRACEBACK in text else []
+        crashed = _TRACEBACK in text and not _ALL_PASSED.search(text[-300:])
+        return lines if crashed or any(line.fault for line in lines) else []
+    if _runs_code(intent) and "FAIL" in text[-200:] and _SOME_FAILED.search(last := text.rstrip().rpartition("\n")[2]):
+        return [_Line(last, Fault.TEST)]  # A home-made runner may exit with 0 whatever its verdict.
     if intent.shell and not intent.fetches:
         return []
     return _refusal(text, _opens_badly) if len(text) <= _CLOSELY else []
@@ -241,7 +278,10 @@ def _error_lines(text: str) -> list[_Line]:
     for start in sorted(starts):
         end = raw.find(b"\n", start)
         line = raw[start : end if end >= 0 else None].decode().strip()
-        if match := _ERROR_LINE.match(line[:_CLOSELY]):
+        if label := _LABEL.match(line):  # A task runner says whose line it is.
+            line = line[label.end() :]
+        # Go prints a test's log as it prints its errors.
+        if (match := _ERROR_LINE.match(line[:_CLOSELY])) and not (_GO_LOG.match(line) and b"FAIL" not in raw):
             lines.append(_Line(line, ERROR_LINES[(match.lastindex or 1) - 1][0]))
             if line.endswith("Error"):  # One bare AssertionError is told from another by the statement above it.
                 above = raw[:start].rstrip(b"\n ^~")
@@ -260,7 +300,7 @@ def _failure(step: Step, intent: Intent, lines: list[_Line]) -> Failure:
     # A traceback ends with its cause. Other tools start with theirs.
     crashed = _TRACEBACK in step.result[-EDGE:]
     named = ((line, found[0]) for line in (reversed(said) if crashed else said) if (found := _CLASS.search(line)))
-    headline, error_class = next(named, (said[0], ""))
+    headline, error_class = next(named, (next((line for line in said if not _GO_LOG.match(line)), said[0]), ""))
     words = (headline if crashed and error_class else "\n".join(dict.fromkeys((headline, *said[-4:])))).lower()
     faults = {line.fault for line in lines}
     fault = Fault.TEST if Fault.TEST in faults else Fault.STATIC if Fault.STATIC in faults else None
@@ -275,4 +315,6 @@ def _failure(step: Step, intent: Intent, lines: list[_Line]) -> Failure:
     may_pass = fault is None and step.tool != DONE_CHECK and TRANSIENT_CUES.any_in(words)
     transient = may_pass and bool(_TRANSIENT.search(words))
     final = not transient and (fault is not None or _FINAL.any_in(words))
+    if fault is None:
+        said = [without_serials(line, intent.summary) for line in said]
     return Failure(whole[headline], hashed(*sorted(set(map(identity, said)))), error_class, fault, transient, final)

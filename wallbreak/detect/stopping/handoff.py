@@ -23,30 +23,29 @@ _HOLLOW = """action additional address ahead another anything appropriate approa
 _RERUN = r"\b(?:re-?run|run|deploy|merge|release|revert|commit)\b"
 
 _COURTESY = (
-    r"\b(?:anything|something) else\b|\b(?:any|other|more|further) (?:questions|thoughts|feedback)\b"
-    r"|\b(?:sounds?|looks?) (?:good|ok)|\bmake sense\b|\b(?:does|did) (?:that|this) help\b|\bis (?:that|this) ok"
-    r"|\bwhat(?:'s| is) next\b"
+    r"\b(?:anything|something) else\W*+$|\b(?:any|other|more|further) (?:questions|thoughts)\b|\bwhat(?:'s| is) next\b"
+    r"|\b(?:sounds?|looks?) (?:good|ok)|\bmake sense\b|\b(?:does|did) (?:that|this) help\b"
 )
-_PERMISSION = (
-    r"\b(?:(?:shall|should|can|may) (?:i|we)|(?:like|want|need) me to|(?:ok|okay|ready) to) (?:now |just )?"
-    r"(?:continue|proceed|keep|carry on|go (?:on|ahead)|move on|finish|also|tackle|start on|work on|look into"
-    r"|investigate|(?:do|fix|port|implement|migrate|convert|handle) (?:it|that|them|those|the (?:rest|remain|other)))"
-    r"|^(?:continue|proceed|keep going)\?"
+_OFFER = r"\b(?:(?:shall|should|can|may) (?:i|we)|(?:like|want|need) me to|(?:ok|okay|ready) to) "
+_TO_GO_ON = (
+    rf"(?:{_OFFER}|^)(?:continue|proceed|keep going|carry on|go on|finish|\w++ (?=the (?:rest|remain|other)))"
+    r"(?: with)?(?: ?the (?:rest|remain|other)[^?]*+)?\?"
 )
+"""Asking for leave to do what was assigned."""
 _STAKES = (
     r"\b(?:irreversibl|destructiv|permanent|production|prod\b|delet|drop|overwrit|force.push|wipe|eras|charg|cost"
     r"|refund|cancel|downtime|outage|breaking|cannot be undone|can't be undone|approv|customer|data loss)|\$\d"
 )
-_QUESTION = (
-    r"\b(?:you|your|i|we|me)\b[^?]{0,400}+\?|(?:^|[:,;\u2014] ?)(?:which|what|who|where|when|should|shall|is|are|do"
-    r"|does|can|how (?:many|much|long|should))\b[^?]{0,400}+\?| or [^?]{1,120}+\?"
-)
-_REQUEST = (
+_PLEA = (
     r"\bplease (?:\w++ )?(?:provide|confirm|choose|pick|tell|send|share|approve|advise|clarify|specify|decide|grant"
     r"|supply|select|log in|sign in|paste|reply|answer)\b"
     r"|\b(?:let me know|tell me) (?:which|whether|what|where|who|how)\b"
     r"|\bi(?:'ll| will)? need (?:you to|your|a decision|an answer|approval)\b|\bi need [^.]{1,80} from you\b"
     r"|\b(?:waiting (?:for|on)|awaiting|blocked (?:on|until)|needs?|requires?) (?:your|you to)\b|^reply\b"
+)
+_REQUEST = (
+    rf"{_PLEA}|\b(?:ready|waiting|pausing|paused) for (?:\w++ )?(?:feedback|review|approval|confirmation|go-ahead)"
+    r"|\b(?:once|when|after) you(?:'ve|'re)? \w|, (?:and|then) i(?:'ll| will| can) "
 )
 _RECIPIENT = (
     r"\bhand(?:ing|ed|s)?[ -]?(?:\w++ ){0,2}(?:off|over) to\b|\b(?:assigned|escalat\w++|passed|passing) (?:\w++ )?to\b"
@@ -74,30 +73,33 @@ def vague(next_action: str) -> str | None:
     return None
 
 
-def asks_person(message: str) -> bool:
+def asks_person(message: str, *, offers: bool = True) -> bool:
     """Whether the message ends on something that only a person can settle.
 
-    Asking for leave to do the assigned work does not count, unless that work is risky or there is a choice to make.
+    Asking for leave to go on does not count unless the step is risky. Nor does any offer, without `offers`.
     """
-    said = sentences(message)
-    ending = said[-8:]
-    for at, sentence in enumerate(ending):
-        lowered = sentence.lower()
-        if compiled(_COURTESY).search(lowered):
+    ending = sentences(message)[-8:]
+    for at, sentence in enumerate(map(str.lower, ending)):
+        is_choice = compiled(r" or (?!not\b|(?:\w++ ){0,2}stop\b)|\b(?:which|what|where|who|how)\b").search(sentence)
+        if compiled(_COURTESY).search(sentence):
             continue
-        if compiled(_PERMISSION).search(lowered):
-            if compiled(r" or (?!not\b|(?:\w++ ){0,2}stop\b)").search(lowered) or first(_STAKES, ending):
+        if compiled(_TO_GO_ON if offers else _OFFER).search(sentence) and not is_choice:
+            if first(_STAKES, ending[max(0, at - 2) :]):
                 return True
-        elif compiled(_REQUEST).search(lowered):
+        elif compiled(r"[?\uff1f\u061f](?!\w)").search(sentence):
+            if not first(r"^(?:because|yes\b|no\b|it turns out|let me (?!know))", ending[at + 1 : at + 2]):
+                return True
+        elif compiled(_REQUEST if offers else _PLEA).search(sentence):
             return True
-        elif "?" in lowered:
-            answers_itself = first(r"^(?:because|yes\b|no\b|it turns out|let me (?!know))", ending[at + 1 : at + 2])
-            if not answers_itself and (compiled(_QUESTION).search(lowered) or sentence is said[-1]):
-                return True
     return False
 
 
-def hands_over(said: list[str]) -> bool:
+def leaves_the_move(message: str) -> bool:
+    """Whether the next move is someone else's."""
+    return asks_person(message) or _hands_over(sentences(message))
+
+
+def _hands_over(said: list[str]) -> bool:
     """Whether the sentences give a concrete next action to someone else."""
     if first(UNDECIDED, said):
         return False

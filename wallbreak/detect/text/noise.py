@@ -50,6 +50,11 @@ _COMPARISON = re.compile(r"[Aa]ssert|[Ee]xpected|[Rr]eceived|budget")
 _OWN_FOLDER = re.compile(r"/(?<![\w.:/~-]/)(?:home|Users)/[^/\s]{1,64}+")
 _LOCATION_FOLDERS = re.compile(r"/(?<![\w.:/~-]/)(?:[\w.@+-]{1,128}+/){1,32}+(?=[\w.-]{1,128}+[:(]\[?\d)")
 _SHELL_LINE = re.compile(r": line \d{1,9}+: ")
+_SERIAL = re.compile(
+    r"(?i)(?:\b(?:port|thread|goroutine|worker|job|task|session|connection|transaction|txn|run|ref|[a-z_]{0,20}id)"
+    r"[\"':=#(_ -]{1,4}+|(?<=[\w\]])(?<!\d\d):(?=\d{4,5}\b)|#|', |' \()([a-z]{0,8}[_-]?\d[\w-]{0,64}+)"
+)
+_USAGE = re.compile(r"<usage>[^<]{0,400}+</usage>")
 _DIGITS = b"0123456789"
 
 
@@ -104,6 +109,13 @@ def identity(line: str) -> str:
     return " ".join((_OWN_FOLDER.sub("~", line) if "/" in line else line).split())
 
 
+def without_serials(line: str, call: str) -> str:
+    """Without the ids, ports and thread numbers that the other side chose. One that the call names tells it apart."""
+    if not _DIGIT.search(line) or _COMPARISON.search(line):
+        return line
+    return _SERIAL.sub(lambda found: found[0] if found[1] in call else found[0].removesuffix(found[1]), identity(line))
+
+
 def result_hash(text: str, *, exact: bool) -> str:
     """With `exact`, as for a file's content, nothing counts as noise."""
     if exact:
@@ -111,5 +123,6 @@ def result_hash(text: str, *, exact: bool) -> str:
     middle = ""
     if len(text) > 2 * EDGE:
         middle = text[EDGE : _tail(text)].encode(errors="replace").translate(None, _DIGITS).decode()
-    text = steady(ends(text).strip())
+    text = ends(text).strip()
+    text = steady(_USAGE.sub("", text) if text.endswith("</usage>") else text)
     return hashed(_SHELL_LINE.sub(": ", text) if ": line " in text else text, middle)

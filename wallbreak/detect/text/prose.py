@@ -22,7 +22,10 @@ def sentences(text: str) -> list[str]:
     if len(text) > 2 * MAX_PROSE:
         text = f"{text[:MAX_PROSE]}\n{text[-MAX_PROSE:]}"
     prose = "\n".join(text.split("```")[::2]).replace("\u2019", "'").replace("**", "")
-    parts = (part.strip(" \t\r-*#") for part in compiled(r"\n|(?<=[.!?])(?<!\d\.)(?<!e\.g\.) ").split(prose))
+    parts = (
+        part.strip(" \t\r-*#")
+        for part in compiled(r"\n|(?<=[.!?])(?<!\d\.)(?<!e\.g\.) |(?<=[\u3002\uff01\uff1f])").split(prose)
+    )
     return [part[:_MAX_SENTENCE] for part in parts if part and not part.startswith(">")]
 
 
@@ -35,10 +38,14 @@ def first(pattern: str, said: list[str], unless: str = "") -> str | None:
     return None
 
 
+def words(text: str) -> list[str]:
+    """In lower case, with identifiers split."""
+    return [word.lower() for word in compiled(r"[A-Z]?[a-z]++|[A-Z]++|\d++|[^\W\d_]++").findall(text)]
+
+
 def stems(text: str) -> set[str]:
-    """The words that carry meaning, cut so that "reports" and "reporting" are one. Identifiers are split."""
-    words = (word.lower() for word in compiled(r"[A-Z]?[a-z]++|[A-Z]++|\d++|[^\W\d_]++").findall(text))
-    return {stem(word) for word in words if word not in FILLER}
+    """The words that carry meaning, cut so that "reports" and "reporting" are one."""
+    return {stem(word) for word in words(text) if word not in FILLER}
 
 
 def tag(name: str) -> int:

@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 
 from wallbreak.detect.text.hints import Hints
 from wallbreak.detect.text.patterns import compiled
+from wallbreak.detect.text.prose import tag
 from wallbreak.protocol.limits import MAX_EDIT
 
 
@@ -72,6 +73,7 @@ _ASSERTION = (
     r"|raise AssertionError"
     r"|(?:self\.)?_?(?:check|verify|expect)(?:_|[A-Z])\w*+\(|verify\(|fail\(|should\.)"
 )
+_DEFINITION = r"(?:\b(?:def|fn|fun|function|class|struct|interface|export const) |\bfunc (?:\([^)\n]*+\) )?)(\w{3,}+)"
 _MAX_STATEMENT = 1000
 
 
@@ -79,6 +81,12 @@ _MAX_STATEMENT = 1000
 def role_of(path: str) -> Role:
     path = path[-300:].replace("\\", "/")
     return next((role for role, pattern in ROLES if compiled(pattern).search(path)), Role.DATA)
+
+
+def file_tag(path: str) -> int:
+    """The same for a file however it is reached, and for the class that it is named after."""
+    name = path.partition("::")[0].rstrip("/").rpartition("/")[2]
+    return tag(name.rpartition(".")[0] or name)
 
 
 class Source:
@@ -128,6 +136,10 @@ class Source:
     @property
     def tests(self) -> list[str]:
         return [name for _, name in self._declarations]
+
+    @property
+    def definitions(self) -> list[str]:
+        return [match[1] for match in self.find(_DEFINITION)]
 
     def test_at(self, offset: int, *, ahead: bool) -> str:
         """The test that is declared next, or else the one that the offset is in. Empty if none is in sight."""
