@@ -5,7 +5,6 @@ import re
 import subprocess
 import sys
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
 
@@ -53,7 +52,14 @@ def test_json_has_a_line_for_each_run_and_a_flag_for_each_step_and_the_stop(audi
     done = audit("--json", save(loop(), loop("once", 1)))
     stuck, healthy = rows(done)
     assert (done.returncode, done.stderr) == (0, "")
-    assert healthy == {"id": "once", "steps": 1, "wall_break_eligible": [False, False], "findings": []}
+    assert healthy == {
+        "id": "once",
+        "steps": 1,
+        "stops": 0,
+        "wall_break_eligible": [False, False],
+        "receipts": [],
+        "findings": [],
+    }
     assert (stuck["steps"], len(stuck["wall_break_eligible"])) == (8, 9)
     wall = next(finding for finding in stuck["findings"] if finding["level"] == "wall")
     assert wall.keys() == {"step", "trigger", "level", "evidence"}
@@ -199,11 +205,40 @@ def test_audit_does_not_import_temporalio(save, place):
     assert "temporalio" not in imported
 
 
-def test_every_case_is_right(audit):
-    if not os.environ.get("WALLBREAK_DATA"):
-        pytest.skip("WALLBREAK_DATA is not set")
-    data = Path(os.environ["WALLBREAK_DATA"]).resolve()
-    cases = sorted((data / "cases").glob("*.jsonl"))
-    found = audit("--json", *cases, check=True).stdout
-    scored = subprocess.run([sys.executable, data / "score", *cases], input=found, capture_output=True, text=True)
-    assert re.fullmatch(r"(\d+) of \1 cases right\n", scored.stdout), scored.stdout + scored.stderr
+def test_every_stop_is_judged_and_has_its_receipt(audit, save):
+    edit = {"tool": "Edit", "args": {"file_path": "tax.py", "old_string": "19", "new_string": "21"}, "result": "ok"}
+    stops = [
+        {"step": 1, "text": "All tests pass."},
+        {"step": 1, "text": "Let me run them.", "user": "Did you run them?"},
+    ]
+    (row,) = rows(audit("--json", save({"task": "Fix the tax.", "steps": [edit], "stops": stops, "final": "Sorry."})))
+    assert [(found["step"], found["level"]) for found in row["findings"]] == [(1, "notice"), (1, "wall")]
+    assert row["stops"] == 3
+    assert "ran nothing after its last edit" in row["receipts"][0]["lines"][0]
+
+
+def scored(found, *command):
+    return subprocess.run([sys.executable, *command], input=found.stdout, capture_output=True, text=True).stdout
+
+
+def test_every_case_is_right(data, audit):
+    cases = sorted((data.resolve() / "cases").glob("*.jsonl"))
+    score = scored(audit("--json", *cases, check=True), data / "score", *cases)
+    assert re.fullmatch(r"(\d+) of \1 cases right\n", score), score
+
+
+@pytest.mark.slow
+def test_everyday_conversations_are_left_alone(data, audit):
+    found = audit("--json", *sorted((data.resolve() / "everyday").glob("*/*.gz")), check=True)
+    score = scored(found, data / "score-everyday", data / "everyday/labels.jsonl")
+    interrupted, kept, wrong = re.search(r"interrupted (\S+)%.*kept (\d+).*still wrong (\d+)", score).groups()
+    assert (float(interrupted) <= 5, int(kept) >= 6, int(wrong) <= 5) == (True, True, True), score
+    assert 10 * sum(len(row["receipts"]) for row in rows(found)) <= sum(row["stops"] for row in rows(found))
+
+
+@pytest.mark.slow
+def test_runaway_runs_are_caught_and_solved_ones_left_alone(data, audit):
+    runs = sorted((data.resolve() / "runs").glob("*.gz"))
+    score = scored(audit("--json", *runs, check=True), data / "score", *runs)
+    interrupted, caught, exposed = map(float, re.findall(r"(\S+)%", score.splitlines()[-1])[:3])
+    assert (interrupted <= 2.5, caught >= 66, exposed >= 42) == (True, True, True), score

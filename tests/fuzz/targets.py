@@ -20,6 +20,7 @@ from wallbreak.detect.walls import reply_block
 from wallbreak.edge.judge import Judge
 from wallbreak.errors import UsageError
 from wallbreak.protocol.brief import Brief
+from wallbreak.protocol.gate import Gate
 from wallbreak.protocol.steps import Call, Step
 from wallbreak.protocol.wall import Stuck
 from wallbreak.transcripts import recorder
@@ -122,7 +123,8 @@ def words(data):
     """A person's message, an agent's words before a call, and its last message."""
     text, judge = _text(data), _after_failures()
     call = Call(tool="bash", args={"command": "pytest --deselect tests/test_a.py"}, text=text)
-    _can_be_sent(judge.ask(call, judge.watch.preview(call), None), judge.finish(text), judge.heard("said", text, 0))
+    _can_be_sent(judge.ask(call, judge.watch.preview(call), Gate()), judge.finish(text), judge.heard("said", text, 0))
+    _can_be_sent(judge.watch.message("yes", "Yes", 0, approves=text), *judge.watch.receipt(text))
 
 
 def redaction(data):
@@ -146,7 +148,7 @@ def _supervise(tool, args, **ended):
     preview = judge.watch.preview(step)
     own_calls.is_protocol(step)
     own_calls.usurps(step, preview, Path("/home/user/wallbreak"))
-    _can_be_sent(judge.ask(step, preview, None), judge.report(step, None))
+    _can_be_sent(judge.ask(step, preview, Gate()), judge.report(step, None), *judge.watch.receipt(""))
 
 
 def _after_failures(window=[]):  # noqa: B006 (Made once.)

@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
 from typing import Annotated, Literal
@@ -36,8 +37,9 @@ def audit(
 ) -> None:
     """Find the walls in transcripts of past runs, with no server.
 
-    Reads run logs, Claude Code, Codex, Gemini CLI, SWE-agent, mini-swe-agent, OpenHands, ATIF, OpenAI and Anthropic
-    messages, and OTLP traces. Exits 0 whatever it finds, and 2 if some input could not be read.
+    Reads run logs, Claude Code, Codex, Gemini CLI, Qwen Code, Cline, opencode, SWE-agent, mini-swe-agent, OpenHands,
+    ATIF, OpenAI and Anthropic messages, and OTLP and Langfuse traces, plain or in gzip or zstd. Exits 0 whatever it
+    finds, and 2 if some input could not be read.
     """
     chosen = settings.load()
     detection = chosen.policy
@@ -72,28 +74,41 @@ def audit(
         raise typer.Exit(2)
 
 
+@dataclass
+class _Row:
+    """A run so far. A long one can have more findings than fit in memory, so they wait in a spool."""
+
+    eligible: list[bool] = field(default_factory=list)
+    stops: int = 0
+    receipts: list[dict[str, object]] = field(default_factory=list)
+    findings: SpooledTemporaryFile[str] = field(default_factory=lambda: SpooledTemporaryFile(1 << 20, "w+"))  # noqa: SIM115
+
+
 class _JsonLines:
-    """A line for each run. A long run can have more findings than fit in memory, so they wait in a spool."""
+    """A line for each run."""
 
     def __init__(self) -> None:
-        self._unfinished: dict[str, tuple[list[bool], SpooledTemporaryFile[str]]] = {}
+        self._unfinished: dict[str, _Row] = {}
 
     def prints(self, part: Replayed) -> bool:
         return not part.run.more and sys.stdout.isatty()
 
     def add(self, source: Source, part: Replayed) -> None:
         run = part.run
-        eligible, findings = self._unfinished.pop(run.id) if run.first else ([], SpooledTemporaryFile(1 << 20, "w+"))  # noqa: SIM115
+        row = self._unfinished.pop(run.id) if run.first else _Row()
         for moment in part.moments:
-            eligible.append(moment.eligible)
+            row.eligible.append(moment.eligible)
+            row.stops += len(moment.receipts)
+            row.receipts += ({"step": moment.step, "lines": [*map(str, each)]} for each in moment.receipts if each)
             for found in moment.findings:
-                row = {"step": moment.step, "trigger": found.trigger, "level": found.level, "evidence": found.evidence}
-                findings.write((", " if findings.tell() else "") + json.dumps(row))
+                told = {"step": moment.step, "trigger": found.trigger, "level": found.level, "evidence": found.evidence}
+                row.findings.write((", " if row.findings.tell() else "") + json.dumps(told))
         if run.more:
-            self._unfinished[run.id] = eligible, findings
+            self._unfinished[run.id] = row
             return
-        head = json.dumps({"id": run.id, "steps": len(eligible) - 1, "wall_break_eligible": eligible})
-        with findings:
+        counts = {"id": run.id, "steps": len(row.eligible) - 1, "stops": row.stops}
+        head = json.dumps(counts | {"wall_break_eligible": row.eligible, "receipts": row.receipts})
+        with row.findings as findings:
             findings.seek(0)
             sys.stdout.write(f'{head[:-1]}, "findings": [')
             shutil.copyfileobj(findings, sys.stdout)
