@@ -1,1 +1,0 @@
-from wallbreak.coding.dialects.clients import parsed as _parsed  # noqa: F401
