@@ -47,3 +47,23 @@ class Billing:
     async def run(self, prompt: str) -> list[str]:
         result = await agent.run(prompt)
         return [result.output, result.conversation_id]
+
+
+def publish(text: str) -> str:
+    return "published"
+
+
+publisher = Agent(
+    FunctionModel(world.respond),
+    name="publisher",
+    output_type=publish,
+    tools=[world.bash, world.edit_file],
+    capabilities=[Wallbreak(), TemporalDurability(activity_config=ONCE)],
+)
+
+
+@workflow.defn
+class Publishing:
+    @workflow.run
+    async def run(self, prompt: str) -> str:
+        return (await publisher.run(prompt)).output

@@ -39,6 +39,7 @@ class Report(BaseModel):
     passed: bool
 
 
+@pytest.mark.smoke
 def test_a_structured_response_goes_back(terms):
     talk = remade(LangChain(**terms), response_format=ToolStrategy(Report))
     talk.script.extend([TEST, Use("Report", passed=False), FIX, TEST, Use("Report", passed=True)])

@@ -7,10 +7,11 @@ from temporalio.worker import Replayer, Worker
 
 from tests.adapters import durable_world
 from tests.adapters.drivers import PydanticAI
-from tests.adapters.durable_agent import Billing, Hurried, agent, hurried
+from tests.adapters.durable_agent import Billing, Hurried, Publishing, agent, hurried, publisher
 from tests.support.moves import DEPLOY, DONE, EARLY, FIX, GOAL, STUCK, TEST
 from wallbreak import Status
 from wallbreak.protocol.wall import Outcome
+from wallbreak.testing import Use
 
 
 @pytest.fixture
@@ -56,3 +57,18 @@ async def test_a_durable_run_is_supervised_and_replays(client, rig, uid):
     scheduled = [event.activity_task_scheduled_event_attributes for event in failed.events]
     (report,) = [it for it in scheduled if it.activity_type.name.endswith("report")]
     assert b'"Broken: the manifest has no version"' in report.input.payloads[0].data
+
+
+@pytest.mark.parametrize("gated", [True, False], ids=["today", "without the activities that 0.1.0 did not make"])
+async def test_a_run_with_an_output_function_replays(gated, client, uid, monkeypatch):
+    durable_world.talk.set(talk := PydanticAI())
+    talk.script.extend([TEST, Use("final_result", text=EARLY.text), FIX, TEST, Use("final_result", text=DONE.text)])
+    with monkeypatch.context() as patch:
+        if not gated:
+            patch.setattr("wallbreak.integrations.pydantic_ai._since_0_2", lambda: False)
+        async with Worker(client, task_queue=uid(), workflows=[Publishing], plugins=[AgentPlugin(publisher)]):
+            handle = await client.start_workflow(Publishing.run, GOAL, id=uid(), task_queue=uid())
+            assert await handle.result() == "published"
+    history = await handle.fetch_history()
+    assert ("may_finish" in history.to_json(), len(talk.script)) == (gated, 0)
+    await Replayer(workflows=[Publishing], plugins=[PydanticAIPlugin()]).replay_workflow(history)

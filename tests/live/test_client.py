@@ -11,6 +11,7 @@ from wallbreak import Assignment, Refused
 from wallbreak.errors import UnknownId, UsageError
 
 
+@pytest.mark.smoke
 async def test_a_decorated_function_is_refused_at_a_wall_and_runs_again_after_a_change(live):
     runs = []
 

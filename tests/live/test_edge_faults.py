@@ -81,6 +81,7 @@ async def cut_off(live, address):
     return lambda id, **terms: AsyncAssignment(id=id, settings=settings, client=client, **terms)
 
 
+@pytest.mark.smoke
 async def test_an_ejection_holds_for_a_client_that_starts_in_an_outage_until_it_is_lifted(live, cut_off):
     async with live.assignment("Ship it") as job:
         await live.operator.eject(job.id)

@@ -21,7 +21,7 @@ def call(tool: str, args: Any, id: str | None, turn: int | str | None, text: str
 
 def step(
     tool: str, args: Any, id: str | None, turn: int | str | None, text: str | None,
-    result: Any, is_error: bool | None, exit_code: int | None, *, transient: bool,
+    result: Any, is_error: bool | None, exit_code: int | None, *, transient: bool = False,
 ) -> Step:  # fmt: skip
     failed = True if isinstance(result, BaseException) else is_error
     outcome = {"result": result_text(result), "is_error": failed, "exit_code": exit_code, "transient": transient}
