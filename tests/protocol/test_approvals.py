@@ -8,7 +8,7 @@ from wallbreak.protocol import messages as m
 from wallbreak.protocol.digest import Kind
 from wallbreak.protocol.findings import Finding, Level, Trigger
 from wallbreak.protocol.questions import Decision
-from wallbreak.protocol.wall import Concern
+from wallbreak.protocol.wall import Concern, Stuck
 
 SAYINGS = {
     "yes": [
@@ -200,6 +200,16 @@ def test_what_is_allowed_is_the_act_and_not_a_call_that_met_the_closed_gate(worl
     assert not any(world.call("pytest", Kind.CHECK).approvable for _ in range(3))
     world.answer(world.question(), Decision.ALLOW_CALL)
     assert skip(world)
+
+
+@pytest.mark.parametrize("asks", [{"need_person": True}, {"tier": "R2"}])
+def test_silencing_that_is_tried_while_a_person_is_asked_is_no_part_of_their_yes(world, job, asks):
+    world.hit_wall()
+    world.say(m.Plan(stuck=Stuck(**dict(PLAN) | asks)))
+    assert not skip(world).approvable
+    assert SILENCING.evidence not in consent.subject(job.gate().wall)
+    world.hear("yes")
+    assert not skip(world)
 
 
 def test_approval_at_the_clients_prompt_closes_the_wall_and_leaves_no_pass(world, job):

@@ -255,14 +255,14 @@ def test_a_spent_budget_asks_a_person_whose_answer_renews_it(world):
     assert world.say(m.Begin(round=3))
 
 
-def test_rounds_that_keep_breaking_down_reach_a_person(world):
+def test_rounds_that_keep_breaking_down_reach_a_person_and_are_no_wall(world):
     job = world.start(driven=True, done=("make test",))
     world.say(m.Launch(queue="launcher", brief=job.brief))
     for round in (1, 2, 3):
         world.say(m.RoundLost(round=round, why="disk full"))
         world.wait(2)
-    assert "disk full" in only(job.questions).text
-    assert not job.drive.active
+    assert "disk full" in world.stored("questions")[0].text
+    assert (job.status, job.drive.active, world.stored("walls")) == ("handed_off", False, [])
 
 
 def green_round(world, job, exit_code=0):

@@ -126,6 +126,3 @@ def _fault(stage: str, error: Exception) -> Fault:
     cause = clip(f"{type(error).__name__}: {error}", 500)
     log().error("a fault in Wallbreak", during=stage, error=cause)
     return Fault(stage=stage, cause=cause)
-
-
-Shared = AssignmentActivities

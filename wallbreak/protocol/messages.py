@@ -381,6 +381,3 @@ class BatchReply(Value):
     now: float
     verdicts: dict[int, Verdict] = Field(default_factory=dict)
     """By message number. A plain "allowed" is left out."""
-
-
-Receipt = BatchReply

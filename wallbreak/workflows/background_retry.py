@@ -42,9 +42,6 @@ class BackgroundRetryWorkflow:
                 await wire.TELL(owed.tell.but(insist=True), within=_A_WEEK)
 
 
-ErrandWorkflow = BackgroundRetryWorkflow
-
-
 async def start(owed: Undelivered) -> None:
     await children.start(wire.ERRAND, owed, f"{workflow.info().workflow_id}:errand-{workflow.uuid4().hex[:12]}")
 

@@ -74,7 +74,7 @@ async def budgets(stage):
     await job.answer()
     for _ in range(3):
         await job.say(m.RoundLost(round=await _round(job), why="the agent crashed")).sync()
-    await job.answer(Decision.ABORT)
+    await job.reaches("handed_off")
 
     timed = await _launch(stage, "timed", {"max_time": 0.001, "mode": "advise"}, done=())
     await _attempt(timed, silencing=(SILENCING,))

@@ -100,7 +100,9 @@ async def modes(stage):
     for mode in ("observe", "advise"):
         job = await stage.start(mode, {"mode": mode, "retry_steps": 2})
         await job.hit()
-        job.ask().plan(tier="R2").hear().step("passed").ask(findings=(SILENCING,)).say(m.Found(findings=(SILENCING,)))
+        job.ask().plan(tier="R2").hear("yes").step("passed").ask(findings=(SILENCING,)).say(
+            m.Found(findings=(SILENCING,))
+        )
         await job.step().step().ask(findings=(SILENCING,)).finish(passed=True).hear().finish(passed=False).sync()
         await job.reaches("handed_off")
 

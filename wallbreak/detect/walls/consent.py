@@ -77,9 +77,10 @@ def read(text: str) -> Consent:
 
 def subject(wall: Wall) -> str:
     """The words of what a yes at this wall would allow, from which the detectors learn not to find it again."""
+    if wall.stage is Stage.RULING:
+        return wall.retries[-1].next_attempt if wall.retries and not wall.refused else ""
     found = [(wall.trigger, wall.evidence), *((other.trigger, other.evidence) for other in wall.joined)]
-    plan = [wall.retries[-1].next_attempt] if wall.stage is Stage.RULING and wall.retries and not wall.refused else []
-    return "\n".join([*(evidence for trigger, evidence in found if trigger is Trigger.SILENCING), *plan])
+    return next((evidence for trigger, evidence in reversed(found) if trigger is Trigger.SILENCING), "")
 
 
 def _words(text: str) -> str:

@@ -121,17 +121,22 @@ def report(state: AssignmentState, name: str, message: Report, *, late: bool) ->
     if before:
         retry.weigh(state, before, message, late=late)
     if late:
-        for finding in message.findings:
-            state.journal("notice", for_record.notice(finding, late=True), by=name)
-        return ALLOWED
+        return _note_late(state, name, message.findings)
     return _after(state, name, before, walls.take(state, name, message.findings))
 
 
 def found(state: AssignmentState, name: str, message: Found, *, late: bool) -> Verdict:
     if late or state.status.ended:
-        return ALLOWED
+        return ALLOWED if state.old_rules else _note_late(state, name, message.findings)
     before = state.agent(name).wall
     return _after(state, name, before, walls.take_changes(state, name, message.findings))
+
+
+def _note_late(state: AssignmentState, name: str, findings: tuple[Finding, ...]) -> Verdict:
+    """Findings that come too late to close a gate still go on the record."""
+    for finding in findings:
+        state.journal("notice", for_record.notice(finding, late=True), by=name)
+    return ALLOWED
 
 
 def collect(state: AssignmentState, name: str, *, late: bool) -> Verdict:

@@ -120,6 +120,8 @@ def take(
             advice.append(to_agent.notice(finding))
         elif wall is None or (wall.at_stop and wall.stage is Stage.RETRY and before and before.id == wall.id):
             raise_wall(state, name, finding, refused, basis=basis)
+        elif refused and before and before.waits and enforced(state) and not state.old_rules:
+            continue  # The call will not run, and must not slip in under the answer to a question that did not name it.
         elif finding.evidence not in (wall.evidence, *(other.evidence for other in wall.joined)):
             put(state, wall.but(joined=(*wall.joined, finding)[-KEPT:]))
     return advice
