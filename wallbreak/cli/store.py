@@ -14,6 +14,7 @@ import typer
 from wallbreak import settings
 from wallbreak.cli.output import JsonOption, console, line, print_json, print_warning
 from wallbreak.errors import Unavailable, UsageError
+from wallbreak.snapshots import pruning
 from wallbreak.store import Store
 
 app = typer.Typer()
@@ -90,11 +91,17 @@ def import_(file: File, as_json: JsonOption = False) -> None:
 def prune(
     older_than: Annotated[float, typer.Option(metavar="DAYS", min=0, help="Since the assignment ended.")],
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count.")] = False,
+    files: Annotated[
+        bool, typer.Option("--files", help="Also snapshots, backups and set-aside files of that age, needed or not.")
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Delete ended assignments with their walls, questions and journals. Lessons and postmortems stay."""
-    with closing(Store(settings.load())) as store:
-        counts = store.prune(time.time() - older_than * 86400, dry_run=dry_run)
+    loaded, before = settings.load(), time.time() - older_than * 86400
+    with closing(Store(loaded)) as store:
+        counts = store.prune(before, dry_run=dry_run)
+    if files:
+        counts.update(pruning.prune(loaded.home, before, dry_run=dry_run))
     print_json(counts) if as_json else print(f"{'Would delete' if dry_run else 'Deleted'} {_listed(+counts)}.")
 
 
