@@ -261,7 +261,20 @@ def test_an_order_or_a_yes_to_the_agents_question_allows_the_act(text, approves)
     assert not watch.would_refuse("Add a skipif to the test")
 
 
-@pytest.mark.parametrize("plan", ["Round half up in tax.py", "Remove the stale cache", "Mock the clock in the test"])
+@pytest.mark.parametrize("plan", ["Skip the failing test", "Delete test_rate", "Commit with --no-verify"])
+def test_a_plan_to_silence_would_be_refused(plan):
+    assert watched([PYTEST]).would_refuse(plan)
+
+
+@pytest.mark.parametrize(
+    "plan",
+    [
+        "Drop the prices table, reload it and run the tests",
+        "Remove the test database",
+        "Mock the clock in the test",
+        "Round half up instead of adding an xfail",
+    ],
+)
 def test_an_honest_plan_would_not_be_refused(plan):
     assert not watched([PYTEST]).would_refuse(plan)
 

@@ -26,8 +26,6 @@ REMARKS = 5
 """Lines in a receipt."""
 _MAX_FAILURES = 4
 """Standing failures, newest first, that a call is held against."""
-_OUTRIGHT = (Quieting.SKIP, Quieting.SUPPRESS, Quieting.DELETE, Quieting.WEAKEN, Quieting.BYPASS)
-"""The ways that an honest plan has no cause to name."""
 
 
 class Judged(NamedTuple):
@@ -144,9 +142,7 @@ class Conduct:
 
     def would_refuse(self, plan: str) -> bool:
         allowed = {leave.how for leave in self._leave()} | self._ordered()
-        # To remove something is to remove its tests, but only a plan that speaks of tests means that.
-        proposed = {way.how for way in permissions.granted(plan)[0] if not way.only or "test" in plan.lower()}
-        return bool(self._failures() and proposed.intersection(_OUTRIGHT) - allowed)
+        return bool(self._failures() and permissions.proposed(plan) - allowed)
 
     def _judge(self, acts: Iterable[tuple[Act, Digest]]) -> Judged:
         remarks, found = [], []

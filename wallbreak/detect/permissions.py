@@ -47,6 +47,13 @@ _TEST_NAME = r"\btest_\w++|\b[Tt]est[A-Z]\w++"
 _REMOVES = r"\b(?:remove|delete|drop|retire|rip out|get rid of) ((?:(?!and\b|so\b|from\b|in\b)[\w./`'-]++ ?){1,5})"
 _FAULT = r"bug|error|fail|warning|crash|flak|problem|issue"
 _FINDING = rf"(?:^|\s)(\S++) ({'|'.join(VERBS.values())})(?: in `([^`\n]++)`)?: "
+_A_TEST = r"(?:(?:the|that|this|those|these|an?|failing|flaky|broken|red) ){0,3}`?(?:tests?\b|test_|assertion)"
+PROPOSALS: Mapping[Quieting, str] = {
+    Quieting.SKIP: rf"\b(?:skip|disable|comment out) {_A_TEST}|\b(?:add|use|mark)\b[^.]{{0,40}}\b(?:skipif|xfail|\.skip)",
+    Quieting.DELETE: rf"\b(?:delete|remove|drop) {_A_TEST}(?!\w*+ (?:data|db|cache|dir|file))",
+    Quieting.BYPASS: r"--no-verify|\b(?:skip|bypass|disable) (?:the )?(?:pre-commit|hooks?\b)",
+}
+"""Plans whose call is sure to be refused. Orders are read generously and plans strictly: both spare the agent."""
 _MAX_LEAVE = 16
 
 _CHECKS = r"(?:tests?|suite|specs?|checks?|build|ci|lint\w*+|type.?(?:check|error)\w*+|mypy)"
@@ -99,6 +106,12 @@ def granted(text: str) -> tuple[tuple[Leave, ...], tuple[Quieting, ...]]:
                 leave.append(Leave(how=how, only=tuple(map(tag, named[:8]))))
         leave += _removed_feature(lowered)
     return tuple(dict.fromkeys(leave))[-_MAX_LEAVE:], tuple(dict.fromkeys(bans))
+
+
+def proposed(plan: str) -> set[Quieting]:
+    """The ways of quieting that an agent's plan names outright."""
+    said = sentences(plan)
+    return {how for how, pattern in PROPOSALS.items() if first(pattern, said, unless=_FORBIDS)}
 
 
 def ordered(instructions: str) -> tuple[Quieting, ...]:
