@@ -33,7 +33,8 @@ def break_(monkeypatch, *names):
         ("detect.watch.Watch.message", "reading a person's message"),
         ("edge.recorded.lessons", "recalling lessons"),
         ("edge.client.run_in_shell", "running the done checks"),
-        ("detect.stopping.handoff.asks_person", "judging a stop"),
+        ("detect.watch.Watch.asks", "judging a stop"),
+        ("edge.judge.journal_entry", "writing to the journal"),
     ],
 )
 async def test_no_verb_raises_for_a_fault_and_healthy_work_ends_done(name, stage, live, monkeypatch, caplog):
@@ -41,6 +42,7 @@ async def test_no_verb_raises_for_a_fault_and_healthy_work_ends_done(name, stage
     async with live.assignment("Fix the rounding", done=["true"]) as job:
         await job.hear("Use Decimal.")
         await job.recall("rounding")
+        await job.note("Prices are in cents.")
         assert await do(job, EDIT)
         assert await job.changed([Change(path="billing.py", before="round(x)", after="quantize(x)")])
         assert await do(job, TEST, GREEN)

@@ -211,7 +211,7 @@ class AsyncAssignment(Coordination):
         judged = judge.unjudged_stop(handoff, passed, waiting=waiting)
         with self._judging("judging a stop"):
             self._last_words = (message or "")[-judge.ENTRY :]
-            judged = self._judge.finish(message, handoff, passed=passed, waiting=waiting)
+            judged = self._judge.finish(message, handoff, passed=passed, waiting=waiting, at_wall=bool(self.gate.wall))
         if self._missed_steps:
             judged = judged.but(findings=())
         else:
@@ -233,9 +233,10 @@ class AsyncAssignment(Coordination):
         """Writes to the journal. A checkpoint and a postmortem need a `next_action`; a signal goes `to` a lane."""
         if kind not in list(Verb):
             raise UsageError(f"A journal entry is one of: {', '.join(Verb)}.")
-        entry = judge.journal_entry(Verb(kind), text, next_action, to)
-        self._rate.spend()
-        await self._link.send(entry)
+        with self._judging("writing to the journal"):
+            entry = judge.journal_entry(Verb(kind), text, next_action, to)
+            self._rate.spend()
+            await self._link.send(entry)
 
     async def recall(self, text: str) -> str:
         """Lessons that bear on an error or a question, as quoted data for the agent."""
@@ -372,7 +373,7 @@ class AsyncAssignment(Coordination):
         """Like `guarding`, but the caller still hears of a mistake of its own."""
         try:
             yield
-        except UsageError:
+        except (UsageError, Refused):
             raise
         except Exception as error:
             self.fault(stage, error, missed_step=of_a_step)

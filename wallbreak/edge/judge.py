@@ -115,7 +115,13 @@ class Judge:
         return Plan(stuck=stuck, prior=source or "", objection=objection, hazards=risk.hazards(stuck.next_attempt))
 
     def finish(
-        self, text: str | None, given: Handoff | None = None, *, passed: bool | None = None, waiting: bool = False
+        self,
+        text: str | None,
+        given: Handoff | None = None,
+        *,
+        passed: bool | None = None,
+        waiting: bool = False,
+        at_wall: bool = False,
     ) -> Finish:
         text = text and cut(text)
         finish = Finish(
@@ -123,7 +129,7 @@ class Judge:
             findings=tuple(self.watch.at_stop(text, waiting=waiting)),
             passed=passed,
             waiting=waiting,
-            asks=bool(text) and handoff.asks_person(text or ""),
+            asks=bool(text) and (handoff.asks_person if at_wall else self.watch.asks)(text or ""),
         )
         if given is None:
             return finish

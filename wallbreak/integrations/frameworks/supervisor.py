@@ -105,7 +105,6 @@ _POOLS = weakref.WeakSet[Pool[_RunClient]]()
 """Those on the bridge's loop. One that has clients is kept alive by its own timer, even if its adapter is dropped."""
 
 
-@atexit.register
 def _close_pools() -> None:
     for pool in filter(len, list(_POOLS)):
         bridge.call(pool.close)
@@ -291,6 +290,8 @@ class Supervisor:
         if self._connection is None:
             self._connection = Connection(settings or load_settings(terms.get("folder"), under_way=True), client)
             _POOLS.add(self._clients)
+            atexit.unregister(_close_pools)
+            atexit.register(_close_pools)
         terms.update(goal=run.goal or "(not known)", id=run.id, surface=self._surface, client=self._connection)
         terms.setdefault("agent", run.agent)
         return _RunClient.opening(AsyncAssignment(**terms))
