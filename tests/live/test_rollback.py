@@ -2,12 +2,14 @@
 
 import asyncio
 from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
 from tests.support import world
 from tests.support.waiting import eventually, shown
 from wallbreak import Decision, Refused, Undo, testing
+from wallbreak.edge.effects import FileEffect
 from wallbreak.errors import UsageError
 
 GOAL = "Place the orders"
@@ -128,15 +130,33 @@ async def test_calls_that_race_a_break_are_refused_or_undone(live, db):
     assert (world.orders(db), len(world.undone(db))) == (["there before"], sum(placed))
 
 
-async def test_a_file_that_someone_else_has_changed_is_left_alone(live, tmp_path):
+async def test_a_file_that_someone_else_has_changed_is_left_alone_until_a_person_says_otherwise(live, tmp_path):
     notes = tmp_path / "notes.txt"
     notes.write_text("first")
     async with live.assignment(GOAL) as job, job.writing(notes):
         notes.write_text("the agent's")
     notes.write_text("a person's")
+    assert [file.action for entry in await live.operator.plan(job.id) for file in entry.footprint.files] == ["conflict"]
     await live.operator.rollback(job.id)
     assert "notes.txt" in (await stalled(live)).text
     assert notes.read_text() == "a person's"
+    await live.operator.answer(job.id, decision=Decision.UNDO)
+    set_aside = Path((await rolled_back(live, job.id)).rollback.set_aside)
+    assert [file.read_text() for file in (notes, *set_aside.rglob("notes.txt"))] == ["first", "a person's"]
+
+
+async def test_a_write_that_never_reported_back_is_asked_about_once(live, tmp_path):
+    notes = tmp_path / "notes.txt"
+    notes.write_text("first")
+    async with live.assignment(GOAL, policy={"settle_timeout": 1}) as job:
+        assert await job.check("write", {}, id="one", undo=FileEffect(live.settings, notes).undo)
+        notes.write_text("half")
+    await shown(live.operator, job.id, lambda it: it.undo[0].fate == "unknown")
+    await live.operator.rollback(job.id)
+    assert "notes.txt has changed" in (await stalled(live)).text
+    await live.operator.answer(job.id, decision=Decision.UNDO)
+    await rolled_back(live, job.id)
+    assert notes.read_text() == "first"
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,8 @@ import pkgutil
 
 import pytest
 
+from tests.support.waiting import shown
+from wallbreak import Operator
 from wallbreak.driven.launcher import Launcher
 from wallbreak.edge import briefs
 from wallbreak.snapshots import worktree
@@ -102,6 +104,15 @@ async def test_rounds_that_cannot_be_reviewed_at_all_end_the_run_with_no_wall(dr
 async def test_a_live_view_that_fails_stops_nothing(drive):
     details = await drive(f"{FEATURE}; echo Added it.", RED, on_state=broken, on_output=broken)
     assert "showing the run" in [fault.stage for fault in details.faults]
+
+
+async def test_an_operator_on_another_machine_sees_an_attempts_files_and_rolls_it_back(drive, live, tmp_path):
+    id = (await drive(FEATURE, RED)).id
+    far = Operator(settings=live.settings.but(home=tmp_path / "elsewhere"), client=live.client)
+    assert [file.path for entry in await far.plan(id) for file in entry.footprint.files] == ["calc.py"]
+    await far.rollback(id)
+    await shown(live.operator, id, lambda it: it.state == "failed")
+    assert (tmp_path / "project/calc.py").read_text() == CALC
 
 
 def test_a_suppression_that_was_let_through_is_in_the_receipt_at_the_end(machine):

@@ -1,6 +1,7 @@
 """`wallbreak rollback`."""
 
 import asyncio
+import os
 from collections.abc import Iterable
 from typing import Annotated
 
@@ -12,7 +13,8 @@ from wallbreak.cli.inbox import question_panel
 from wallbreak.cli.output import JsonOption, console, line, plain, print_json
 from wallbreak.edge import effects
 from wallbreak.edge.operator import Operator
-from wallbreak.errors import UsageError, WallbreakError
+from wallbreak.errors import Refused, UsageError, WallbreakError
+from wallbreak.local.resident import ASSIGNMENT
 from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.breaks import Phase
 from wallbreak.protocol.details import Details
@@ -20,7 +22,7 @@ from wallbreak.protocol.messages import Launch
 from wallbreak.protocol.questions import Question, Topic
 from wallbreak.protocol.rules import partners
 from wallbreak.protocol.undo import Fate, UndoEntry
-from wallbreak.protocol.wording import rollbacks
+from wallbreak.protocol.wording import rollbacks, to_agent
 from wallbreak.snapshots import undoing
 from wallbreak.snapshots.set_aside import SetAside
 from wallbreak.worker import workers
@@ -89,6 +91,8 @@ def _print_outcome(state: AssignmentState, stall: Question | None, as_json: bool
 
 
 def _bring_back(id: str, as_json: bool) -> None:
+    if os.environ.get(ASSIGNMENT):
+        raise Refused(to_agent.OPERATOR_ONLY)
     try:
         paths, displaced = SetAside.latest(session.usable_settings().home, id).bring_back()
     except OSError as error:
@@ -113,7 +117,8 @@ async def _to_the_end(operator: Operator, id: str, reason: str) -> tuple[Assignm
     """Serves inverses meanwhile, so that this machine's files can be restored whatever workers there are."""
     state, home = await operator.state(id), operator.connection.settings.home
     here = [entry for entry in await operator.plan(id) if undoing.is_here(home, entry)]
-    if state.drive.active and state.undo[-1:] and state.undo[-1].id in {entry.id for entry in here}:
+    newest = next((entry for entry in reversed(state.undo) if entry.owed), None)
+    if state.drive.active and newest and newest.attempt and undoing.is_here(home, newest):
         await _bury_launcher(operator, state)
     async with workers.undoing(operator.connection, {}, {entry.undo.queue for entry in here}):
         await operator.rollback(id, reason)

@@ -25,7 +25,7 @@ from wallbreak.protocol.messages import Frozen, Launch, Settle
 from wallbreak.protocol.records import Status
 from wallbreak.protocol.rules import partners
 from wallbreak.protocol.undo import Fate, Footprint
-from wallbreak.snapshots import undoing
+from wallbreak.snapshots import pruning, undoing
 from wallbreak.worker import workers
 from wallbreak.workflows import wire
 
@@ -61,7 +61,8 @@ class Launcher:
 
     async def run(self, *, wait: bool = True) -> AssignmentState:
         """Until the assignment ends or, if it is not to wait, needs a person."""
-        async with locks.holding(self._connection.settings.home, self._brief.id, Path(self._brief.folder)) as held:
+        settings = self._connection.settings
+        async with locks.holding(settings.home, self._brief.id, Path(self._brief.folder)) as held:
             client = await self._connection.client()
             await briefs.refuse_cycle(self._connection, self._brief)
             if not (verdict := await self._channel.say(self._launch)):
@@ -78,6 +79,7 @@ class Launcher:
                     locks=held, faults=self._faults, on_begin=self._show, on_output=self._on_output,
                 )  # fmt: skip
                 await self._account_for_lost_attempts(state)
+                await asyncio.to_thread(pruning.daily, settings.home, settings.keep_files_days)
                 own = workers.worker(
                     client, self._launch.queue, commands.all(), grace=0, max_heartbeat_throttle_interval=_HEARTBEAT
                 )

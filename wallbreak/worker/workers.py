@@ -24,6 +24,7 @@ from wallbreak.edge.connection import Connection
 from wallbreak.edge.effects import files_queue
 from wallbreak.errors import Unavailable, WallbreakError
 from wallbreak.logs import log
+from wallbreak.snapshots import pruning
 from wallbreak.store import Store
 from wallbreak.workflows import wire
 from wallbreak.workflows.assignment import AssignmentWorkflow
@@ -86,7 +87,7 @@ async def undoing(
 
 @asynccontextmanager
 async def serving(connection: Connection, registered: inverses.Inverses) -> AsyncIterator[None]:
-    """Serves the workflows, their activities and the inverses, and delivers this home's spool."""
+    """Serves the workflows, their activities and the inverses. Also delivers the spool and prunes old files."""
     with closing(Store(connection.settings)) as store, _threads("notify") as senders, _threads("export") as exporters:
         await asyncio.to_thread(_open, store)
         threading.Thread(target=_warm, args=[store], name="wallbreak-warm", daemon=True).start()
@@ -98,11 +99,11 @@ async def serving(connection: Connection, registered: inverses.Inverses) -> Asyn
             client, wire.telemetry_queue(queue), [tracing_on(exporters)], grace=2, max_concurrent_activities=_THREADS
         )
         async with spans, main, undoing(connection, registered):
-            draining = asyncio.create_task(_drain(connection))
+            housekeeping = asyncio.create_task(_keep_house(connection))
             try:
                 yield
             finally:
-                draining.cancel()
+                housekeeping.cancel()
 
 
 @contextmanager
@@ -154,9 +155,10 @@ def _warm(store: Store) -> None:
         store.warm()
 
 
-async def _drain(connection: Connection) -> None:
+async def _keep_house(connection: Connection) -> None:
     spool.retry_refused(connection)
     while True:
+        await asyncio.to_thread(pruning.daily, connection.settings.home, connection.settings.keep_files_days)
         with suppress(Unavailable, OSError):
             await spool.drain(connection)
         await asyncio.sleep(_DRAIN_EVERY)
