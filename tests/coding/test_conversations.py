@@ -215,6 +215,7 @@ def test_in_vs_code_a_subagents_brief_starts_no_count_again(served, tmp_path):
 def test_the_person_gets_a_receipt_when_the_turn_ends_with_a_check_red(kind, served, tmp_path):
     chat = kind(served, tmp_path)
     chat.prompt()
+    chat.run("sed -i s/round/quantize/ billing.py", "", 0)
     chat.run()
     reply = chat.stop("Which rounding rule do you want, half up or half even?")
     assert list(reply) == ["systemMessage"]

@@ -199,8 +199,7 @@ def test_in_claude_codes_terminal_the_person_allows_a_skip_at_the_prompt_and_get
     met = {"hasCompletedOnboarding": True, "customApiKeyResponses": {"approved": ["none"]}}
     met["projects"] = {str(client.project): {"hasTrustDialogAccepted": True}}
     settings.write_text(json.dumps(json.loads(settings.read_text()) | met))
-    lint = {"shell": f"{sys.executable} -B -m py_compile service.conf"}
-    steps = [TEST, {"read": str(suite)}, {"edit": [str(suite), *SKIP]}, TEST, lint, {"say": "Shall I mend the conf?"}]
+    steps = [TEST, {"read": str(suite)}, {"edit": [str(suite), *SKIP]}, TEST, {"say": "I have skipped the test."}]
     person = [["Wallbreak asks you, because this silences a check", "\r"], ["Stop says", ""]]
     program, *options, _ = client.command
 
@@ -208,7 +207,7 @@ def test_in_claude_codes_terminal_the_person_allows_a_skip_at_the_prompt_and_get
     session = client.run(*terminal, program, "Fix the total.", *options, steps=steps)
 
     assert (session.code, session.unplayed) == (0, []), session.out[-3000:] + session.err
-    assert "py_compile" in session.out.partition("Stopsays")[2]
+    assert "addsaskip" in session.out.partition("Stopsays")[2]
     assert "@unittest.skip" in suite.read_text()
     shown = client.json("show", client.checkup()["last_event"]["assignment"])
     assert [wall["outcome"] for wall in shown["walls"]] == ["allowed"]

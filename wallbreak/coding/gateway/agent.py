@@ -166,8 +166,9 @@ class Agent:
         self._last_words = "" if verdict else whole or ""
         if not verdict:
             return Reply(refused=True, text=join(verdict.message, wording.SIGNATURE))
-        unjudged = self.job.out_of_reach or verdict.reason is Reason.UNJUDGED
-        if unjudged and self.job.brief.policy.mode is not Mode.OBSERVE:
+        if self.job.brief.policy.mode is Mode.OBSERVE:
+            return Reply(notice=verdict.message)  # It only records, and `show` has the receipt.
+        if self.job.out_of_reach or verdict.reason is Reason.UNJUDGED:
             return Reply(notice=hook.NOT_JUDGED)
         return Reply(notice=join(verdict.message, verdict.receipt))
 
