@@ -10,8 +10,8 @@ from temporalio.exceptions import ApplicationError
 from workflows.release import Release
 
 
-class GitError(Exception):
-    pass
+class GitError(ValueError):
+    """Git works on local files, so it would fail in the same way again. A `ValueError` tells Wallbreak that."""
 
 
 async def git(repo: str, *args: str) -> bytes:

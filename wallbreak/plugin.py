@@ -1,7 +1,7 @@
 """The Temporal plugin. It only wires parts together."""
 
 import dataclasses
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +10,10 @@ from temporalio.worker import ReplayerConfig, Worker, WorkerConfig, WorkflowRunn
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from wallbreak.activities.inverses import Inverses
+from wallbreak.embedded.calls import Dispatcher, Dispatchers
 from wallbreak.embedded.hosting import Hosting, Options
 from wallbreak.embedded.selection import Selection, Selector
+from wallbreak.embedded.workflow_interceptor import WorkflowWatcher
 from wallbreak.protocol.policy import Policy
 from wallbreak.settings import Settings
 from wallbreak.worker import workers
@@ -20,16 +22,22 @@ from wallbreak.worker import workers
 class WallbreakPlugin(SimplePlugin):
     """Supervises a worker's activities, and serves Wallbreak's task queue from a second worker on the same client.
 
-    Give it to a `Worker`, or to the `Client` for all of its workers. `supervise` takes activities, their names, glob
-    patterns, and predicates on `activity.Info`. `policy` can be a dictionary of the fields that differ from the
-    settings. `priors` are files that `stuck` must quote. `inverses` maps names to the functions that a rollback may
-    run here. `serve=False` leaves the serving to others.
+    Give it to a `Worker`, or to the `Client` for all of its workers. The tools of a supervised model need no mention.
+    For the calls of workflow code, `supervise` and `exclude` take activities, their names, glob patterns, and
+    predicates on `activity.Info`. `dispatchers` says where an activity that runs many tools has the name and the
+    arguments, as in `{run_tool: ("name", "args")}`.
+
+    `policy` can be a dictionary of the fields that differ from the settings. `priors` are files that `stuck` must
+    quote. `inverses` maps names to the functions that a rollback may run here. `serve=False` leaves the serving to
+    others.
     """
 
     def __init__(
         self,
         supervise: Selector | Iterable[Selector] = (),
         *,
+        exclude: Selector | Iterable[Selector] = (),
+        dispatchers: Mapping[Any, Dispatcher] | None = None,
         policy: Policy | dict[str, Any] | None = None,
         priors: Sequence[Path | str] = (),
         inverses: Inverses | None = None,
@@ -37,7 +45,8 @@ class WallbreakPlugin(SimplePlugin):
         settings: Settings | None = None,
     ) -> None:
         super().__init__("wallbreak.WallbreakPlugin", workflow_runner=_passing_through)
-        self._options = Options(Selection(supervise), policy, priors, inverses or {}, serve, settings)
+        chosen = Selection(supervise), Selection(exclude), Dispatchers(dispatchers or {})
+        self._options = Options(*chosen, policy, priors, inverses or {}, serve, settings)
 
     def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
         Hosting.install(self._options, config)
@@ -49,6 +58,7 @@ class WallbreakPlugin(SimplePlugin):
 
     def configure_replayer(self, config: ReplayerConfig) -> ReplayerConfig:
         config["workflows"] = list(dict.fromkeys([*config.get("workflows", ()), *workers.WORKFLOWS]))
+        config["interceptors"] = [*config.get("interceptors", ()), WorkflowWatcher()]
         return super().configure_replayer(config)
 
 

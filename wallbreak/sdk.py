@@ -6,13 +6,14 @@ Each says what goes wrong, where that is recorded upstream, and when it can be r
 import asyncio
 import logging
 import secrets
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 import temporalio
-from temporalio import workflow
+from temporalio import activity, workflow
+from temporalio.common import VersioningBehavior
 from temporalio.exceptions import TemporalError
 
 if TYPE_CHECKING:  # Workflows and clients import this module, and have no use for the worker's slow import.
@@ -95,9 +96,11 @@ def build_worker(client: "Client", **options: Any) -> "Worker":
 
 
 def _missing_names(worker: "Worker") -> list[str]:
-    """Lists the private names that `_evicting` needs and that the installed SDK lacks."""
+    """Lists the private names that this module needs and that the installed SDK lacks."""
     needed = [
         (worker, _EVICT),
+        (activity, "_Definition.from_callable"),
+        (workflow, "_Definition.must_from_class"),
         *((temporalio, f"{_ACTIVATION}.{name}_FIELD_NUMBER") for name in ("RUN_ID", "IS_REPLAYING", "HISTORY_LENGTH")),
         (temporalio, f"{_ACTIVATION}Job.QUERY_WORKFLOW_FIELD_NUMBER"),
     ]
@@ -172,3 +175,28 @@ def reading_outcome(start: "WithStartWorkflowOperation[Any, Any]") -> Iterator[N
         yield
     finally:
         asyncio.get_running_loop().call_soon(reading.cancel)
+
+
+def activity_name(function: Callable[..., Any]) -> str | None:
+    """The name of an activity, which is empty for a dynamic one. None if the function is no activity.
+
+    Upstream: the SDK has no public way, and its own integrations use this private one.
+    Remove when it has.
+    """
+    definition = activity._Definition.from_callable(function)
+    return None if definition is None else definition.name or ""
+
+
+def versioning_behavior(workflows: Iterable[type], name: str | None) -> VersioningBehavior | None:
+    """What `workflow.defn` says for the workflow of that name. Like `activity_name`, it needs a private name."""
+    definitions = map(workflow._Definition.must_from_class, workflows)
+    return next((it.versioning_behavior for it in definitions if it.name == name), None)
+
+
+def late_flag(decide: Callable[[], bool]) -> Any:
+    """A worker's option that is worked out when the worker reads it, after every plugin has had its turn.
+
+    Upstream: plugins configure a worker in order, and none sees what a later one adds.
+    Remove if the SDK comes to give plugins the final configuration.
+    """
+    return type("LateFlag", (), {"__bool__": lambda _: decide()})()

@@ -1,46 +1,58 @@
 """For your own workflow code, on a worker that has `WallbreakPlugin`: `from wallbreak import workflow as wb`.
 
-Supervision needs none of this. Unlike the plugin, a call here that is awaited adds commands to your workflow, so
-version it as you would a new activity.
+Unlike the plugin, a call here that is awaited adds commands to your workflow, so version it like a new activity.
 """
 
 import asyncio
+import builtins
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
 from pydantic import JsonValue
 from pydantic_core import to_jsonable_python
-from temporalio import activity, workflow
+from temporalio import workflow
 from temporalio.exceptions import ActivityError, ApplicationError, TimeoutError
 
 with workflow.unsafe.imports_passed_through():
-    from wallbreak.protocol.assignment import Assignment, Start
+    from wallbreak import sdk
+    from wallbreak.embedded import failures
+    from wallbreak.embedded.agent_loop import AgentLoop
+    from wallbreak.embedded.run_state import RECEIPT, RunState
+    from wallbreak.protocol.assignment import AssignmentState, Start
+    from wallbreak.protocol.breaks import BreakSignal, Severity
     from wallbreak.protocol.brief import Activity
     from wallbreak.protocol.gate import Verdict
     from wallbreak.protocol.messages import Handoff
-    from wallbreak.protocol.policy import Policy
+    from wallbreak.protocol.patches import DO_NO_HARM
+    from wallbreak.protocol.policy import Policy, Spread
     from wallbreak.protocol.records import Summary, Verb
-    from wallbreak.protocol.undo import Undo
+    from wallbreak.protocol.undo import Rollback, Undo
     from wallbreak.protocol.wall import Stuck, Wall
+    from wallbreak.protocol.wording import to_person
     from wallbreak.workflows import companion, verbs, wire
     from wallbreak.workflows.companion import Resumed
     from wallbreak.workflows.verbs import PAUSED, REFUSED, WALL_HIT
 
 __all__ = [
     "PAUSED",
+    "RECEIPT",
     "REFUSED",
     "WALL_HIT",
+    "AgentLoop",
     "Effect",
     "Resumed",
     "Summary",
     "Wall",
+    "announce",
     "assignment_id",
     "bind",
     "finish",
     "keep",
     "note",
     "recall",
+    "receipt",
+    "rollback",
     "run_assignment",
     "stuck",
     "undoable",
@@ -60,10 +72,9 @@ def assignment_id() -> str:
 
 def wall_of(error: BaseException | None) -> Wall | None:
     """The wall, with its table, if a `WallHit` is the error or among its causes. It also works outside a workflow."""
-    while error is not None:
-        if isinstance(error, ApplicationError) and error.type == WALL_HIT and error.details:
-            return Wall.model_validate(error.details[0])
-        error = error.__cause__
+    for cause in failures.causes(error):
+        if isinstance(cause, ApplicationError) and cause.type == WALL_HIT and cause.details:
+            return Wall.model_validate(cause.details[0])
     return None
 
 
@@ -84,14 +95,39 @@ async def note(text: str, kind: Verb | str = Verb.NOTE, *, next_action: str = ""
 
 async def finish(message: str | None = None, handoff: Handoff | None = None) -> Verdict:
     """May the agent stop, with this last message? If not, give it the verdict's message and let it go on."""
-    return await verbs.FINISH(verbs.Stop(message=message, handoff=handoff))
+    verdict = await verbs.FINISH(verbs.Stop(message=message, handoff=handoff))
+    RunState.current().keep_receipt(verdict.receipt)
+    return verdict
+
+
+def receipt() -> str:
+    """For the person: what this run's agents left red, unverified or silenced. Usually empty.
+
+    The workflow's caller finds the same text in its memo, under `RECEIPT`.
+    """
+    return RunState.current().receipt
 
 
 async def wait(timeout: float | None = None) -> Resumed | None:
     """Waits while a person has to answer or the companion is paused. None if `timeout` seconds pass first.
 
-    However long it takes, it adds the events of one activity and one local activity to the history.
+    The workflow sleeps until a signal wakes it, so its history does not grow meanwhile.
     """
+    if not workflow.patched(DO_NO_HARM):
+        return await _poll(timeout)
+    sleeping = asyncio.create_task(RunState.current().suspend(verbs.Waiting()))
+    try:
+        await workflow.wait_condition(sleeping.done, timeout=None if timeout is None else max(timeout, 0.001))
+    except builtins.TimeoutError:
+        return None
+    finally:
+        sleeping.cancel()
+    await sleeping
+    return (await verbs.LOOK(verbs.Waiting())).resumed
+
+
+async def _poll(timeout: float | None) -> Resumed | None:
+    """How a workflow waited in 0.1.0."""
     address = await verbs.LOCATE(wire.Nothing())
     try:
         return await companion.AWAIT_PERSON(
@@ -147,6 +183,27 @@ async def keep() -> None:
     await verbs.KEEP(wire.Nothing())
 
 
+async def rollback(reason: str = "", *, id: str = "") -> Rollback:
+    """Undoes the effects in the undo log, newest first, and returns what was `undone` and what a person `skipped`.
+
+    `id` names another assignment, such as one from `run_assignment`. An inverse that fails waits for a person.
+    """
+    await verbs.ROLL_BACK(verbs.Reversal(assignment=id, reason=reason))
+    waiting = verbs.Waiting(assignment=id, rollback=True)
+    await RunState.current().suspend(waiting)
+    ended = (await verbs.LOOK(waiting)).rollback
+    assert ended
+    return ended
+
+
+async def announce(
+    severity: Severity | str, reason: str, *, recoverable: bool | None = None, spread: Spread | None = None
+) -> BreakSignal:
+    """Announces a BREAK, which halts the companion and what depends on it. `wait` returns when it is over."""
+    news = {"severity": severity, "reason": reason, "recoverable": recoverable, "spread": spread}
+    return await verbs.ANNOUNCE(wire.unpack(verbs.Announcement, news))
+
+
 def bind(
     target: Callable[..., Any] | str, *args: Any, task_queue: str | None = None, heartbeat_timeout: float | None = None
 ) -> Activity:
@@ -154,9 +211,9 @@ def bind(
 
     `task_queue` is by default this workflow's. Only an agent that heartbeats can be halted in mid-attempt.
     """
-    name = target if isinstance(target, str) else activity._Definition.must_from_callable(target).name
-    if name is None:
-        raise ApplicationError("A dynamic activity has no name. Give the name to call it by.", type=verbs.USAGE)
+    name = target if isinstance(target, str) else sdk.activity_name(target)
+    if not name:
+        raise ApplicationError("Give an activity or, for a dynamic one, the name to call it by.", type=verbs.USAGE)
     return Activity(
         name=name,
         task_queue=task_queue or workflow.info().task_queue,
@@ -208,7 +265,10 @@ async def run_assignment(
         task_timeout=wire.TASK_TIMEOUT,
         parent_close_policy=parent_close_policy,
     )
-    return Assignment.model_validate(state).summary()
+    ended = AssignmentState.model_validate(state).summary()
+    if ended.receipt:
+        RunState.current().keep_receipt(to_person.receipt(ended.receipt))
+    return ended
 
 
 def _bound(target: Activity | Callable[..., Any] | str) -> Activity:

@@ -54,6 +54,11 @@ class Host:
         return await (await self.start(flow, *args, **options)).result()
 
 
+async def pending(flow, attempt):
+    """The workflow's activities that have come to that attempt."""
+    return [it for it in (await flow.describe()).raw_description.pending_activities if it.attempt >= attempt]
+
+
 @pytest.fixture
 async def host(address, tmp_path):
     with ThreadPoolExecutor(100) as threads:

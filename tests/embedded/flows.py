@@ -1,6 +1,7 @@
 """A user's workflows. They run in the sandbox, and import Wallbreak as a user would."""
 
 import asyncio
+from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
@@ -25,13 +26,13 @@ class Call:
     """Zero for Temporal's default retry policy."""
     queue: str = ""
 
-    async def run(self):
+    async def run(self, through=workflow):
         retry = RetryPolicy(timedelta(seconds=self.backoff), 1, maximum_attempts=self.tries) if self.backoff else None
         options = {"args": self.args, "start_to_close_timeout": timedelta(seconds=self.timeout), "retry_policy": retry}
         if self.local:
             return await workflow.execute_local_activity(self.name, **options)
         heartbeat = timedelta(seconds=self.heartbeat) if self.heartbeat else None
-        return await workflow.execute_activity(
+        return await through.execute_activity(
             self.name, heartbeat_timeout=heartbeat, task_queue=self.queue or None, **options
         )
 
@@ -84,6 +85,7 @@ class Remote:
 
     def __init__(self):
         self._over = False
+        self._loops = defaultdict(lambda: wb.AgentLoop("Find out what is asked."))
 
     @workflow.run
     async def run(self) -> None:
@@ -132,6 +134,27 @@ class Remote:
     @workflow.update
     async def keep(self) -> None:
         await wb.keep()
+
+    @workflow.update
+    async def rollback(self) -> list[str]:
+        return (await wb.rollback("the trip is off")).undone
+
+    @workflow.update
+    async def announce(self, severity: str) -> str:
+        return (await wb.announce(severity, "the supplier is closed")).break_id
+
+    @workflow.update
+    async def drive(self, goal: str) -> str:
+        return (await wb.run_assignment(goal, "agent")).state
+
+    @workflow.update
+    async def use(self, loop: str, call: Call) -> Any:
+        """Makes a call as the model of one of its loops."""
+        return await call.run(self._loops[loop])
+
+    @workflow.update
+    async def answer(self, loop: str, text: str) -> str:
+        return await self._loops[loop].objection(text)
 
 
 @workflow.defn

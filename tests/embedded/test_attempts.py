@@ -1,7 +1,8 @@
 """Which retries are stopped, and which are left alone."""
 
 import asyncio
-import time
+import functools
+import threading
 from datetime import timedelta
 
 import pytest
@@ -11,6 +12,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from tests.embedded.flows import Call, Each, One, Rolling, Together
 from tests.support.waiting import eventually
+from wallbreak.embedded.attempts import Attempt
 from wallbreak.workflow import wall_of
 
 
@@ -26,6 +28,7 @@ def failing(host, error=lambda run: KeyError("currency"), until=None, name="char
     return activity.defn(body if sync else body_async, name=name)
 
 
+@pytest.mark.smoke
 async def test_an_endless_retry_of_one_error_ends_in_a_wall_after_three_runs(host):
     async with host.worker(failing(host), plugins=[host.plugin(["charge"])]):
         handle = await host.start(One, Call("charge", backoff=0))
@@ -52,45 +55,56 @@ async def test_sync_and_local_activities_are_stopped_too(host):
         assert await outcomes_of(host, calls) == {call.name: ("WallHit", 3) for call in calls}
 
 
-async def test_an_activity_that_keeps_timing_out_is_stopped_unless_its_checkpoint_moves(host):
-    def sleeping(name, seconds):
-        async def sleep():
-            host.ran()
-            await asyncio.sleep(seconds)
+async def test_an_activity_that_keeps_timing_out_is_stopped_once_its_allowance_has_run_out(host):
+    over = threading.Event()
 
-        return activity.defn(sleep, name=name)
+    async def hang():
+        await asyncio.Future()
 
-    @activity.defn(no_thread_cancel_exception=True)
-    def blocks_locally():
-        host.ran()
-        time.sleep(3)
+    def block():
+        over.wait()
+
+    async def succeed_too_late():
+        info = activity.info()
+
+        async def given_up():
+            run = await host.client.get_workflow_handle(info.workflow_id).describe()
+            return not any(it.attempt == info.attempt for it in run.raw_description.pending_activities)
+
+        await eventually(given_up)
+
+    def named(name, body):
+        return activity.defn(functools.wraps(body)(functools.partial(body)), name=name, no_thread_cancel_exception=True)
+
+    bodies = {"hangs": hang, "hangs_here": hang, "blocks_here": block, "late": succeed_too_late, "silent": hang}
+    calls = [Call(name, timeout=1, local="here" in name) for name in bodies if name != "silent"]
+    calls.append(Call("silent", heartbeat=1))
+    async with host.worker(*(named(*pair) for pair in bodies.items()), plugins=[host.plugin(policy={"allowance": 0})]):
+        try:
+            flows = [await host.start(Each, [call]) for call in calls]
+            assert [await flow.result() for flow in flows] == [["WallHit"]] * len(calls)
+            for flow in flows:
+                (wall,) = (await host.operator.show(flow.companion)).walls
+                assert all("timed out" in row.result for row in wall.table)
+        finally:
+            over.set()
+
+
+async def test_time_outs_are_left_alone_within_the_allowance_and_a_checkpoint_that_moves_starts_it_again(host):
+    checkpoints = set()
 
     @activity.defn
-    async def resumes():
-        host.ran()
-        (done,) = activity.info().heartbeat_details or [{"rows": 0}]
-        if done["rows"] < 300:
-            activity.heartbeat({"rows": done["rows"] + 100})
-            await asyncio.sleep(600)
-        return done
+    async def export():
+        attempt = Attempt(activity.info(), "export", {}, None)
+        attempt.heartbeat([{"rows": 100 * host.ran()}])
+        checkpoints.add(attempt.timeout_text())
+        if host.runs["export"] < 4:
+            await asyncio.Future()
+        return "ok"
 
-    sleeps = {"hangs": 600, "hangs_locally": 600, "succeeds_too_late": 2.5, "misses_its_heartbeat": 2.5}
-    stopped = [
-        Call("hangs", timeout=2),
-        Call("hangs_locally", timeout=2, local=True),
-        Call("blocks_locally", timeout=2, local=True),
-        Call("succeeds_too_late", timeout=2, backoff=1),
-        Call("misses_its_heartbeat", heartbeat=2, backoff=1),
-    ]
-    async with host.worker(blocks_locally, resumes, *(sleeping(*row) for row in sleeps.items())):
-        outcomes = await outcomes_of(host, [*stopped, Call("resumes", timeout=2)])
-    assert outcomes.pop("resumes")[0] == {"rows": 300}
-    # On a slow machine an attempt can time out before it has begun.
-    assert {name: (outcome, runs <= 3) for name, (outcome, runs) in outcomes.items()} == {
-        call.name: ("WallHit", True) for call in stopped
-    }
-    walls = [wall for it in host.operator.store.assignments() for wall in host.operator.store.walls(it.id)]
-    assert [["timed out" in row.result for row in wall.table] for wall in walls] == [[True] * 3] * len(stopped)
+    async with host.worker(export):
+        assert await host.run(One, Call("export", timeout=1)) == "ok"
+    assert len(checkpoints) == host.runs["export"]
 
 
 async def test_heartbeat_details_reach_each_retry_untouched(host):
@@ -153,7 +167,7 @@ async def test_a_fan_out_wider_than_the_window_is_stopped_without_asking_a_perso
         assert await handle.result() == ["WallHit"] * 50
         details = await host.operator.show(handle.companion)
     assert (len(details.walls), details.questions) == (1, ())
-    assert host.runs["charge"] <= 3 * 50
+    assert host.runs["charge"] <= 4 * 50
 
 
 async def test_a_workflow_may_repeat_a_call_that_works_unless_cycles_are_asked_for(host):
@@ -168,10 +182,21 @@ async def test_a_workflow_may_repeat_a_call_that_works_unless_cycles_are_asked_f
         assert await host.run(Each, calls) == ["sent"] * 3 + ["WallHit"] * 5
 
 
-async def test_counts_hold_across_the_workflows_continue_as_new(host):
+async def test_counts_hold_across_continue_as_new_and_each_new_run_gets_one_try(host):
     async with host.worker(failing(host)):
         outcomes = await host.run(Rolling, [Call("charge", tries=1)] * 4, [])
-    assert (outcomes, host.runs["charge"]) == (["KeyError", "KeyError", "WallHit", "WallHit"], 3)
+    assert (outcomes, host.runs["charge"]) == (["KeyError", "KeyError", "WallHit", "WallHit"], 4)
+
+
+async def test_an_error_that_is_final_anyway_keeps_its_type(host):
+    async with host.worker(failing(host)):
+        assert await host.run(Each, [Call("charge", [order], tries=1) for order in range(5)]) == ["KeyError"] * 5
+
+
+async def test_the_strict_profile_refuses_every_activity_at_a_wall(host):
+    refund = failing(host, until=1, name="refund")
+    async with host.worker(failing(host), refund, plugins=[host.plugin(policy={"profile": "strict"})]):
+        assert await host.run(Each, [Call("charge"), Call("refund")]) == ["WallHit", "WallHit"]
 
 
 async def test_counts_hold_when_calls_alternate_between_two_workers(host):

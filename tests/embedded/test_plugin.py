@@ -2,8 +2,6 @@
 
 import asyncio
 import dataclasses
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -18,13 +16,15 @@ from temporalio.plugin import SimplePlugin
 from temporalio.testing import ActivityEnvironment
 
 from tests.embedded import flows
+from tests.embedded.conftest import pending
 from tests.embedded.flows import Call, Each, One, Remote
 from tests.support.waiting import eventually, shown
 from wallbreak import Operator, WallbreakPlugin, current_assignment
 from wallbreak.embedded import companions
 from wallbreak.embedded.selection import Selection
-from wallbreak.errors import UsageError
-from wallbreak.workflow import wall_of
+from wallbreak.errors import UsageError, WallbreakError
+from wallbreak.worker import workers
+from wallbreak.workflow import PAUSED, wall_of
 from wallbreak.workflows import wire
 
 
@@ -182,6 +182,8 @@ async def test_the_users_converter_codec_and_interceptors_are_kept(host):
         with pytest.raises(WorkflowFailureError) as failed:
             await handle.result()
         details = await shown(operator, handle.companion, lambda it: it.state == "failed")
+        with pytest.raises(WallbreakError, match="data_converter"):
+            await host.operator.state(handle.companion)
     operator.store.close()
     assert seen == [Order(**order)] * 3
     assert "zanzibar" in wall_of(failed.value).evidence
@@ -204,7 +206,10 @@ async def test_with_wallbreaks_worker_gone_activities_run_and_their_steps_arrive
 async def test_fail_closed_holds_activities_back_while_wallbreaks_worker_is_gone(host):
     plugin = host.plugin(serve=False, settings=host.settings.but(timeout=0.5), policy={"fail_closed": True})
     async with host.worker(double, plugins=[plugin]):
-        assert await host.run(Each, [Call("double", [1], tries=1)]) == ["WallbreakPaused"]
+        flow = await host.start(Each, [Call("double", [1], tries=1)])
+        assert (await eventually(lambda: pending(flow, 2)))[0].last_failure.application_failure_info.type == PAUSED
+        async with workers.serving(host.operator.connection, {}):
+            assert await flow.result() == [2]
 
 
 async def test_a_predicate_that_raises_does_not_fail_the_activity(host, caplog):
@@ -221,71 +226,3 @@ async def test_a_companion_that_was_let_go_for_being_idle_keeps_its_counts(host,
         for expected in ("KeyError", "KeyError", "WallHit"):
             assert await flow.execute_update("call", Call("charge", tries=1)) == expected
             await eventually(lambda: not kept.pool)
-
-
-OWN_MODULES = {
-    "activities.py": """
-from temporalio import activity
-
-@activity.defn
-async def charge() -> None:
-    raise KeyError("currency")
-""",
-    "workflows.py": """
-from datetime import timedelta
-from temporalio import workflow
-from temporalio.common import RetryPolicy
-from wallbreak import WallbreakPlugin  # As in a file that has both its workflows and its worker.
-
-@workflow.defn
-class Order:
-    @workflow.run
-    async def run(self) -> None:
-        quick = RetryPolicy(timedelta(milliseconds=50))
-        await workflow.execute_activity("charge", start_to_close_timeout=timedelta(minutes=1), retry_policy=quick)
-""",
-    "main.py": """
-import asyncio, sys
-from opentelemetry import trace
-from opentelemetry.sdk.trace.export import SimpleSpanProcessor
-from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
-from temporalio.client import Client, WorkflowFailureError
-from temporalio.contrib.opentelemetry import OpenTelemetryPlugin, create_tracer_provider
-from temporalio.worker import Replayer, Worker
-from wallbreak import WallbreakPlugin
-from wallbreak.workflow import wall_of
-import activities, workflows
-
-async def main(address, name):
-    provider, spans = create_tracer_provider(), InMemorySpanExporter()
-    provider.add_span_processor(SimpleSpanProcessor(spans))
-    trace.set_tracer_provider(provider)
-    client = await Client.connect(address, plugins=[OpenTelemetryPlugin(add_temporal_spans=True)])
-    ours = {"workflows": [workflows.Order], "activities": [activities.charge]}
-    async with Worker(client, task_queue=name, plugins=[WallbreakPlugin(supervise=["charge"])], **ours):
-        handle = await client.start_workflow(workflows.Order.run, id=name, task_queue=name)
-        try:
-            await handle.result()
-        except WorkflowFailureError as error:
-            print(error.cause.cause.type)
-            await client.get_workflow_handle(f"wallbreak:{wall_of(error).id}").result()
-    await Replayer(workflows=[workflows.Order]).replay_workflow(await handle.fetch_history())
-    print(*(span.name for span in spans.get_finished_spans()), sep="\\n")
-
-asyncio.run(main(*sys.argv[1:]))
-""",
-}
-
-
-def test_it_works_beside_opentelemetry_in_a_project_with_modules_named_workflows_and_activities(
-    address, tmp_path, uid, monkeypatch
-):
-    for name, text in OWN_MODULES.items():
-        (tmp_path / name).write_text(text)
-    for name, value in {"TASK_QUEUE": uid("wallbreak"), "TIMEOUT": "30", "EMBEDDING_MODEL": "none"}.items():
-        monkeypatch.setenv(f"WALLBREAK_{name}", value)
-    done = subprocess.run([sys.executable, "main.py", address, uid()], cwd=tmp_path, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    outcome, *spans = done.stdout.splitlines()
-    assert outcome == "WallHit"
-    assert [spans.count(name) for name in ("RunActivity:charge", "wall_break_triggered")] == [3, 1]

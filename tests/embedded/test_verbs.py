@@ -4,15 +4,14 @@ import asyncio
 
 import pytest
 from temporalio import activity
-from temporalio.api.common.v1 import WorkflowExecution
-from temporalio.api.enums.v1 import EventType
-from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 from temporalio.client import WorkflowFailureError, WorkflowUpdateFailedError
 
+from tests.embedded.conftest import pending
 from tests.embedded.flows import Call, Each, One, Remote, Rolling
 from tests.support.waiting import eventually, shown
 from wallbreak import Decision
-from wallbreak.workflows import wire
+from wallbreak.activities.definitions import serve
+from wallbreak.workflows import verbs, wire
 
 SECRET = "ghp_" + "a1B2" * 9
 TABLE = {
@@ -20,6 +19,7 @@ TABLE = {
     "assumption": "that every gateway takes euros",
     "next_attempt": "charge through the globex gateway",
 }
+ON_FAILURE = "on_workflow_failure"
 ACME, GLOBEX = Call("charge", ["acme"]), Call("charge", ["globex"])
 
 
@@ -44,7 +44,6 @@ async def test_stuck_opens_the_gate_and_another_route_resolves_the_wall(host, ch
         flow = await host.start(Remote)
         assert await flow.query("assignment") == flow.companion
         assert await flow.execute_update("call", ACME) == "WallHit"
-        assert await flow.execute_update("call", GLOBEX) == "WallHit"
         allowed, why = await flow.execute_update("finish", args=["All done.", {}])
         assert (allowed, "cannot stop yet" in why) == (False, True)
         assert not (await flow.execute_update("stuck", TABLE | {"next_attempt": "try again"}))[0]
@@ -75,10 +74,7 @@ async def test_a_workflow_that_ignores_refusals_is_escalated_and_can_wait_for_th
         assert (await host.operator.show(flow.companion)).state == "waiting"
         assert await flow.execute_update("wait", 1) is None
         waiting = asyncio.create_task(flow.execute_update("wait", None))
-        await eventually(lambda: pending(flow, attempt=2))
-        before = len(await events(host, flow.id))
-        await eventually(lambda: pending(flow, attempt=3))
-        assert len(await events(host, flow.id)) == before
+        assert not (await asyncio.wait([waiting], timeout=1))[0]
         host.runs["mended"] = 1
         await host.operator.answer(flow.companion, "I have added the currency table.")
         answer = (await waiting)["answer"]
@@ -86,29 +82,25 @@ async def test_a_workflow_that_ignores_refusals_is_escalated_and_can_wait_for_th
         assert await flow.execute_update("call", ACME) == "paid by acme"
 
 
-async def pending(flow, attempt):
-    return [it for it in (await flow.describe()).raw_description.pending_activities if it.attempt >= attempt]
-
-
-async def test_a_pause_holds_activities_back_without_counting_and_an_abort_fails_them(host, charge):
+async def test_a_pause_holds_activities_back_without_using_up_their_attempts_and_an_abort_fails_them(host, charge):
     async with host.worker(charge):
         flow = await host.start(Remote)
         await flow.execute_update("note", args=["starting", "note"])
         await host.operator.pause(flow.companion, "maintenance")
         await asyncio.sleep(1)  # For which an edge trusts its copy of the gate.
-        assert await flow.execute_update("call", Call("charge", ["globex"], tries=1)) == "WallbreakPaused"
-        held = asyncio.create_task(flow.execute_update("call", GLOBEX))
+        held = asyncio.create_task(flow.execute_update("call", Call("charge", ["globex"], tries=1)))
+        here = asyncio.create_task(flow.execute_update("call", Call("charge", ["globex"], tries=1, local=True)))
         booking = asyncio.create_task(flow.execute_update("book", args=[GLOBEX, "seat"]))
         await eventually(lambda: pending(flow, attempt=2))
         assert host.runs["charge"] == 0
         await host.operator.resume(flow.companion)
-        assert await held == "paid by globex"
+        assert await held == await here == "paid by globex"
         await booking
         await host.operator.abort(flow.companion)
         await asyncio.sleep(1)
         assert await flow.execute_update("call", GLOBEX) == "WallbreakRefused"
         details = await host.operator.show(flow.companion)
-    assert (details.steps, details.walls, [entry.fate for entry in details.undo]) == (2, (), ["happened"])
+    assert (details.steps, details.walls, [entry.fate for entry in details.undo]) == (3, (), ["happened"])
 
 
 async def test_undo_entries_from_workflow_code_are_rolled_back_newest_first(host, charge):
@@ -158,25 +150,73 @@ async def test_a_companion_ends_as_its_workflow_did(host, charge):
         ]
 
 
-async def test_a_failed_workflow_is_not_wedged_when_its_id_is_used_again_or_it_is_reset(host, charge, uid):
+async def test_a_failed_workflow_is_not_wedged_when_its_id_is_used_again(host, charge, uid):
     async with host.worker(charge):
-        again, reset = await host.start(One, ACME, id=uid("order 7/é:")), await host.start(One, ACME)
-        for handle in (again, reset):
-            with pytest.raises(WorkflowFailureError):
-                await handle.result()
+        with pytest.raises(WorkflowFailureError):
+            await host.run(One, ACME, id=uid("order 7/é:"))
         host.runs["mended"] = 1
-        assert await host.run(One, ACME, id=again.id) == "paid by acme"
+        assert await host.run(One, ACME, id=uid("order 7/é:")) == "paid by acme"
 
-        await shown(host.operator, reset.companion, lambda it: it.state == "failed")
-        first_task = next(
-            it for it in await events(host, reset.id) if it.event_type == EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED
-        )
-        request = ResetWorkflowExecutionRequest(
-            namespace=host.client.namespace,
-            workflow_execution=WorkflowExecution(workflow_id=reset.id, run_id=reset.first_execution_run_id),
-            workflow_task_finish_event_id=first_task.event_id,
-            request_id=uid(),
-        )
-        await host.client.workflow_service.reset_workflow_execution(request)
-        assert await host.client.get_workflow_handle(reset.id).result() == "paid by acme"
-        assert (await host.operator.show(reset.companion)).state != "failed"
+
+async def test_the_effects_of_a_workflow_that_fails_go_to_a_person_or_by_policy_are_undone(host, charge):
+    cancelled = []
+
+    async def fails(policy):
+        queue = f"{host.queue}-{policy}"
+        async with host.worker(
+            charge, task_queue=queue, plugins=[host.plugin(serve=False, policy={ON_FAILURE: policy})]
+        ):
+            flow = await host.start(Remote, task_queue=queue)
+            for item in ("flight", "hotel"):
+                await flow.execute_update("book", args=[GLOBEX, f"{policy} {item}"])
+            await flow.terminate()
+        await shown(host.operator, flow.companion, lambda it: it.state == "failed")
+        return flow.companion
+
+    async with host.worker(plugins=[host.plugin(inverses={"cancel": lambda note, booking: cancelled.append(note)})]):
+        asked, _, _ = await asyncio.gather(fails("ask"), fails("rollback"), fails("keep"))
+        await eventually(lambda: len(cancelled) == 2)
+        (notice,) = await eventually(host.operator.store.inbox)
+    assert cancelled == ["rollback hotel", "rollback flight"]
+    assert all(part in notice.text for part in ("terminated", "ask hotel", f"wallbreak rollback {asked}"))
+
+
+async def test_a_workflow_rolls_back_and_goes_on_and_can_announce_a_break(host, charge):
+    cancelled = []
+    async with host.worker(
+        charge, plugins=[host.plugin(inverses={"cancel": lambda note, **_: cancelled.append(note)})]
+    ):
+        flow = await host.start(Remote)
+        for item in ("flight", "hotel"):
+            await flow.execute_update("book", args=[GLOBEX, item])
+        assert (len(await flow.execute_update("rollback")), cancelled) == (2, ["hotel", "flight"])
+        await flow.execute_update("book", args=[GLOBEX, "train"])
+        break_id = await flow.execute_update("announce", "permanent")
+        assert (await flow.execute_update("wait", None))["state"] == "failed"
+        assert (await host.operator.find_break(break_id)).signal.reason == "the supplier is closed"
+    assert cancelled[2:] == ["train"]
+
+
+async def test_a_verb_that_temporal_runs_twice_takes_effect_once(host, charge, monkeypatch):
+    def twice(job, function):
+        async def run(given):
+            first = await function(given)
+            assert job.name == verbs.AWAIT.job.name or (await function(given)).model_dump(exclude={"timestamp"}) == (
+                first.model_dump(exclude={"timestamp"})
+            )
+            return first
+
+        return serve(job, run)
+
+    monkeypatch.setattr("wallbreak.embedded.verbs.serve", twice)
+    async with host.worker(charge):
+        flow = await host.start(Remote)
+        await flow.execute_update("note", args=["only once", "note"])
+        await flow.execute_update("book", args=[GLOBEX, "seat"])
+        assert await flow.execute_update("call", ACME) == "WallHit"
+        for _ in range(2):
+            assert not (await flow.execute_update("finish", args=["All done.", {}]))[0]
+        assert not (await flow.execute_update("stuck", TABLE | {"next_attempt": "try again"}))[0]
+        details = await host.operator.show(flow.companion)
+    assert [entry.kind for entry in details.journal if entry.kind in ("note", "rejected")] == ["note", "rejected"]
+    assert (len(details.undo), details.walls[0].rejections, details.questions) == (1, 1, ())

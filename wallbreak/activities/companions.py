@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from temporalio import activity
 from temporalio.client import WorkflowExecutionStatus
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.service import RPCError
@@ -11,7 +12,9 @@ from wallbreak.edge.channel import Channel, is_absent
 from wallbreak.edge.connection import Connection
 from wallbreak.errors import UnknownId
 from wallbreak.protocol import messages
-from wallbreak.protocol.records import Status
+from wallbreak.protocol.assignment import AssignmentState
+from wallbreak.protocol.records import Status, Verb
+from wallbreak.protocol.wording import to_person
 from wallbreak.workflows import companion, wire
 from wallbreak.workflows.companion import Ending, Host, Resumed, Waiter
 
@@ -19,6 +22,8 @@ _OPEN = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_N
 
 
 class Hosts:
+    """The activities that follow the user's workflow, the host, from outside."""
+
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
@@ -45,15 +50,21 @@ class Hosts:
         return Ending(host=host, how="gone" if run.status is None or run.status in _OPEN else run.status.name.lower())
 
     async def end_companion(self, ending: Ending) -> wire.Nothing:
+        if ending.how != "gone":
+            ending = await self.await_close(ending.host)  # It may have been reset in the meantime.
         if ending.how == "gone":
             return wire.Nothing()  # Nothing says whether it went well, so the companion is left to fall idle.
-        reason = f"{companion.CLOSED}{ending.how.replace('_', ' ')}."
-        closed = messages.HostClosed(completed=ending.how == "completed", reason=reason)
+        how = ending.how.replace("_", " ")
+        channel = Channel(self._connection, ending.host.assignment)
         with suppress(UnknownId):
-            await Channel(self._connection, ending.host.assignment).say(closed)
+            completed = ending.how == "completed"
+            await _say(channel, 1, messages.HostClosed(completed=completed, reason=f"Its workflow closed: {how}."))
+            if not completed and (unwinding := _unwinding(await channel.state(), ending.host, how)):
+                await _say(channel, 2, unwinding)
         return wire.Nothing()
 
     async def await_person(self, waiter: Waiter) -> Resumed:
+        """For a workflow that began to wait under 0.1.0."""
         try:
             state = await Channel(self._connection, waiter.assignment).state()
         except UnknownId:
@@ -66,3 +77,19 @@ class Hosts:
 
 def _not_yet(why: str) -> ApplicationError:
     return ApplicationError(why, type=companion.NOT_YET, category=ApplicationErrorCategory.BENIGN)
+
+
+def _unwinding(state: AssignmentState, host: Host, how: str) -> messages.Message | None:
+    """What the policy does about the effects of a workflow that did not complete."""
+    owed = [entry.summary for entry in reversed(state.undo) if entry.owed]
+    if not owed or state.rollback or state.policy.on_workflow_failure == "keep":
+        return None
+    if state.policy.on_workflow_failure == "rollback":
+        return messages.RollBack(by="Temporal", reason=f"The workflow closed: {how}.")
+    return messages.Write(verb=Verb.SIGNAL, text=to_person.effects_left(state.id, host.workflow_id, how, owed))
+
+
+async def _say(channel: Channel, number: int, message: messages.Message) -> None:
+    """The watch is the sender, so that a retry of the activity says nothing twice."""
+    envelope = messages.Envelope(number=number, message=message)
+    await channel.send(messages.Batch(sender=activity.info().workflow_run_id or "", envelopes=(envelope,)))

@@ -1,35 +1,31 @@
 """One attempt of an activity, read as an agent's call."""
 
-import dataclasses
-import functools
-import inspect
 import json
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 from temporalio import activity
-from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from wallbreak.detect.text.noise import hashed, result_hash
 from wallbreak.protocol.digest import Digest
+from wallbreak.workflows.verbs import Move
 
-_CAUSES = 4
-_MICRO = 1_000_000
-_signature = functools.lru_cache(maxsize=1024)(inspect.signature)
+MICRO = 1_000_000
 
 
 class Attempt:
     """Its times are the server's, in microseconds, so that they compare across workers."""
 
-    def __init__(self, info: activity.Info, args: Any, number: int | None = None) -> None:
+    def __init__(self, info: activity.Info, tool: str, args: Any, move: Move | None, number: int | None = None) -> None:
         self.info = info
-        self.tool = info.activity_type
+        self.move = move
+        """The model's call that it carries out. None if the workflow's code has chosen it."""
+        self.tool = tool
         self.args = args
         self.number = number or info.attempt
-        self.scheduled = int(info.scheduled_time.timestamp() * _MICRO)
+        self.scheduled = int(info.scheduled_time.timestamp() * MICRO)
         # A workflow may use one activity id again, though never at the same moment.
         self.id = f"{hashed(info.workflow_run_id or '', info.activity_id, str(self.scheduled))}.{self.number}"
         self._checkpoint: Sequence[Any] = info.heartbeat_details
@@ -39,15 +35,15 @@ class Attempt:
     @property
     def previous(self) -> "Attempt":
         """It ended at the checkpoint from which this one starts."""
-        return Attempt(self.info, self.args, self.number - 1)
+        return Attempt(self.info, self.tool, self.args, self.move, self.number - 1)
 
     @property
     def now(self) -> int:
         """Never later than the server's own clock."""
-        return int((self.info.started_time.timestamp() + time.monotonic() - self._entered) * _MICRO)
+        return int((self.info.started_time.timestamp() + time.monotonic() - self._entered) * MICRO)
 
     def scheduled_before(self, seconds: float) -> bool:
-        return self.scheduled < seconds * _MICRO
+        return self.scheduled < seconds * MICRO
 
     def heartbeat(self, details: Sequence[Any]) -> None:
         now = time.monotonic()
@@ -71,12 +67,14 @@ class Attempt:
         plain = to_jsonable_python(self._checkpoint, serialize_unknown=True, bytes_mode="hex")
         return f"{text} at checkpoint {int(result_hash(json.dumps(plain), exact=False), 16) % 1_000_000}"
 
-    def turn(self, recent: Sequence[Digest]) -> int:
+    def turn(self, recent: Sequence[Digest]) -> int | str:
         """Calls of one turn count as one try. A turn is named for the time at which its first call ended.
 
         An activity that was scheduled before then could not have learnt from that call. It joins the turn, unless it
         has by now been tried more often than any of the turn's members.
         """
+        if self.move:
+            return f"{self.move.turn}.{self.number}"
         last = next((digest.turn for digest in reversed(recent) if digest.tool == self.tool), None)
         tries = (digest.id.rpartition(".")[2] for digest in recent if digest.turn == last)
         if (
@@ -86,34 +84,3 @@ class Attempt:
         ):
             return last
         return self.now
-
-
-def arguments(function: Callable[..., Any], args: Sequence[Any]) -> Mapping[str, Any]:
-    """By name, which is how detection finds a command or a path, and redaction a password."""
-    if len(args) == 1:
-        (only,) = args
-        if isinstance(only, Mapping):
-            return only
-        if isinstance(only, BaseModel):
-            return dict(only)
-        if dataclasses.is_dataclass(only):
-            return {field.name: getattr(only, field.name) for field in dataclasses.fields(only)}
-    try:
-        return _signature(function).bind(*args).arguments
-    except (TypeError, ValueError):  # They do not fit it, or it has no signature.
-        return {"args": args}
-
-
-def error_text(error: BaseException | None) -> str:
-    """With its causes, since the one that says "503" is often wrapped."""
-    lines: list[str] = []
-    while error is not None and len(lines) < _CAUSES:
-        line = f"{type(error).__name__}: {error}"
-        if isinstance(error, ApplicationError):
-            line = f"{error.type or type(error).__name__}: {error.message}"
-            if error.next_retry_delay or error.category is ApplicationErrorCategory.BENIGN:
-                # This is how an activity polls, or honours a Retry-After.
-                return f"Error: try again later: {line}"
-        lines.append(f"Caused by: {line}" if lines else f"Error: {line}" if "Error:" not in line else line)
-        error = error.__cause__
-    return "\n".join(lines)

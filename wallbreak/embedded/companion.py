@@ -1,4 +1,4 @@
-"""The edge of one workflow's companion assignment, in one worker."""
+"""The client of a companion: the assignment that accompanies one of the user's workflows."""
 
 import asyncio
 import time
@@ -6,25 +6,30 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from temporalio.api.enums.v1 import PendingActivityState
-from temporalio.api.workflow.v1 import PendingActivityInfo
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
+from wallbreak.detect.text.bounds import bounded
 from wallbreak.edge.channel import reaching
 from wallbreak.edge.client import AsyncAssignment
 from wallbreak.edge.connection import Connection
-from wallbreak.embedded.attempts import Attempt
+from wallbreak.embedded import retries
+from wallbreak.embedded.attempts import MICRO, Attempt
 from wallbreak.errors import WallbreakError
 from wallbreak.logs import log
 from wallbreak.protocol import messages as m
 from wallbreak.protocol.assignment import remember
+from wallbreak.protocol.brief import Brief
+from wallbreak.protocol.detection import Tuning
+from wallbreak.protocol.findings import Trigger
 from wallbreak.protocol.gate import ALLOWED, Reason, Verdict, refuse
 from wallbreak.protocol.policy import GATE_TRUST, Mode, Policy
 from wallbreak.protocol.records import Status
-from wallbreak.protocol.wall import Stage
+from wallbreak.protocol.steps import Call
+from wallbreak.protocol.wall import Stage, Wall
 from wallbreak.protocol.wording import to_agent
 from wallbreak.workflows import companion, verbs, wire
 
@@ -35,66 +40,92 @@ _REMEMBERED = 4096
 _RENEW_AFTER = 0.85 * GATE_TRUST
 _PAUSE_DELAY = timedelta(seconds=3)
 _REOPENED = "The workflow was reset, and runs again."
+_SCHEDULES = (Trigger.CYCLE, Trigger.NO_NEW_INFORMATION)
+
+
+class HostRun(NamedTuple):
+    """One run of the user's workflow."""
+
+    host: companion.Host
+    began: int
+    """When it was started or reset, in the server's microseconds."""
+    absent_at: float | None
+    """When its companion was found not to exist yet, on the monotonic clock."""
 
 
 class Companion(AsyncAssignment):
+    """The main agent is the workflow's own code. Each model loop in the workflow is a sub-agent."""
+
     def __init__(
-        self,
-        connection: Connection,
-        host: companion.Host,
-        goal: str,
-        policy: Policy,
-        priors: Sequence[Path | str],
-        *,
-        absent_at: float | None,
+        self, connection: Connection, run: HostRun, agent: str, goal: str, policy: Policy, priors: Sequence[Path | str]
     ) -> None:
-        """`absent_at` is when the assignment was found not to exist yet, on the monotonic clock."""
-        super().__init__(goal, id=host.assignment, priors=priors, policy=policy, surface=SURFACE, client=connection)
-        self._host = host
+        self._by_code = not agent
+        terms: dict[str, Any] = {"agent": agent, "workflow_id": run.host.workflow_id, "surface": SURFACE}
+        super().__init__(goal, id=run.host.assignment, priors=priors, policy=policy, client=connection, **terms)
+        self.run = run
+        """The latest that has used it."""
+        self.arguments: dict[str, Any] = {}
+        """Of the model's calls that are under way, by id."""
         self._ended: dict[str, bool] = {}
         """For each attempt seen here, whether its outcome has been dealt with."""
         self._needed = asyncio.Event()
         self._renew_at = 0.0
         self._renewing: asyncio.Task[None] | None = None
-        self._clear_until = 0.0 if absent_at is None or policy.fail_closed else absent_at + GATE_TRUST
-        self._starting = None if absent_at is None else asyncio.create_task(self._start())
+        self._clear_until = 0.0 if run.absent_at is None or policy.fail_closed else run.absent_at + GATE_TRUST
+        self._starting = None if run.absent_at is None else asyncio.create_task(self._start())
         self._watching = asyncio.create_task(self._watch())
 
+    def detection(self, brief: Brief) -> Policy:
+        """Workflow code repeats a call that works on purpose, as in an hourly sync. That is no loop by default."""
+        policy = brief.policy
+        if policy.profile == "strict" or not self._by_code:
+            return policy
+        return policy.but(triggers=dict.fromkeys(_SCHEDULES, Tuning(level="off")) | policy.triggers)
+
     async def ready(self) -> None:
-        """Returns once the assignment exists, or is known to be out of reach."""
-        self._clear_until = 0
-        self._needed.set()
-        if self._starting and not self._starting.done():
-            await asyncio.wait([self._starting])
+        """Returns once the assignment exists or is known to be out of reach, and the gate is up to date."""
+        await self._started()
+        if not self.fresh:
+            await self._refresh()
+        if self.gate.host_closed:
+            await self._reopen()
 
     async def close(self) -> None:
-        await self.ready()
+        await self._started()
         await asyncio.wait(filter(None, (self._watching, self._renewing)))
         await super().close()
 
     async def admit(self, attempt: Attempt) -> Verdict:
         """May the attempt run? Until it is ended by `record`, it counts as unreported."""
         verdict = ALLOWED
-        # An assignment that does not exist has an open gate, so a healthy workflow never waits for it to start.
-        if attempt.number > 1 or time.monotonic() >= self._clear_until:
+        # A model's call has just been checked. An assignment that does not exist has an open gate.
+        if attempt.number > 1 or (self._by_code and time.monotonic() >= self._clear_until):
             verdict = await self._ask(attempt)
         remember(self._ended, attempt.id, not verdict, _REMEMBERED)
         return verdict
 
-    async def record(self, attempt: Attempt, result: Any, *, failed: bool) -> Verdict:
+    async def record(self, attempt: Attempt, result: Any, *, failed: bool | None, transient: bool = False) -> Verdict:
+        """Reports how an attempt ended. The verdict is false only if this very activity is at a wall."""
         if self._ended.get(attempt.id):
             return ALLOWED
         remember(self._ended, attempt.id, True, _REMEMBERED)
         if failed:
-            await self.ready()
-        recent = self.recent
-        turn = attempt.turn(recent)
-        if failed and sum(digest.failed and digest.turn == turn for digest in recent) >= _CROWD:
-            return ALLOWED
-        verdict = await self.report(attempt.tool, attempt.args, result, is_error=failed, id=attempt.id, turn=turn)
+            await self._started()
+        turn = attempt.turn(self.recent)
+        if failed and sum(digest.failed and digest.turn == turn for digest in self.recent) >= _CROWD:
+            wall = self._shut_wall()
+            return self._refuse(wall) if wall and wall.failure and wall.failure.tool == attempt.tool else ALLOWED
+        verdict = await self.report(
+            attempt.tool, attempt.args, result, is_error=failed, id=attempt.id, turn=turn, transient=transient
+        )
         if not self.gate.quiet:
             self._clear_until = 0
-        return verdict
+        return verdict if verdict or self._is_walled(attempt) else ALLOWED
+
+    def failed_before(self, attempt: Attempt) -> bool:
+        """Whether an equal call, other than this attempt, is among the latest failures."""
+        call = self._call(attempt)
+        return any(digest.failed and digest.call == call and digest.id != attempt.id for digest in self.recent)
 
     async def given_up(self, attempt: Attempt) -> bool:
         """Whether Temporal has timed the attempt out. Its timers run late, so one that has overrun may still count."""
@@ -102,7 +133,7 @@ class Companion(AsyncAssignment):
             return False
         if attempt.info.is_local:
             return True
-        pending = await self._pending(attempt)
+        pending = await retries.pending(self.connection, attempt.info)
         started = pending and pending.state == PendingActivityState.PENDING_ACTIVITY_STATE_STARTED
         return not (pending and started and pending.attempt == attempt.number)
 
@@ -111,14 +142,14 @@ class Companion(AsyncAssignment):
         gate, text = self.gate, verdict.message
         if gate.state in (Status.FAILED, Status.EJECTED):
             return ApplicationError(text, type=verbs.REFUSED, non_retryable=True)
-        if gate.halted or verdict.reason in (Reason.OUT_OF_REACH, Reason.LATE):
+        if gate.halted or verdict.reason in (Reason.HALTED, Reason.OUT_OF_REACH, Reason.LATE):
             return held(text)
         if gate.wall:
             return ApplicationError(text, wire.pack(gate.wall), type=verbs.WALL_HIT, non_retryable=True)
         return ApplicationError(text, type=verbs.REFUSED, non_retryable=True)
 
     async def _ask(self, attempt: Attempt) -> Verdict:
-        await self.ready()
+        await self._started()
         # Another worker may have run the attempt before, or opened the gate, within the last second.
         if attempt.number > 1 or not (self.gate.quiet and self.fresh):
             await self._refresh()
@@ -126,20 +157,59 @@ class Companion(AsyncAssignment):
             # A busy workflow renews its copy of the gate before that expires, and so never waits for it.
             self._renew_at = time.monotonic() + _RENEW_AFTER
             self._renewing = asyncio.create_task(self._refresh())
-        if self.gate.state.ended and self.gate.reason.startswith(companion.CLOSED):
+        if self.gate.host_closed:
             await self._reopen()
         if attempt.number > 1 and await self._timed_out(previous := attempt.previous):
-            await self.record(previous, previous.timeout_text(), failed=True)
-        gate, wall = self.gate, self.gate.wall
-        if wall is None:
+            await self.record(previous, previous.timeout_text(), failed=True, transient=True)
+        wall = self._shut_wall()
+        if self.gate.halted or not self._by_code:
+            met = wall and not self.gate.halted and self._call(attempt) in wall.calls
+            return self._refuse(wall) if wall and met else self.unasked()
+        if (wall := self.gate.wall) is None:
             return await self.check(attempt.tool, attempt.args, id=attempt.id)
-        shut = wall.stage is not Stage.RETRY and self.brief.policy.mode is Mode.ENFORCE
-        if shut and attempt.scheduled_before(wall.opened_at) and not (gate.halted or self.out_of_reach):
-            # The workflow could not have known of the wall, so this is no refusal that it has ignored.
-            return refuse(to_agent.refused(wall, self.brief))
+        met = self._strict or self._call(attempt) in wall.calls
+        if met and self._shut_wall() and attempt.scheduled_before(wall.opened_at):
+            return self._refuse(wall)  # The workflow could not have known of the wall, so it has ignored no refusal.
+        if met and wall.stage is not Stage.RULING and self._is_first_try_of_run(attempt, wall):
+            return ALLOWED
         together = isinstance(wall.refused_turn, int) and attempt.scheduled < wall.refused_turn
         turn = wall.refused_turn if together else attempt.now
-        return await self.check(attempt.tool, attempt.args, id=attempt.id, turn=turn)
+        return await self.check(attempt.tool, attempt.args, id=attempt.id, turn=turn, by_code=not self._strict)
+
+    @property
+    def _strict(self) -> bool:
+        """Whether a wall stops every supervised activity, and not only those that met it."""
+        return self.brief.policy.profile == "strict"
+
+    def _call(self, attempt: Attempt) -> str:
+        return self.preview(Call(tool=attempt.tool, args=bounded(attempt.args))).call
+
+    def _shut_wall(self) -> Wall | None:
+        wall = self.gate.wall
+        return wall if wall and wall.stage is not Stage.RETRY and self.brief.policy.mode is Mode.ENFORCE else None
+
+    def _refuse(self, wall: Wall) -> Verdict:
+        return refuse(to_agent.wall(wall, self.brief), Reason.WAITING if wall.waits else Reason.WALL)
+
+    def _is_walled(self, attempt: Attempt) -> bool:
+        """Whether the attempt that was just reported has raised a wall, or failed as the open one did."""
+        step = next((digest for digest in self.recent if digest.id == attempt.id), None)
+        failure = self.gate.wall and self.gate.wall.failure
+        if step is None or step.raised or self._strict:
+            return True
+        return bool(failure and (failure.tool, failure.fingerprint) == (step.tool, step.fingerprint))
+
+    def _is_first_try_of_run(self, attempt: Attempt, wall: Wall) -> bool:
+        """A reset, a retry of the workflow or continue-as-new may follow a fix, so a new run gets to try once."""
+        call = self._call(attempt)
+        tried = (it.turn for it in self.recent if it.failed and it.call == call and isinstance(it.turn, int))
+        return max(wall.opened_at * MICRO, *tried, 0) < self.run.began
+
+    async def _started(self) -> None:
+        self._clear_until = 0
+        self._needed.set()
+        if self._starting and not self._starting.done():
+            await asyncio.wait([self._starting])
 
     async def _refresh(self) -> None:
         self._renew_at = time.monotonic() + _RENEW_AFTER
@@ -154,18 +224,8 @@ class Companion(AsyncAssignment):
         if attempt.info.is_local:
             return ended is False
         # It may instead have been refused, or cancelled by a worker that was shutting down. Only Temporal knows.
-        pending = await self._pending(attempt)
+        pending = await retries.pending(self.connection, attempt.info)
         return pending is not None and pending.last_failure.HasField("timeout_failure_info")
-
-    async def _pending(self, attempt: Attempt) -> PendingActivityInfo | None:
-        client, info = await self.connection.client(), attempt.info
-        with suppress(WallbreakError):
-            async with reaching(f"workflow {self._host.workflow_id}", self.connection.settings.timeout):
-                run = await client.get_workflow_handle(self._host.workflow_id, run_id=info.workflow_run_id).describe()
-            return next(
-                (it for it in run.raw_description.pending_activities if it.activity_id == info.activity_id), None
-            )
-        return None
 
     async def _reopen(self) -> None:
         """Only a reset makes a closed workflow run an activity. A person did that, so the counts start again."""
@@ -177,11 +237,9 @@ class Companion(AsyncAssignment):
     async def _start(self) -> None:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._needed.wait(), GATE_TRUST / 2)
-        try:
+        with self.guarding("starting a companion"):
             self._renew_at = time.monotonic() + _RENEW_AFTER
             await self.open()
-        except WallbreakError as error:
-            log(assignment=self.id).error("the companion did not start", cause=str(error))
 
     async def _watch(self) -> None:
         if self._starting:
@@ -191,7 +249,7 @@ class Companion(AsyncAssignment):
             async with reaching(f"assignment {self.id}"):
                 await client.start_workflow(
                     companion.HOST_WATCH,
-                    wire.pack(self._host),
+                    wire.pack(self.run.host),
                     id=wire.workflow_id(f"{self.id}:host"),
                     task_queue=self.connection.settings.task_queue,
                     id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
@@ -202,5 +260,6 @@ class Companion(AsyncAssignment):
 
 
 def held(text: str) -> ApplicationError:
+    """The error of an attempt that has to wait. Temporal tries again soon, and logs no failure."""
     benign = ApplicationErrorCategory.BENIGN
     return ApplicationError(text, type=verbs.PAUSED, next_retry_delay=_PAUSE_DELAY, category=benign)

@@ -10,14 +10,19 @@ from typing import Any
 from temporalio.client import Client
 from temporalio.worker import Worker, WorkerConfig
 
+from wallbreak import sdk
 from wallbreak import settings as configuration
 from wallbreak.activities.inverses import Inverses
 from wallbreak.edge import briefs
 from wallbreak.edge.connection import Connection
+from wallbreak.embedded.calls import Dispatchers
 from wallbreak.embedded.companions import Companions
-from wallbreak.embedded.interceptor import Supervisor
+from wallbreak.embedded.interceptor import ActivitySupervisor
+from wallbreak.embedded.pinning import Pinning
+from wallbreak.embedded.plumbing import own_client
 from wallbreak.embedded.selection import Selection
 from wallbreak.embedded.verbs import Verbs
+from wallbreak.embedded.workflow_interceptor import WorkflowWatcher
 from wallbreak.logs import log
 from wallbreak.protocol.policy import Policy
 from wallbreak.settings import Settings
@@ -32,6 +37,8 @@ class Options:
     """The plugin's arguments."""
 
     selection: Selection
+    exclusion: Selection
+    dispatchers: Dispatchers
     policy: Policy | dict[str, Any] | None
     priors: Sequence[Path | str]
     inverses: Inverses
@@ -41,7 +48,9 @@ class Options:
     def __or__(self, later: "Options") -> "Options":
         """For a plugin on the client and another on the worker."""
         return Options(
-            Selection([*self.selection.selectors, *later.selection.selectors]),
+            self.selection | later.selection,
+            self.exclusion | later.exclusion,
+            Dispatchers(self.dispatchers.by_name | later.dispatchers.by_name),
             later.policy or self.policy,
             later.priors or self.priors,
             {**self.inverses, **later.inverses},
@@ -57,19 +66,22 @@ class Options:
         return settings, briefs.brief(settings, "any", priors=self.priors, policy=self.policy).policy
 
 
-class Hosting(Supervisor):
+class Hosting(ActivitySupervisor, WorkflowWatcher):
     """A worker has one, among its interceptors, however many of its plugins are Wallbreak's."""
 
     def __init__(self, options: Options, client: Client) -> None:
         settings, policy = options.resolved()
-        connection = Connection(settings, _without_plugins(client))
-        super().__init__(options.selection, Companions(connection, policy, options.priors))
+        companions = Companions(Connection(settings, own_client(client)), policy, options.priors)
+        selection = options.selection | Selection(options.dispatchers.by_name)
+        super().__init__(selection, options.exclusion, options.dispatchers, companions)
         self.options = options
-        self._verbs = Verbs(self.companions).all()
+        self._verbs = Verbs(companions)
+        self._activities = self._verbs.all()
         self._running = False
 
     @classmethod
     def install(cls, options: Options, config: WorkerConfig) -> None:
+        """Adds the interceptors and the verbs to a worker that is being built."""
         if earlier := cls.of(config):
             options = earlier.options | options
             config["activities"] = earlier._hosts_own(config)
@@ -78,27 +90,32 @@ class Hosting(Supervisor):
         if config.get("activities") and not config.get("workflows"):
             return  # The verbs are for workflows.
         if not config.get("activities") and config.get("no_remote_activities") is not True:
-            config["no_remote_activities"] = _Lazily(lambda: not hosting._hosts_own(config))  # type: ignore[typeddict-item]
-        config["activities"] = [*config.get("activities", ()), *hosting._verbs]
+            # With only the verbs, it would take and fail the activities of another worker on its task queue.
+            config["no_remote_activities"] = sdk.late_flag(lambda: not hosting._hosts_own(config))
+        config["activities"] = [*config.get("activities", ()), *hosting._activities]
 
     @classmethod
     def of(cls, config: WorkerConfig) -> "Hosting | None":
         return next((it for it in config.get("interceptors", ()) if isinstance(it, cls)), None)
 
     async def run(self, worker: Worker, next: Callable[[Worker], Awaitable[None]]) -> None:
+        """Runs the host worker, with Wallbreak's own workers beside it."""
         if self._running:
             await next(worker)
             return
         self._running = True
-        if registered := self._hosts_own(worker.config(active_config=True)):
+        config, connection, options = worker.config(active_config=True), self.companions.connection, self.options
+        if registered := self._hosts_own(config):
             for pattern in self.selection.unmatched(registered):
                 log().warning("no activity of this worker fits", supervise=pattern, task_queue=worker.task_queue)
-        connection, options = self.companions.connection, self.options
+        self._verbs.pinning = pinning = Pinning(config, registered)
         async with AsyncExitStack() as stack:
             try:
                 await stack.enter_async_context(
                     (workers.serving if options.serve else workers.undoing)(connection, options.inverses)
                 )
+                if pinned := pinning.worker():
+                    await stack.enter_async_context(pinned)
             except Exception:
                 # Leaving `async with worker` waits for a shutdown, and a worker that never ran never has one.
                 await asyncio.gather(worker.shutdown(), next(worker), return_exceptions=True)
@@ -112,25 +129,4 @@ class Hosting(Supervisor):
                 await workers.flush(connection)
 
     def _hosts_own(self, config: WorkerConfig) -> list[Callable[..., Any]]:
-        return [function for function in config.get("activities", ()) if function not in self._verbs]
-
-
-class _Lazily:
-    """A flag that is worked out when the worker reads it, after every plugin has had its turn.
-
-    The verbs must not make a worker without activities poll for them, because it would take and fail those of another
-    worker on its task queue. But a later plugin may yet give it some.
-    """
-
-    def __init__(self, decide: Callable[[], bool]) -> None:
-        self._decide = decide
-
-    def __bool__(self) -> bool:
-        return self._decide()
-
-
-def _without_plugins(client: Client) -> Client:
-    """A worker runs its client's plugins, this one included. Their converter and interceptors are kept."""
-    config = client.config(active_config=True)
-    config["plugins"] = []
-    return Client(**config)
+        return [function for function in config.get("activities", ()) if function not in self._activities]

@@ -37,6 +37,8 @@ class Span(Value):
     """What agents, tools and people said. It is exported only on request."""
     link: str = ""
     """The traceparent of the call behind it."""
+    parent: str = ""
+    """The same, for a wall that belongs in the trace of the user's workflow."""
 
 
 class Spans(Value):
@@ -59,7 +61,7 @@ class Emitted(Value):
 def triggered(wall: Wall) -> Span:
     """Has no length, so that it is exported as the wall is raised."""
     span = _of_wall(wall, TRIGGERED, wall.opened_at, wall.opened_at, goal=wall.goal, evidence=wall.evidence)
-    return span.but(link=wall.caller)
+    return span.but(parent=wall.caller) if wall.workflow_id else span.but(link=wall.caller)
 
 
 def recalled(wall: Wall, lessons: int, start: float, end: float) -> Span:
@@ -128,6 +130,8 @@ def _of_wall(wall: Wall, name: str, start: float, end: float, which: str = "", *
         lane=wall.lane,
         surface=wall.surface,
     )
+    if wall.workflow_id:
+        attributes["temporalWorkflowID"] = wall.workflow_id  # As Temporal's own spans have it.
     if wall.agent:
         attributes["gen_ai.agent.id"] = wall.agent
     if wall.failure:

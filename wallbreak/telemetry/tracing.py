@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-from opentelemetry import trace
+from opentelemetry import context, trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Tracer
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
@@ -62,9 +62,9 @@ def emit(batch: Spans) -> Emitted:
     token = _held.set(held)
     try:
         for span in batch.spans:
-            parent = "" if span.name == spans.TRIGGERED else parent
-            with trace.use_span(started := _start(span, parent)):
-                parent = parent or traceparent()
+            first = span.name == spans.TRIGGERED
+            with trace.use_span(started := _start(span, span.parent if first else parent)):
+                parent = traceparent() if first else parent or traceparent()
                 if not batch.again:
                     _note(span)
             started.end(_nanoseconds(max(span.start, span.end)))
@@ -76,6 +76,16 @@ def emit(batch: Spans) -> Emitted:
     return Emitted(
         traceparent=parent, wanted=bool(parent) or meters.wanted(), unsent=SpanExportResult.FAILURE in results
     )
+
+
+@contextmanager
+def under(traceparent: str) -> Iterator[None]:
+    """Makes that span the current one for the block, or else none."""
+    token = context.attach(trace.set_span_in_context(trace.get_current_span(_under(traceparent))))
+    try:
+        yield
+    finally:
+        context.detach(token)
 
 
 @contextmanager

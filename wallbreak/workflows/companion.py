@@ -16,8 +16,6 @@ from wallbreak.workflows import wire
 HOST_WATCH = "wallbreak.host_watch"
 
 NOT_YET = "WallbreakNotYet"
-CLOSED = "Its workflow closed: "
-"""How the reason starts when a companion was ended by its host's closing."""
 
 _LAST_STEPS = 2.5
 """Seconds in which edges deliver the healthy steps that they still hold. A later one would revive a handoff."""

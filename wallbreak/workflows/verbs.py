@@ -6,23 +6,33 @@ and Temporal stores only its result, so what it is given is redacted before anyt
 
 from dataclasses import dataclass
 from datetime import timedelta
+from enum import StrEnum
 from typing import Any, Generic
 
 from pydantic import JsonValue
 from temporalio import workflow
 
+from wallbreak.protocol.breaks import BreakSignal
 from wallbreak.protocol.brief import Activity, Brief
 from wallbreak.protocol.gate import Verdict
 from wallbreak.protocol.messages import Handoff
 from wallbreak.protocol.model import Value
-from wallbreak.protocol.undo import Undo
+from wallbreak.protocol.policy import Spread
+from wallbreak.protocol.undo import Rollback, Undo
 from wallbreak.protocol.wall import Stuck
 from wallbreak.workflows import wire
+from wallbreak.workflows.companion import Resumed
 
 WALL_HIT = "WallHit"
 PAUSED = "WallbreakPaused"
 REFUSED = "WallbreakRefused"
 USAGE = "WallbreakUsage"
+
+PREFIX = "wallbreak.verb."
+MOVE_HEADER = "wallbreak-move"
+"""On an activity that a model has called: that `Move`, without its arguments."""
+CALLER_HEADER = "wallbreak-caller"
+"""On a verb: the traceparent of the workflow code that used it."""
 
 _TIMEOUT = timedelta(minutes=2)
 
@@ -87,6 +97,77 @@ class Address(Value):
     task_queue: str
 
 
+class Waiting(Value):
+    """What a workflow waits for: by default, that an agent may go on."""
+
+    assignment: str = ""
+    """Empty for the workflow's companion."""
+    agent: str = ""
+    rollback: bool = False
+
+
+class Promise(Value):
+    over: bool
+    will_signal: bool
+    """The assignment has heard of the wait. False in an outage."""
+
+
+class Standing(Value):
+    resumed: Resumed
+    rollback: Rollback | None = None
+
+
+class Reversal(Value):
+    assignment: str
+    reason: str
+
+
+class Announcement(Value):
+    severity: str
+    reason: str
+    recoverable: bool | None
+    spread: Spread | None
+
+
+class Move(Value):
+    """Something that a model has done or said in its loop: raw, and not yet judged."""
+
+    agent: str = ""
+    id: str = ""
+    tool: str = ""
+    args: Any = None
+    turn: str = ""
+    text: str = ""
+    result: str = ""
+    failed: bool = False
+    wall: str = ""
+    """The text of the wall that has ended the retries of the tool's activity."""
+    handoff: Handoff | None = None
+
+
+class Next(StrEnum):
+    """What a model's loop does after a move."""
+
+    GO = "go"
+    REFUSED = "refused"
+    WAIT = "wait"
+    """For a person's answer, which then goes to the model."""
+    HOLD = "hold"
+    """For a pause or an outage to end. The model hears nothing of it."""
+    END = "end"
+
+
+class Reply(Value):
+    next: Next = Next.GO
+    text: str = ""
+    handoff: Handoff | None = None
+    receipt: str = ""
+
+    @property
+    def waits(self) -> bool:
+        return self.next is Next.WAIT
+
+
 @dataclass(frozen=True)
 class LocalJob(Generic[wire.In, wire.Out]):
     job: wire.Job[wire.In, wire.Out]
@@ -107,3 +188,14 @@ SETTLE = LocalJob(wire.Job("wallbreak.verb.settle", Settlement, wire.Nothing))
 KEEP = LocalJob(wire.Job("wallbreak.verb.keep", wire.Nothing, wire.Nothing))
 LOCATE = LocalJob(wire.Job("wallbreak.verb.locate", wire.Nothing, Address))
 PREPARE = LocalJob(wire.Job("wallbreak.verb.prepare", Terms, Prepared))
+AWAIT = LocalJob(wire.Job("wallbreak.verb.await", Waiting, Promise))
+LOOK = LocalJob(wire.Job("wallbreak.verb.look", Waiting, Standing))
+ROLL_BACK = LocalJob(wire.Job("wallbreak.verb.roll_back", Reversal, wire.Nothing))
+ANNOUNCE = LocalJob(wire.Job("wallbreak.verb.announce", Announcement, BreakSignal))
+
+HEAR = LocalJob(wire.Job("wallbreak.verb.hear", Move, Reply))
+CHECK = LocalJob(wire.Job("wallbreak.verb.check", Move, Reply))
+REPORT = LocalJob(wire.Job("wallbreak.verb.report", Move, Reply))
+USE = LocalJob(wire.Job("wallbreak.verb.use", Move, Reply))
+STOP = LocalJob(wire.Job("wallbreak.verb.stop", Move, Reply))
+COLLECT = LocalJob(wire.Job("wallbreak.verb.collect", Move, Reply))

@@ -20,6 +20,8 @@ WOULD_SILENCE = (
 )
 TOO_LATE = "Wallbreak: this call was asked about too long ago. Ask again."
 ROUND_OVER = "Wallbreak: this attempt is no longer wanted."
+NOT_RUN = "This call did not run."
+WAIT_OVER = "Wallbreak: the wait is over. Go on."
 NO_LESSONS = "No lesson bears on that."
 NO_BLOCK = "Wallbreak: your last reply had no `wallbreak` block. That counts as an ignored refusal."
 _DRIVEN_HANDOFF = (

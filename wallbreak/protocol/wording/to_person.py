@@ -164,3 +164,11 @@ def break_question(it: Break) -> str:
         Phase.EJECTED: "Everyone whom it affects is being ejected.",
     }[it.state]
     return f"{break_reason(it.signal)}\n{state}\nWork stays halted. Resume it, or roll it back?"
+
+
+def effects_left(assignment: str, workflow: str, how: str, owed: Sequence[str]) -> str:
+    more = f", and {len(owed) - 10} more" if len(owed) > 10 else ""
+    return (
+        f"The workflow {workflow} closed as {how}, and its effects are not undone: {'; '.join(owed[:10])}{more}. "
+        f"To undo them, newest first, run `wallbreak rollback {assignment}`. To keep them, dismiss this."
+    )
