@@ -1,4 +1,4 @@
-"""Runs the snippets of docs/embedded.md. That of docs/pipeline.md is run by the pipeline's own test."""
+"""Runs the Python snippets of docs/embedded.md. Its recipes are applied by `recipes`."""
 
 import asyncio
 import importlib
@@ -9,12 +9,24 @@ import pytest
 from temporalio import activity
 from temporalio.worker import Worker
 
+from tests.conformance.driver import Project
+from tests.embedded import recipes, world
 from tests.embedded.flows import Call, Each
+from tests.support.moves import DONE, FIX, GOAL, STUCK, TEST
 from tests.support.waiting import eventually, shown
 from wallbreak import WallbreakPlugin
 
 PAGE = Path(__file__).parents[2] / "docs" / "embedded.md"
-WORKER, OBSERVING, CHECKOUT, TRIP, FIX = re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL)
+WORKER, OBSERVING, TRIP, CHILD = re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL)
+PREAMBLE = """
+from datetime import timedelta
+from temporalio import workflow
+from wallbreak import Undo, WallbreakPlugin
+from wallbreak import workflow as wb
+
+MINUTE, cancelled = timedelta(minutes=1), []
+cancel = lambda **args: cancelled.append(args)
+"""
 
 
 @activity.defn
@@ -34,20 +46,21 @@ def page(host, tmp_path, monkeypatch, uid):
     """The workflows as a module of the user's, which the sandbox can import."""
     host.export_settings(monkeypatch)
     name = uid("page").replace("-", "_")
-    preamble = "from wallbreak import WallbreakPlugin\ncancelled = []\ncancel = lambda **args: cancelled.append(args)\n"
-    (tmp_path / f"{name}.py").write_text("\n".join((preamble, CHECKOUT, TRIP, FIX)))
+    (tmp_path / f"{name}.py").write_text("\n".join((PREAMBLE, TRIP, CHILD)))
     monkeypatch.syspath_prepend(tmp_path)
     return importlib.import_module(name)
 
 
-async def test_checkout_takes_another_route_and_then_asks_a_person(host, page):
-    names = {"client": host.client, "Checkout": page.Checkout, "charge": charge, "book": book}
-    exec(WORKER.replace('"orders"', repr(host.queue)), names)
+@pytest.mark.smoke
+async def test_the_first_worker_brings_a_wall_to_the_model(host, page, uid):
+    program = recipes.load("hand_written")
+    names = {"client": host.client, "workflows": [program.Flow], "activities": program.setup()[1]}
+    exec(WORKER.replace('"agents"', repr(host.queue)), names)
+    script = [TEST, TEST, TEST, STUCK, FIX, TEST, DONE]
+    talk = world.TALKS[uid()] = world.Talk(lambda told, turn: script[turn], Project())
     async with names["worker"]:
-        flow = await host.start(page.Checkout)
-        await eventually(host.operator.store.inbox)
-        await host.operator.answer(flow.companion, "initech")
-        assert await flow.result() == "paid by initech"
+        assert await host.run(program.Flow, GOAL, id=uid()) == DONE.text
+    assert "Wallbreak wall (repeated_error)" in talk.inputs[3][-1][1]
 
 
 async def test_the_observing_plugin_records_a_wall_and_stops_nothing(host, page):

@@ -1,0 +1,36 @@
+"""pydantic-ai, under its own Temporal integration."""
+
+from temporalio import workflow
+
+with workflow.unsafe.imports_passed_through():
+    from pydantic_ai import Agent
+    from pydantic_ai import messages as m
+    from pydantic_ai.durable_exec.temporal import AgentPlugin, PydanticAIPlugin, TemporalDurability
+    from pydantic_ai.models.function import FunctionModel
+
+    from tests.embedded import world
+
+
+async def respond(messages, info):
+    said = [
+        ("model", it.text or "") if it.kind == "response" else ("other", "\n".join(str(p.content) for p in it.parts))
+        for it in messages
+    ]
+    if isinstance(reply := await world.think(said, [tool.name for tool in info.function_tools]), str):
+        return m.ModelResponse([m.TextPart(reply)])
+    return m.ModelResponse([m.ToolCallPart(name, args, id) for id, name, args in reply])
+
+
+model, tools, durability = FunctionModel(respond), world.TOOLS, TemporalDurability(activity_config=world.LONG)
+agent = Agent(model, name="coder", tools=tools, capabilities=[durability])
+
+
+@workflow.defn
+class Flow:
+    @workflow.run
+    async def run(self, prompt: str) -> str:
+        return (await agent.run(prompt)).output
+
+
+def setup():
+    return [PydanticAIPlugin(), AgentPlugin(agent)], []
