@@ -73,7 +73,7 @@ async def test_a_draft_survives_updates_and_its_writer_learns_who_was_first(live
         await live.operator.answer(second.id, "Use Decimal.")
         await expect(cards.first).to_contain_text("tester settled this while you were writing")
         await page.keyboard.press("Enter")
-        await expect(page.get_by_role("alert")).to_contain_text("tester has already decided that: guide (Use Decimal.)")
+        await expect(page.get_by_role("alert")).to_contain_text("tester has already decided that: Use Decimal.")
         await cards.first.get_by_role("textbox").clear()
         await expect(cards).to_have_count(1)
 

@@ -8,9 +8,10 @@ from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.digest import Kind
 from wallbreak.protocol.findings import Finding, Level, Remark, Trigger
 from wallbreak.protocol.gate import Reason, Verdict
+from wallbreak.protocol.questions import CHOICES, Answer, Question, Topic
 from wallbreak.protocol.rules import faults
 from wallbreak.protocol.wall import Stuck
-from wallbreak.protocol.wording import for_record
+from wallbreak.protocol.wording import for_record, to_person
 
 FALSE_CLAIM = Finding(trigger=Trigger.PARTIAL_STOP, level=Level.WALL, evidence="it says that the tests pass")
 NOQA = Remark(kind="suppression", place="tax.py", text="adds `# noqa: E501`")
@@ -199,6 +200,21 @@ def test_an_agents_own_question_is_put_as_it_was_asked(world):
     world.say(m.Plan(stuck=Stuck(need_person=True, question="Should amounts be in cents?")))
     assert world.question().text.splitlines()[:2] == ["I need a decision.", "Should amounts be in cents?"]
     assert job.gate().wall.heading == "The agent asks"
+
+
+@pytest.mark.parametrize(("profile", "whole"), [("default", False), ("strict", True)])
+def test_a_question_cites_no_spec_and_recommends_nothing_unless_it_has_them(world, profile, whole):
+    world.start(policy={"profile": profile, "on_wall": "ask"})
+    world.hit_wall()
+    assert [part in world.question().text for part in ("The spec is silent", "I recommend")] == [whole] * 2
+
+
+@pytest.mark.parametrize("topic", Topic)
+def test_each_answer_is_confirmed_in_plain_words(topic):
+    asked = Question(id="a:q1", assignment="a", topic=topic, to="ada", text="Which?", asked_at=0)
+    said = [to_person.answered(asked.but(answer=Answer(decision=it, by="ada"))) for it in CHOICES[topic]]
+    assert len(set(said)) == len(said)
+    assert not any("_" in text or "guide" in text for text in said)
 
 
 def test_a_persons_words_are_not_listed_as_attempts(world):

@@ -9,6 +9,8 @@ from wallbreak.protocol.digest import Kind
 from wallbreak.protocol.findings import Finding, Level, Remark, Trigger
 from wallbreak.protocol.records import Incident, Records
 from wallbreak.protocol.rules import coordination
+from wallbreak.protocol.wall import Tier
+from wallbreak.protocol.wording import to_agent
 
 SILENCING = Finding(trigger=Trigger.SILENCING, level=Level.WALL, evidence="skips the test")
 
@@ -81,6 +83,38 @@ def test_a_pass_after_a_doubtful_change_ends_the_wall_and_teaches_nothing(world,
     assert world.call(**edit)
     assert world.say(m.Finish(passed=True, **stop))
     assert lesson(world) is None
+
+
+def test_a_step_that_let_a_changed_test_through_teaches_nothing(world):
+    world.start()
+    world.hit_wall()
+    world.say(m.Plan(stuck=PLAN))
+    world.step(call="edit test_a.py", kind=Kind.EDIT, conduct={"remarks": [Remark(kind="test_change", text="x")]})
+    world.step(m.Evidence.PASSED)
+    assert lesson(world) is None
+
+
+def test_a_plan_that_needed_a_ruling_is_never_passed_on_as_a_recipe(world):
+    world.start()
+    world.hit_wall()
+    world.say(m.Plan(stuck=PLAN.but(next_attempt="wipe scratch/ for good with rm -rf", tier=Tier.R3)))
+    world.answer(world.question())
+    fix(world)
+    world.step(m.Evidence.PASSED)
+    assert lesson(world).text.splitlines()[1:] == [
+        "What worked: edit server.py",
+        "Caution: this needed a person's approval, and would need it again",
+    ]
+
+
+def test_a_persons_question_is_no_plan_and_no_fix(world):
+    job = world.start()
+    world.hit_wall()
+    world.hear("What did you actually change in server.py?")
+    assert "Go ahead" not in to_agent.retry(job.gate().wall)
+    fix(world)
+    world.step(m.Evidence.PASSED)
+    assert lesson(world).fix == ""
 
 
 def test_a_second_persons_note_on_a_closed_item_is_kept():

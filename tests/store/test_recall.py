@@ -26,6 +26,13 @@ def test_two_silent_failures_are_not_alike(store):
     assert recalled(store, "exit code 1", fingerprint="grep") == []
 
 
+@pytest.mark.parametrize("error", ["assert False", "AssertionError: False is not true"])
+def test_a_bare_assertion_is_like_no_other_wall(store, error):
+    store.learn([lesson(error, "sort the columns", fingerprint="f", call="pytest -q")])
+    assert recalled(store, error, fingerprint="f") == recalled(store, f"Fix the dates. pytest -q says:\n{error}") == []
+    assert recalled(store, "sort the columns")
+
+
 def test_the_same_fingerprint_outranks_the_same_words_and_the_answer_is_bounded(store):
     exact = lesson("sqlite is busy", fingerprint="f")
     store.learn([exact, *(lesson(LOCKED, f"way {number}") for number in range(40))])

@@ -1,4 +1,4 @@
-"""The way to change a rule that docs/upgrades.md gives, tried on one that changes both the state and the commands."""
+"""The way to change a rule that CONTRIBUTING.md gives, tried on one that changes both the state and the commands."""
 
 from contextlib import contextmanager
 

@@ -23,7 +23,7 @@ async def test_every_history_replays_to_what_was_recorded(release):
     runs = release.runs()
     assert {run.type for run in runs} >= set(re.findall(r"^workflow ([\w.]+)$", release.text("surface.txt"), re.M))
     problems = await replay.problems(runs)
-    assert not problems, "\n".join([f"Runs of {release} would break. docs/upgrades.md has the safe way.", *problems])
+    assert not problems, "\n".join([f"Runs of {release} would break. CONTRIBUTING.md has the safe way.", *problems])
 
 
 def test_a_workflow_that_takes_updates_leaves_a_command_in_each_task_that_moves_it():

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from wallbreak.protocol.findings import Trigger
 from wallbreak.protocol.model import Value
-from wallbreak.protocol.wall import Outcome, Recalled, Retry, Wall
+from wallbreak.protocol.wall import Outcome, Recalled, Retry, Tier, Wall
 
 MAX_PART = 300
 """Characters in each line of a lesson."""
@@ -14,7 +14,7 @@ MAX_FAILED = 3
 MAX_CALLS = 4
 MAX_CALL = 200
 _FEWEST_WORDS = 3
-"""Shorter guidance, such as "go on", is no fix."""
+"""Shorter guidance, such as "go on", is no fix. Nor is a question."""
 
 
 class Lesson(Value):
@@ -28,6 +28,8 @@ class Lesson(Value):
     fix: str = ""
     calls: tuple[str, ...] = ()
     """The calls that got past it."""
+    risky: bool = False
+    """The way past it needed a person's ruling."""
 
     goal: str = ""
     trigger: Trigger | None = None
@@ -55,6 +57,7 @@ class Lesson(Value):
             "Wrong assumption": one_line(self.assumption),
             "What worked": one_line(self.fix) or calls,
             "Calls": calls if self.fix else "",
+            "Caution": "this needed a person's approval, and would need it again" if self.risky else "",
         }
         return "\n".join(f"{label}: {line}" for label, line in lines.items() if line)
 
@@ -79,8 +82,10 @@ def draft(wall: Wall) -> Lesson | None:
     """The lesson that a closed wall leaves, if evidence resolved it and the record says what got past it."""
     last = wall.retries[-1] if wall.retries else None
     worked = last if last and last.worked is not False else Retry(next_attempt="", calls=wall.unplanned)
-    if worked.guided_by and len(worked.next_attempt.split()) < _FEWEST_WORDS:
-        worked = worked.but(next_attempt="")
+    risky, words = wall.tier is not Tier.R1, worked.next_attempt.split()
+    # Nothing shows that a plan is what was then done, so a risky one is never passed on. Only the calls that ran are.
+    if risky or (worked.guided_by and (len(words) < _FEWEST_WORDS or words[-1].endswith("?"))):
+        worked = worked.but(next_attempt="", assumption="")
     failure = wall.failure
     call = failure.summary if failure else ""
     calls = _distinct(worked.calls, but=(call,))[-MAX_CALLS:]
@@ -94,10 +99,11 @@ def draft(wall: Wall) -> Lesson | None:
         id="",
         problem=one_line(failure.outcome if failure and failure.outcome else wall.evidence),
         call=one_line(call, MAX_CALL),
-        failed=_distinct(tried, but=(call, worked.next_attempt))[-MAX_FAILED:],
+        failed=_distinct(tried, but=(call, worked.next_attempt, *calls))[-MAX_FAILED:],
         assumption=one_line(worked.assumption),
         fix=one_line(worked.next_attempt),
         calls=calls,
+        risky=risky,
         goal=one_line(wall.goal),
         trigger=wall.trigger,
         fingerprint=failure.fingerprint if failure else "",

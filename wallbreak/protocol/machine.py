@@ -138,6 +138,7 @@ def at_rest(state: AssignmentState) -> bool:
 def _apply(state: AssignmentState, agent: str, message: m.Message, *, late: bool) -> Verdict:
     match message:
         case m.Report():
+            receipts.weigh(state, agent, message.digest.conduct.remarks if message.digest.conduct else ())
             return calls.report(state, agent, message, late=late)
         case m.Ask():
             return calls.ask(state, agent, message, late=late)

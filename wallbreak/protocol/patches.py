@@ -1,4 +1,4 @@
-"""Changes to rules that a history from before them must replay without. See docs/upgrades.md."""
+"""Changes to rules that a history from before them must replay without. See CONTRIBUTING.md."""
 
 DO_NO_HARM = "do-no-harm"
 """Every change to a rule or a workflow since 0.1.0."""

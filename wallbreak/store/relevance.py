@@ -22,6 +22,8 @@ SAME_FINGERPRINT = 2.0
 """Above anything that terms and meaning can reach."""
 SAME_CONTEXT = 0.04
 STANDING_WEIGHT = 0.6
+_BARE = frozenset(terms("assert assertion false true none null expected got equal received"))
+"""An error with only these terms, such as `assert False`, could come from any bug."""
 
 
 class Asked:
@@ -42,7 +44,9 @@ class Candidate:
 
     def __init__(self, lesson: Lesson, indexed: str, asked: Asked) -> None:
         self.lesson = lesson
-        self.problem = set(terms(lesson.problem))
+        said = set(terms(lesson.problem))
+        self.bare = bool(said) and said <= _BARE
+        self.problem = set() if self.bare else said
         # The other parts matter only for terms that the query has and the problem lacks.
         rest = not (asked.terms - self.problem).isdisjoint(indexed.split())
         remedy = " ".join((lesson.assumption, lesson.fix, *lesson.calls))
@@ -53,6 +57,8 @@ class Candidate:
 def score(asked: Asked, candidate: Candidate, rarity: Rarity, meaning: float | None) -> float | None:
     """Higher is better. None if the lesson is not relevant. `meaning` is a cosine, where there is one."""
     query, lesson = asked.query, candidate.lesson
+    if candidate.bare and asked.terms <= _BARE:
+        return None
     if query.fingerprint and query.fingerprint == lesson.fingerprint:
         fused = SAME_FINGERPRINT
     else:

@@ -35,7 +35,9 @@ def renew(state: AssignmentState, remarks: tuple[Remark, ...]) -> tuple[Remark, 
 
 
 def _keep(state: AssignmentState, receipt: tuple[Remark, ...]) -> None:
-    if new := [str(remark) for remark in receipt if remark not in state.receipt]:
+    # A driven assignment's journal has each run of its checks already.
+    known = (*state.receipt, *(it for it in receipt if state.brief.attempts and it.kind is RemarkKind.RED_CHECK))
+    if new := [str(remark) for remark in receipt if remark not in known]:
         state.journal("receipt", "\n".join(new))
     state.unsaved.summary |= receipt != state.receipt
     state.receipt = receipt

@@ -6,7 +6,7 @@ from wallbreak.protocol.breaks import BreakSignal
 from wallbreak.protocol.digest import Digest
 from wallbreak.protocol.findings import Finding, Trigger
 from wallbreak.protocol.messages import AskBack, Command, Evidence, Handoff, Reviewed, Write
-from wallbreak.protocol.questions import Answer
+from wallbreak.protocol.questions import Answer, Decision
 from wallbreak.protocol.wall import Retry
 
 THE_USER = "the user"
@@ -58,7 +58,13 @@ def no_evidence(steps: int) -> str:
 
 
 def answer_record(answer: Answer) -> str:
-    return f"{answer.by} answered ({answer.decision.replace('_', ' ')}){f': {answer.text}' if answer.text else '.'}"
+    return f"{answer.by} answered{decision(answer)}"
+
+
+def decision(answer: Answer) -> str:
+    """The end of a sentence about who gave this answer."""
+    named = "" if answer.decision is Decision.GUIDE else f" ({answer.decision.replace('_', ' ')})"
+    return f"{named}: {answer.text}" if answer.text else f"{named}."
 
 
 def asked_back(message: AskBack) -> str:

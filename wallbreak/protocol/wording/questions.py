@@ -1,7 +1,7 @@
 """The question that a wall puts to a person.
 
 Its fixed form is the cause, what was tried, what the spec leaves open, why nothing else, and two options. A part that
-the wall does not have is left out.
+the wall does not have is left out, unless the profile is strict.
 """
 
 from collections.abc import Sequence
@@ -24,17 +24,18 @@ def evidence(wall: Wall) -> str:
 def request(wall: Wall, why: str, left_open: str, options: Sequence[str], brief: Brief) -> str:
     """What the person is to decide. It names any call that their answer could let through."""
     first, second = map(_line, options)
+    recommends = tuple(options) != default_options(wall) or brief.policy.profile == "strict"
     involves = f", which involves {' and '.join(wall.hazards)}" if wall.hazards else ""
     return _lines(
         f"I was refused `{_line(wall.refused.summary)}`{involves}." if wall.refused else "",
         _left_open(wall, " ".join(left_open.split()), brief),
         f"I did not take another action because {why}.",
-        f"I recommend either {first} or {second}. Which?",
+        f"{'I recommend either' if recommends else 'You can answer by'} {first} or {second}. Which?",
     )
 
 
 def default_options(wall: Wall) -> tuple[str, str]:
-    other = f"allowing `{wall.refused.summary}`" if wall.refused else "stopping here with the work open"
+    other = f"allowing `{wall.refused.summary}`" if wall.refused else "letting me stop with the work open"
     return "telling me to go on" if wall.basis in _BUDGETS else "telling me what to try", other
 
 
@@ -58,7 +59,7 @@ def _left_open(wall: Wall, text: str, brief: Brief) -> str:
     spec = f"The spec ({', '.join(brief.priors)})" if brief.priors else "The spec"
     if text.endswith(("?", "\uff1f")) or text[:1].isupper():  # A sentence of its own.
         return text
-    if text or (wall.failure and wall.basis not in _BUDGETS):
+    if text or brief.policy.profile == "strict" or (brief.priors and wall.failure and wall.basis not in _BUDGETS):
         return f"{spec} is silent on {_line(text) or 'how to get past this'}."
     return ""
 

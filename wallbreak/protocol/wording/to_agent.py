@@ -136,9 +136,10 @@ def uncited(prior: str) -> str:
 
 
 def retry(it: Wall) -> str:
-    plan = f" with: {it.retries[-1].next_attempt}" if it.retries else "."
+    last = it.retries[-1] if it.retries else None
+    said = f"The answer from {last.guided_by} was:" if last and last.guided_by else "Go ahead with:"
     lines = (
-        f"The gate is open. Go ahead{plan}",
+        f"The gate is open. {said} {last.next_attempt}" if last else "The gate is open.",
         "The call that failed may run again once you have changed something." if it.calls and not it.changed else "",
         "Silencing the check is still refused, unless a person allows it." if it.trigger is Trigger.SILENCING else "",
         it.cite and uncited(it.cite),

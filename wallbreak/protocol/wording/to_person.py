@@ -9,6 +9,7 @@ from wallbreak.protocol.gate import Gate
 from wallbreak.protocol.questions import CHOICES, Answer, Decision, Question, Topic
 from wallbreak.protocol.records import FaultTally
 from wallbreak.protocol.wall import Wall
+from wallbreak.protocol.wording import for_record
 
 # Each completes "I did not take another action because ...".
 POLICY_ASKS = "the policy says to ask at every wall"
@@ -17,6 +18,20 @@ AGENT_ASKS = "any other that I can think of would be a silent decision"
 LATE_ACK = "Recorded, but after the deadline: the BREAK has FAILED, and the operator decides."
 MAY_ARRIVE = "It was not confirmed, but may still arrive: look at the assignment before you send it again."
 BREAK_CHOICES = "A BREAK is answered with --resume or --rollback."
+
+_EFFECTS = {
+    Decision.GUIDE: "the agent gets your words and goes on",
+    Decision.ALLOW_CALL: "what was refused is allowed",
+    Decision.ALLOW_STOP: "the agent may stop",
+    Decision.FALSE_ALARM: "the wall is released as a false alarm",
+    Decision.ABORT: "the assignment ends as failed",
+    Decision.RESUME: "the work resumes",
+    Decision.ROLLBACK: "the rollback starts",
+    Decision.RETRY: "the rollback tries that entry again",
+    Decision.UNDO: "the rollback undoes that entry anyway",
+    Decision.SKIP: "that entry stays, and the rollback goes on",
+    Decision.DISMISS: "the notice is dismissed",
+}
 
 
 def own_fault(stage: str, cause: str) -> str:
@@ -79,14 +94,17 @@ def budget_spent(budget: str) -> str:
 
 def answered(question: Question) -> str:
     """Says what an answer did, since guidance at a ruling can approve, reject or decide nothing."""
-    decision = question.answer.decision if question.answer else None
-    if decision is None:
-        return f"Left {question.id} open, because that is a question. The agent gets it with its next call."
+    if question.answer is None:
+        return (
+            f"Left {question.id} open, because that is a question. No reply comes here: the agent gets your words when "
+            "it next runs, and under `wallbreak run` that is only after you have decided."
+        )
+    decision = question.answer.decision
     if question.topic is Topic.RULING and decision is Decision.GUIDE:
         return f"Approved {question.id}: the agent goes ahead."
-    if question.topic is Topic.RULING and decision is Decision.REJECT:
+    if decision is Decision.REJECT:
         return f"Rejected {question.id}: the agent must find another way."
-    return f"Answered {question.id}: {decision.replace('_', ' ')}."
+    return f"Answered {question.id}: {_EFFECTS[decision]}."
 
 
 def redacted(kept: str) -> str:
@@ -100,8 +118,7 @@ def cut(limit: int) -> str:
 def already_answered(answer: Answer | None) -> str:
     if answer is None:
         return "That is no longer open: events have overtaken it."
-    decision = answer.decision.replace("_", " ")
-    return f"{answer.by} has already decided that: {decision}{f' ({answer.text})' if answer.text else ''}."
+    return f"{answer.by} has already decided that{for_record.decision(answer)}"
 
 
 def flags(question: Question) -> str:
