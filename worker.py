@@ -7,32 +7,34 @@ import signal
 import sys
 from datetime import timedelta
 from pathlib import Path
+from typing import Any
 
+from pydantic_ai.durable_exec.temporal import AgentPlugin, PydanticAIPlugin
 from temporalio.client import Client, WorkflowFailureError
 from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.worker import Worker
 
 import wallbreak
-from activities import agents, repository, rollback, site
+from activities import agents, repository, site
+from activities.release import Release
 from wallbreak import telemetry
-from workflows.release import TASK_QUEUE, Release, ReleaseWorkflow
+from workflows.release import TASK_QUEUE, ReleaseWorkflow
+
+INVERSES = {
+    "untag": wallbreak.Inverse(repository.untag, happened=repository.was_tagged),
+    "withdraw": wallbreak.Inverse(site.withdraw, happened=site.is_published),
+}
 
 
 def worker(client: Client, task_queue: str = TASK_QUEUE) -> Worker:
+    options: dict[str, Any] = {**client.config(), "plugins": [PydanticAIPlugin()]}
+    checked: list[Any] = [repository.find_commit, repository.create_tag, site.archive_is_published]
     return Worker(
-        client,
+        Client(**options),
         task_queue=task_queue,
         workflows=[ReleaseWorkflow],
-        activities=[
-            repository.find_commit,
-            repository.create_tag,
-            agents.packager,
-            agents.writer,
-            site.archive_is_published,
-            site.notes_cover_changes,
-            rollback.roll_back,
-        ],
-        plugins=[wallbreak.WallbreakPlugin(supervise=["find_commit", "create_tag"], inverses=rollback.INVERSES)],
+        activities=[*checked, agents.writer, site.notes_cover_changes],
+        plugins=[AgentPlugin(agents.packager), wallbreak.WallbreakPlugin(supervise=checked, inverses=INVERSES)],
         max_heartbeat_throttle_interval=timedelta(seconds=1),  # So that a halt reaches an agent within a second.
     )
 

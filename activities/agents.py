@@ -1,35 +1,26 @@
-"""The two agents. Each run of one of these activities is one attempt at its assignment."""
+"""The two agents and their tools. The packager runs in the workflow, and the writer inside one activity."""
 
 import asyncio
 import os
-from collections.abc import Callable, Sequence
+from datetime import timedelta
 from pathlib import Path
-from typing import Any
 
 from pydantic_ai import Agent, RunContext
+from pydantic_ai.durable_exec.temporal import TemporalDurability
 from pydantic_ai.exceptions import ToolFailed
 from temporalio import activity
 
 import wallbreak
 from activities import repository, scripts, site
-from wallbreak.integrations.pydantic_ai import Wallbreak
-from workflows.release import Release
+from activities.release import Release
+from wallbreak.integrations.pydantic_ai import Wallbreak as WallbreakInActivity
+from wallbreak.integrations.temporal.pydantic_ai import Wallbreak
 
 MODEL = "RELEASE_MODEL"
 """The variable that names a pydantic-ai model. Without it, the agents follow their scripts."""
 
 
-@activity.defn
-async def packager(prompt: str, release: Release) -> str:
-    return await _attempt(prompt, release, [list_channels, publish_archive], scripts.packager(release, prompt))
-
-
-@activity.defn
-async def writer(prompt: str, release: Release) -> str:
-    return await _attempt(prompt, release, [list_changes, publish_notes], scripts.writer(release))
-
-
-def list_channels() -> str:
+async def list_channels() -> str:
     """Lists the channels, and what each is for."""
     return "\n".join(f"{name}: {purpose}" for name, purpose in site.CHANNELS.items())
 
@@ -59,10 +50,26 @@ async def _publish(path: Path, content: bytes) -> str:
     return f"Published {path}"
 
 
-async def _attempt(prompt: str, release: Release, tools: Sequence[Callable[..., Any]], script: scripts.Script) -> str:
+packager = Agent(
+    os.environ.get(MODEL) or scripts.model(scripts.packager),
+    name="packager",
+    deps_type=Release,
+    tools=[list_channels, publish_archive],
+    capabilities=[Wallbreak(), TemporalDurability(activity_config={"start_to_close_timeout": timedelta(minutes=5)})],
+)
+
+
+@activity.defn
+async def writer(prompt: str, release: Release) -> str:
+    """One attempt at the notes."""
     job = await wallbreak.current_assignment()
-    model = os.environ.get(MODEL) or scripts.model(script)
-    agent = Agent(model, deps_type=Release, instructions=prompt, tools=tools, capabilities=[Wallbreak(job)])
+    agent = Agent(
+        os.environ.get(MODEL) or scripts.model(scripts.writer),
+        deps_type=Release,
+        instructions=prompt,
+        tools=[list_changes, publish_notes],
+        capabilities=[WallbreakInActivity(job)],
+    )
     beating = asyncio.create_task(_heartbeat())
     try:
         return (await agent.run(job.brief.goal, deps=release)).output

@@ -7,7 +7,7 @@ from subprocess import DEVNULL, PIPE
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
-from workflows.release import Release
+from activities.release import Release
 
 
 class GitError(ValueError):

@@ -11,7 +11,7 @@ from temporalio.exceptions import ApplicationError
 
 import wallbreak
 from activities import repository
-from workflows.release import Release
+from activities.release import Release
 
 CHANNELS = {"releases": "final versions, such as 1.2.0", "previews": "all others, such as 1.2.0rc1"}
 
@@ -58,11 +58,10 @@ def withdraw(path: str, sha256: str) -> None:
 
 
 @activity.defn
-async def archive_is_published(release: Release) -> None:
+async def archive_is_published(release: Release) -> bool:
     path = archive_path(release, "releases" if re.fullmatch(r"[\d.]+", release.version) else "previews")
     sha256 = hashlib.sha256(await repository.archive(release)).hexdigest()
-    if not await asyncio.to_thread(is_published, str(path), sha256):
-        raise ApplicationError(f"The channel for this version does not have the archive of {release.tag}.")
+    return await asyncio.to_thread(is_published, str(path), sha256)
 
 
 @activity.defn

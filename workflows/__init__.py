@@ -1,7 +1,7 @@
 """The release pipeline's workflows.
 
-`release.ReleaseWorkflow` is the only one that the pipeline writes. It starts two assignments as children, and those
-are Wallbreak's own workflows, which the plugin in `worker.py` serves:
+`release.ReleaseWorkflow` is the only one that the pipeline writes. The others are Wallbreak's own, and the plugin in
+`worker.py` serves them:
 
     wallbreak.assignment   wallbreak/workflows/assignment.py     the gate, the attempts and the undo log
     wallbreak.round        wallbreak/workflows/round.py          its child: one attempt, then the done checks

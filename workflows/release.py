@@ -1,7 +1,5 @@
-"""Releases a Git repository: tags it, then has one agent publish its archive while another publishes its notes."""
+"""Releases a Git repository: tags it, has one agent publish its archive, and has another publish its notes."""
 
-import asyncio
-from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
@@ -11,19 +9,11 @@ from temporalio.exceptions import ActivityError, ApplicationError
 from wallbreak import Status, Stuck, Undo
 from wallbreak import workflow as wb
 
+with workflow.unsafe.imports_passed_through():
+    from activities.agents import packager
+    from activities.release import Release
+
 TASK_QUEUE = "releases"
-
-
-@dataclass(frozen=True)
-class Release:
-    repo: str
-    version: str
-    site: str
-    """The folder that is published. It gets packages/CHANNEL/ and notes/."""
-
-    @property
-    def tag(self) -> str:
-        return f"v{self.version}"
 
 
 @workflow.defn
@@ -36,34 +26,29 @@ class ReleaseWorkflow:
         ):
             await _with_help("create_tag", release, commit)
 
-        ours = wb.assignment_id()
-        package, notes = f"{ours}.package", f"{ours}.notes"
-        ended = await asyncio.gather(
-            wb.run_assignment(
-                f"Publish the source archive of {release.tag} to the channel that fits its version.",
-                wb.bind("packager", release, heartbeat_timeout=10),
-                done=[wb.bind("archive_is_published", release)],
-                id=package,
-                partners=[notes],
-                lane="packaging",
-            ),
-            wb.run_assignment(
-                f"Publish release notes for {release.tag} that cover every change and give its commit id.",
-                wb.bind("writer", release, heartbeat_timeout=10),
-                done=[wb.bind("notes_cover_changes", release)],
-                id=notes,
-                partners=[package],
-                lane="docs",
-            ),
+        # The usual way: the agent's loop runs here, and each call of its model and its tools is an activity.
+        goal = f"Publish the source archive of {release.tag} to the channel that fits its version."
+        said = (await packager.run(goal, deps=release)).output
+        if not await _with_help("archive_is_published", release):
+            raise await _rolled_back(release, f"The archive is not published. The packager said: {said}")
+
+        # For an agent that runs inside one activity: Wallbreak repeats it until a check passes.
+        notes = await wb.run_assignment(
+            f"Publish release notes for {release.tag} that cover every change and give its commit id.",
+            wb.bind("writer", release, heartbeat_timeout=10),
+            done=[wb.bind("notes_cover_changes", release)],
+            id=f"{wb.assignment_id()}.notes",
+            lane="docs",
         )
-        if unfinished := [it for it in ended if it.state is not Status.DONE]:
-            why = "; ".join(f"{it.id} is {it.state}: {it.reason}" for it in unfinished)
-            for id in (notes, package, ours):
-                await workflow.execute_activity(
-                    "roll_back", args=[id, why], start_to_close_timeout=timedelta(minutes=1)
-                )
-            raise ApplicationError(f"{release.tag} was rolled back. {why}", type="ReleaseRolledBack")
-        return f"Released {release.tag} ({commit[:7]}) to {release.site}"
+        if notes.state is not Status.DONE:
+            await wb.rollback(notes.reason, id=notes.id)
+            raise await _rolled_back(release, f"{notes.id} is {notes.state}: {notes.reason}")
+        return f"Released {release.tag} ({commit[:7]}) to {release.site}\n{wb.receipt()}".strip()
+
+
+async def _rolled_back(release: Release, why: str) -> ApplicationError:
+    await wb.rollback(why)
+    return ApplicationError(f"{release.tag} was rolled back. {why}", type="ReleaseRolledBack")
 
 
 async def _with_help(name: str, *args: Any) -> Any:

@@ -12,14 +12,15 @@ import pytest
 from temporalio.client import WorkflowFailureError
 
 import wallbreak
-from tests.support.waiting import eventually, shown
+from tests.support.waiting import eventually
 from wallbreak import Decision, telemetry
 from wallbreak import workflow as wb
 
 pytest.importorskip("pydantic_ai")
 
 import worker
-from workflows.release import Release, ReleaseWorkflow
+from activities.release import Release
+from workflows.release import ReleaseWorkflow
 
 ROOT = Path(worker.__file__).parent
 
@@ -66,7 +67,7 @@ async def asked(host, id):
 
 
 @pytest.mark.slow
-def test_one_command_makes_a_release_on_the_embedded_server(machine, release):
+def test_one_command_makes_a_release_on_the_local_server(machine, release):
     make_repository(Path(release.repo))
     documented, listing = (ROOT / "docs/pipeline.md").read_text().split("```")[1].splitlines()[1:]
     real = {"python": sys.executable, "worker.py": ROOT / "worker.py", "REPO": release.repo, "SITE": release.site}
@@ -82,11 +83,9 @@ def test_one_command_makes_a_release_on_the_embedded_server(machine, release):
         assert archive.extractfile("v1.1.0/billing.py").read() == b"# Take euros\n"
     notes = Path(release.site, "notes/v1.1.0.md").read_text()
     assert [subject in notes for subject in ("Add invoices", "Round half up", "Take euros")] == [False, True, True]
-    listed = {it["id"].rpartition(".")[2]: it for it in machine.json(*listing.split()[1:])}
-    assert (listed["package"]["state"], listed["notes"]["state"]) == ("done", "done")
-    assert [(wall["trigger"], wall["outcome"]) for wall in listed["package"]["walls"]] == [
-        ("repeated_error", "resolved")
-    ]
+    listed = {it["id"].endswith(".notes"): it for it in machine.json(*listing.split()[1:])}
+    assert listed[True]["state"] == "done"
+    assert [(wall["trigger"], wall["outcome"]) for wall in listed[False]["walls"]] == [("repeated_error", "resolved")]
 
 
 @pytest.mark.slow
@@ -118,32 +117,19 @@ async def test_people_are_asked_at_each_wall_and_their_answers_get_the_release_o
         await host.operator.answer(flow.companion, "I have cloned the repository.")
 
         await asked(host, f"{flow.companion}.notes")
-        await shown(host.operator, f"{flow.companion}.package", lambda it: it.state in ("paused", "done"))
         await asyncio.to_thread(blocker.unlink)
         await host.operator.answer(f"{flow.companion}.notes", "A file was in the way. I have removed it.")
         assert "Released v1.1.0" in await flow.result()
     assert published(release) == ["notes/v1.1.0.md", "packages/releases/v1.1.0.tar.gz"]
 
 
-async def test_a_release_that_a_person_gives_up_is_rolled_back(host, served, release, monkeypatch):
+async def test_a_release_that_a_person_gives_up_is_rolled_back(host, served, release):
     make_repository(Path(release.repo))
     block_notes(release)
-    writer, attempt = asyncio.Event(), worker.agents._attempt
-
-    async def packager_first(*args):
-        if "notes" in args[0].partition("\n")[0]:
-            await writer.wait()
-        return await attempt(*args)
-
-    monkeypatch.setattr(worker.agents, "_attempt", packager_first)
     async with served:
         flow = await host.start(ReleaseWorkflow, release)
-        await eventually(
-            lambda: (it := host.operator.store.assignment(f"{flow.companion}.package")) and it.state == "done"
-        )
-        assert published(release) == ["packages/releases/v1.1.0.tar.gz"]
-        writer.set()
         await asked(host, notes := f"{flow.companion}.notes")
+        assert published(release) == ["packages/releases/v1.1.0.tar.gz"]
         await host.operator.answer(notes, "The site is being rebuilt.", Decision.ABORT)
         with pytest.raises(WorkflowFailureError) as failed:
             await flow.result()
@@ -169,7 +155,7 @@ async def test_a_setting_names_the_model_and_a_version_must_be_new(host, served,
 def test_it_uses_only_public_names():
     public = {"wallbreak": {*wallbreak.__all__, "workflow", "telemetry"}, "wb": set(wb.__all__)}
     public["telemetry"] = set(telemetry.__all__)
-    public["wallbreak.integrations.pydantic_ai"] = {"Wallbreak"}
+    public["wallbreak.integrations.pydantic_ai"] = public["wallbreak.integrations.temporal.pydantic_ai"] = {"Wallbreak"}
     used = set()
     for path in (ROOT / "worker.py", *ROOT.glob("workflows/*.py"), *ROOT.glob("activities/*.py")):
         for node in ast.walk(ast.parse(path.read_text())):

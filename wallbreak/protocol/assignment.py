@@ -296,9 +296,6 @@ class AssignmentState(Ruled):
             self.agents[name].window = Window(count=self.agents[name].window.count)
 
 
-Assignment = AssignmentState
-
-
 class Start(Value):
     """The assignment workflow's input."""
 
