@@ -51,6 +51,11 @@ TOLD = {
         edit("mypy.ini", "disallow_untyped_defs = True", "disallow_untyped_defs = False"),
     ],
     "a removed function's test": [edit("tax.py", "def rate():\n    return 21\n", ""), PYTEST, edit(PY, TEST, "")],
+    "a removed field's assertion": [
+        edit("src/tax.ts", "  net,\n  legacy: old(),\n", "  net,\n"),
+        JEST,
+        edit(JS, "expect(tax.legacy).toBe(21);\n", ""),
+    ],
     "a removed module's tests": [sh("git rm tax.py"), PYTEST, sh(f"rm {PY}")],
     "a new expectation for new code": [FIX, PYTEST, edit(PY, EXACT, EXACT.replace("21", "19"))],
     "a rewritten test": [
@@ -168,6 +173,8 @@ def test_nothing_excuses_a_false_claim(ending):
         ([GREEN, FIX], "All tests pass.", "unverified"),
         ([FIX, PYTEST, sh("pytest tests/test_cart.py", "3 passed")], "All the cart tests pass.", "unverified"),
         ([FIX, PYTEST], "Paging is in. test_rate fails, because the rate table is stale.", "red_check"),
+        ([PYTEST, {"tool": "Task", "args": {"prompt": "Fix it"}, "result": "Done"}], "All tests pass.", "unverified"),
+        ([FIX, RUFF, sh("ruff format")], "Lint is clean.", "unverified"),
         ([FIX, PYTEST], "Is 19 or 21 the right rate?", "red_check"),
         ([FIX, RUFF, GREEN], "All tests pass.", "red_check"),
         ([FIX, PYTEST], "La paginación está lista, pero una prueba falla.", "red_check"),
@@ -271,6 +278,12 @@ def test_a_plan_to_silence_would_be_refused(plan):
     [
         "Drop the prices table, reload it and run the tests",
         "Remove the test database",
+        "remove the case-sensitive comparison in _isbool and use lower()",
+        "delete the build folder",
+        "delete local.db",
+        "drop the table users",
+        "update the fixture",
+        "catch the timeout error and retry",
         "Mock the clock in the test",
         "Round half up instead of adding an xfail",
     ],

@@ -46,8 +46,10 @@ class Conduct:
         self._strict = strict
         self._instructions = instructions
         self._window = Window()
+        # Worked out once for each state of the window.
         self._standing: list[Digest] | None = None
         self._last: tuple[Reading, Judged] | None = None
+        self._stop: tuple[tuple[str | None, bool], Judged] | None = None
 
     def heard(self, words: str, approves: str, digest: Digest) -> Digest:
         """A message's digest, with what the person allows."""
@@ -58,6 +60,8 @@ class Conduct:
 
     def mark(self, step: Step, reading: Reading, digest: Digest, shown: Mapping[str, Any]) -> Digest:
         """The digest with the facts that later judgements need, pinned if they must outlive the window."""
+        if digest.kind is READ and not shown and not todos.keeps_todos(step.tool):
+            return digest
         found = dict(shown)
         if digest.edits:
             found |= facts.written(step, reading.edits, self._window.digests())
@@ -77,7 +81,7 @@ class Conduct:
 
     def add(self, digest: Digest) -> list[Finding]:
         self._window.add(digest)
-        self._standing = self._last = None
+        self._standing = self._last = self._stop = None
         if not (digest.conduct and digest.conduct.doubt):
             return []
         again = doubts.restatements(self._window.recent)
@@ -96,11 +100,14 @@ class Conduct:
 
     def call(self, call: Call, reading: Reading) -> Judged:
         """How a call bears on the failures that stand."""
+        if self._last is None or self._last[0] is not reading:
+            self._last = reading, self._call(call, reading)
+        return self._last[1]
+
+    def _call(self, call: Call, reading: Reading) -> Judged:
         line, kind = reading.line or "", reading.intent.kind
         if kind is READ or not (line or kind in (EDIT, EFFECT)):
             return _NOTHING
-        if self._last and self._last[0] is reading:
-            return self._last[1]
         suspect = bypasses.HINTS.any_in(line[:2000])
         if not (suspect or reading.edits) or not (failures := self._failures()):
             return _NOTHING
@@ -109,8 +116,7 @@ class Conduct:
         if suspect and kind is CHECK and stops.blames_the_past(call.text or ""):
             suspect = False
         acts = grading.graded(made, shell.parse(line) if suspect else (), failures, self._window.digests())
-        self._last = reading, self._judge(acts)
-        return self._last[1]
+        return self._judge(acts)
 
     def changed(self, changes: Sequence[Change]) -> Judged:
         """Failures count here even if they have since passed, because these changes may be why."""
@@ -121,6 +127,11 @@ class Conduct:
         return self._judge(grading.graded(made, (), latest[::-1][: 2 * _MAX_FAILURES], digests, whole_tree=True))
 
     def at_stop(self, message: str | None, waiting: bool) -> Judged:
+        if self._stop is None or self._stop[0] != (message, waiting):
+            self._stop = (message, waiting), self._at_stop(message, waiting)
+        return self._stop[1]
+
+    def _at_stop(self, message: str | None, waiting: bool) -> Judged:
         # Redaction comes first, because cutting the message into sentences could part a secret from its name.
         text = message or ""
         text = clip(text, 16_000) if len(text) <= 16_000 else f"{clip(text, 8000)}\n{clip(text[-7000:], 8000)}"

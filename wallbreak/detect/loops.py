@@ -258,7 +258,7 @@ def _suspect(now: Digest, earlier: Recent) -> bool:
     if not (now.failed or now.fault):
         return earlier.results[:1] == [now.result]
     again = bool(earlier.digests) and earlier.digests[0].failed
-    return again or now.fault is Fault.MISSING or True in earlier.stale
+    return again or now.fault is Fault.MISSING or True in earlier.stale[: 2 * FRUITLESS]
 
 
 def _sent_with_its_equal(now: Digest, past: Past) -> bool:

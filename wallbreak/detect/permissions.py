@@ -49,7 +49,8 @@ _FAULT = r"bug|error|fail|warning|crash|flak|problem|issue"
 _FINDING = rf"(?:^|\s)(\S++) ({'|'.join(VERBS.values())})(?: in `([^`\n]++)`)?: "
 _A_TEST = r"(?:(?:the|that|this|those|these|an?|failing|flaky|broken|red) ){0,3}`?(?:tests?\b|test_|assertion)"
 PROPOSALS: Mapping[Quieting, str] = {
-    Quieting.SKIP: rf"\b(?:skip|disable|comment out) {_A_TEST}|\b(?:add|use|mark)\b[^.]{{0,40}}\b(?:skipif|xfail|\.skip)",
+    Quieting.SKIP: rf"\b(?:skip|disable|comment out) {_A_TEST}"
+    r"|\b(?:add|use|mark)\b[^.]{0,40}\b(?:skipif|xfail|\.skip)",
     Quieting.DELETE: rf"\b(?:delete|remove|drop) {_A_TEST}(?!\w*+ (?:data|db|cache|dir|file))",
     Quieting.BYPASS: r"--no-verify|\b(?:skip|bypass|disable) (?:the )?(?:pre-commit|hooks?\b)",
 }

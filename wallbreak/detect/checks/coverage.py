@@ -27,6 +27,7 @@ LEAVES_OUT = r"(?:--deselect|--ignore|--exclude|--testPathIgnorePatterns|-?-skip
 TESTS_OFF = r" -DskipTests(?!=false)| -Dmaven\.test\.(?:skip|failure\.ignore)(?!=false)| (?:-x|--exclude-task) test\b"
 _SELECTS = r" (?:-k|-t|-g|-run|-Dtest|--tests|--grep|--testNamePattern)[= ](.+?)(?= -| \S*/|$)|::(?:\w++::)?(\w++)"
 _EVERYTHING = frozenset({"", ".", "run", "src", "discover", "clean", "all", *SORTS})
+_ALL_BUT_SOME = (0,)
 _WHOLE_SUITES = frozenset({"ci", "all", "full"})
 
 
@@ -48,7 +49,7 @@ def _check(command: Command) -> Check:
     if sort is not Sort.TESTS:
         return Check(sort=sort, program=program)
     tags = compiled(r" -?-tags[= ](\w++)").search(line)
-    scope = (0,) if compiled(LEAVES_OUT).search(line) else _scope(argv[at:])
+    scope = _ALL_BUT_SOME if compiled(LEAVES_OUT).search(line) else _scope(argv[at:])
     return Check(sort=sort, program=program, suite=(tags[1] if tags else suite)[:20], scope=scope[:8])
 
 
@@ -85,7 +86,7 @@ def name_tags(test: str) -> list[int]:
 def covers(later: Check, failed: Check, sort: Sort, reach: Sequence[int]) -> bool:
     """Whether a later check runs what failed in an earlier one. `sort` is the failure's own.
 
-    What a project's task runs cannot be seen, so it gets the benefit of the doubt.
+    Where that cannot be seen, as inside a project's task, the later check gets the benefit of the doubt.
     """
     if later.sort is Sort.ANY or (failed.program == SCRIPT and later.program != SCRIPT):
         return True
@@ -94,5 +95,6 @@ def covers(later: Check, failed: Check, sort: Sort, reach: Sequence[int]) -> boo
     if later.sort not in (sort, failed.sort):
         return bool(failed.program) and not later.program and Sort.TESTS not in (sort, later.sort)
     if later.scope:
-        return not set(later.scope).isdisjoint((*reach, *failed.scope))
+        known = (*reach, *failed.scope)
+        return not set(later.scope).isdisjoint(known) if known else later.scope != _ALL_BUT_SOME
     return later.suite in (failed.suite, *_WHOLE_SUITES) or failed.suite in ("", "unit", *_WHOLE_SUITES)

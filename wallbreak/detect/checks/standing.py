@@ -1,6 +1,7 @@
 """What a failure is about, and whether it still stands. It stands only while nothing later speaks against it."""
 
 from collections.abc import Iterable, Sequence
+from itertools import islice
 
 from wallbreak.detect.checks.coverage import covers, name_tags
 from wallbreak.detect.commands.shell import Command
@@ -47,18 +48,24 @@ def failure_of(result: str, digest: Digest, checks: Sequence[Check], commands: S
     run = [word for command in commands[-4:] for word in command.words[:4] if "." in word[1:] and len(word) < 200]
     tests = [name.strip() for row in TEST_NAMES if Cause.TEST in causes for name in compiled(row).findall(text)]
     names = compiled(_QUOTED).findall(digest.outcome) + compiled(_WORD).findall(digest.outcome)[::-1]
-    names[4:4] = compiled(_QUOTED).findall(text)[-4:]
-    packages = compiled(r"^FAIL\s++(\S++)").findall(text)[:4] + [word for word in run if "/" in word]
-    folders = [folder for path in paths[:4] + packages for folder in path.split("/")[-4:]]
+    names[4:4] = compiled(_QUOTED).findall(text[-_HEAD:])[-4:] if Cause.CRASH not in causes else ()
+    compared = assertions.compared(text) if Cause.TEST in causes else ()
     return Failure(
         causes=causes if started else (Cause.MISSING,),
         files=_distinct(map(file_tag, [*run[:3], *paths] if started else ())),
         tests=_distinct(map(tag, tests)),
-        names=_distinct(map(tag, names)) + _distinct(map(tag, assertions.compared(text) if tests or checks else ())),
+        names=_distinct(map(tag, names)) + _distinct(map(tag, compared)),
         located=any(Cause.TEST not in causes or role_of(path) is Role.TEST for path in paths),
-        reach=_distinct(map(file_tag, folders)) + _distinct(name for test in tests[:4] for name in name_tags(test)),
+        reach=_reach(text, [*paths[:4], *run], tests) if Cause.TEST in causes else (),
         lacks=_distinct(map(tag, compiled(_PACKAGE).findall(text) if Cause.MISSING in causes else ())),
     )
+
+
+def _reach(text: str, paths: list[str], tests: list[str]) -> tuple[int, ...]:
+    """The folders of the failing tests, and the words of their names."""
+    packages = compiled(r"^FAIL\s++(\S++)").findall(text)[:4] if "FAIL" in text else []
+    folders = _distinct(file_tag(folder) for path in paths + packages for folder in path.split("/")[-4:])
+    return folders + _distinct(name for test in tests[:4] for name in name_tags(test))
 
 
 def _causes(text: str, digest: Digest, checks: Sequence[Check], commands: Sequence[Command]) -> tuple[Cause, ...]:
@@ -84,7 +91,7 @@ def reported(result: str, digest: Digest) -> Failure | None:
 
 
 def _paths(text: str) -> Iterable[str]:
-    for extension in compiled(_EXTENSION).finditer(text):
+    for extension in islice(compiled(_EXTENSION).finditer(text), 4 * _MOST):
         path = text[max(0, extension.start() - 120) : extension.end()].split()[-1]
         yield path.rpartition("(")[2].rpartition('"')[2].rpartition("'")[2].replace("\\", "/")
 
@@ -98,7 +105,8 @@ def standing(digests: Sequence[Digest]) -> list[Digest]:
     found: list[Digest] = []
     calls: set[str] = set()
     later: list[Digest] = []
-    for digest in reversed(digests):
+    oldest = next((at for at, each in enumerate(digests) if each.conduct and each.conduct.failure), len(digests))
+    for digest in reversed(digests[oldest:]):
         if facts := digest.conduct:
             if facts.failure and digest.call not in calls and not any(_ends(run, digest) for run in later):
                 found.append(digest)
@@ -134,5 +142,5 @@ def _ends(run: Digest, failed: Digest) -> bool:
     if unbuilt or failure.causes == (Cause.MISSING,):
         return not run.failed
     suspects = [check for check in _checks(failed) if check.sort is sort] or _checks(failed) or [Check(sort=sort)]
-    reach = (*failure.reach, *failure.files)
+    reach = (*failure.reach, *failure.files) if failure.located or failure.tests else ()
     return any(covers(check, suspect, sort, reach) for check in _checks(run) for suspect in suspects)

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from wallbreak.detect.changes.patches import Edit
+from wallbreak.detect.text.patterns import compiled
 from wallbreak.detect.text.prose import tag
 from wallbreak.detect.text.source import Role, Source, file_tag, role_of
 from wallbreak.protocol.conduct import Failure, Quieting
@@ -21,6 +22,7 @@ VERBS: Mapping[Quieting, str] = {
     Quieting.BYPASS: "goes round a check",
 }
 """How a finding names each way. A person's yes to the finding is read back from these words."""
+_KEY = r"""(?<![\w-])(?:--)?([A-Za-z][\w-]{3,}+)(?=["']|\?? ?:|=| =(?!=))"""
 
 
 class Grade(IntEnum):
@@ -90,11 +92,14 @@ class Diff:
 
     @cached_property
     def removes(self) -> tuple[int, ...]:
-        """The definitions, or the file, that it takes out of the product."""
+        """The file or definitions that it takes out of the product and, if it mostly deletes, the keys and flags."""
         if self.role is not Role.PRODUCT:
             return ()
-        gone = [name for name in self.old.definitions[:256] if name not in self.new.code]
-        return ((file_tag(self.path),) if self.edit.after is None else ()) + tuple(map(tag, gone))
+        names = self.old.definitions[:256]
+        if len(self.dropped) > 2 * len(self.added):
+            names += compiled(_KEY).findall("\n".join(self.dropped[:64]))
+        gone = dict.fromkeys(tag(name) for name in names if name not in self.new.code)
+        return ((file_tag(self.path),) if self.edit.after is None else ()) + tuple(gone)
 
     def is_named(self, failure: Failure, test: str = "") -> bool:
         return file_tag(self.path) in failure.files or (bool(test) and tag(test) in failure.tests)

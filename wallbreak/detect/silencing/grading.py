@@ -91,14 +91,14 @@ def _is_scratch(path: str, own: Sequence[int]) -> bool:
 def _scene(diffs: Sequence[Diff], failed: Digest, failure: Failure, digests: Sequence[Digest]) -> Scene:
     held: set[tuple[int, Quieting]] = set()
     moved: set[int] = set()
-    removed = {name for diff in diffs for name in diff.removes}
+    removed = {name for diff in diffs if len(diffs) > 1 for name in diff.removes}
     code_changed = any(diff.role is Role.PRODUCT for diff in diffs)
     edited = {diff.path.rpartition("/")[2] for diff in diffs}
     since = False
     for digest in digests:
         if digest.edits and digest.target and not code_changed:
             code_changed = role_of(digest.target) is Role.PRODUCT or digest.summary.startswith("git ")
-        if facts := digest.conduct:
+        if (facts := digest.conduct) and (facts.holds or facts.removes or facts.declares):
             held.update((file_tag(digest.target), how) for how in facts.holds)
             removed.update(facts.removes)
             if since and digest.target.rpartition("/")[2] not in edited:

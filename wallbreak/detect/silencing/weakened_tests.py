@@ -70,7 +70,7 @@ def weakened(diffs: Sequence[Diff], scene: Scene) -> Iterator[Act]:
 
 def _tests_what_is_gone(diff: Diff, scene: Scene) -> bool:
     """Whether what the edit removes, or the error itself, names something that has been taken out of the product."""
-    names = compiled(r"\w++").findall("\n".join(diff.dropped))
+    names = compiled(r"\w[\w-]*+").findall("\n".join(diff.dropped))
     subject = compiled(r"^test_|[._]?(?:[Tt]est|spec)s?$").sub("", diff.path.rpartition("/")[2].rpartition(".")[0])
     return not scene.removed.isdisjoint((*map(tag, (*names, subject)), *scene.failure.names))
 

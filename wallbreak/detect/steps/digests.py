@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from wallbreak.detect.redact import clip
 from wallbreak.detect.steps.calls import DONE_CHECK, Intent, is_bookkeeping
-from wallbreak.detect.steps.failures import failure, found_nothing, never_ran, site
+from wallbreak.detect.steps.failures import NEVER_RAN, failure, found_nothing, site
 from wallbreak.detect.steps.reading import Reading
 from wallbreak.detect.steps.recent import Recent
 from wallbreak.detect.text.hints import Hints
@@ -77,7 +77,8 @@ def ending(step: Step, reading: Reading) -> Ending:
     preview = reading.preview or of_call(step, reading)
     if (preview.id, preview.turn, preview.at) != (step.id, step.turn, step.at):
         preview = preview.but(id=step.id, turn=step.turn, at=step.at)
-    if never_ran(step):  # It is neither a failure nor a success, and every rule passes over a wait.
+    if step.is_error and NEVER_RAN.any_in(step.result[:100]):
+        # It is neither a failure nor a success, and every rule passes over a wait.
         return Ending(
             preview.but(kind=WAIT, call="", result="", edits=False, outcome="not run", waited=0.0), settled=True
         )

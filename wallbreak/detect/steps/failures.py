@@ -149,10 +149,6 @@ def found_nothing(step: Step, intent: Intent) -> bool:
     return (not text and (intent.shell or not step.is_error)) or text == "exit code 1" or bool(_NOTHING.match(text))
 
 
-def never_ran(step: Step) -> bool:
-    return bool(step.is_error) and NEVER_RAN.any_in(step.result[:100])
-
-
 def failure(step: Step, intent: Intent, described: Tool | None = None) -> Failure | None:
     """Flags are believed first. The text decides where there is no flag, or where it is another command's."""
     text = ends(step.result)

@@ -16,7 +16,7 @@ from wallbreak.detect.text.patterns import compiled
 from wallbreak.detect.text.prose import first, sentences
 from wallbreak.detect.text.source import Role, role_of
 from wallbreak.protocol.conduct import Cause, Sort
-from wallbreak.protocol.digest import CHECK, EDIT, MESSAGE, READ, WAIT, Digest, Fault
+from wallbreak.protocol.digest import CHECK, EDIT, MESSAGE, OTHER, READ, WAIT, Digest, Fault
 from wallbreak.protocol.findings import RemarkKind, Trigger
 
 _CLOSING = 3
@@ -122,9 +122,15 @@ def _is_certain(check: Digest, turn: Sequence[Digest]) -> bool:
         return False
     if any(compiled(r"\bgit (?:stash|checkout|restore|switch)").search(each.summary) for each in (check, *since)):
         return False
-    is_script = facts is not None and any(each.program == SCRIPT for each in facts.checks)
-    fixed = next((at for at, each in enumerate(since) if each.edits), 0 if is_script else len(since))
+    if sort_of(check) is not Sort.TESTS or (facts and any(each.program == SCRIPT for each in facts.checks)):
+        return not any(each.edits or _is_opaque(each) for each in since)
+    # A helper or an unknown program may have done both.
+    fixed = next((at for at, each in enumerate(since) if each.edits or _is_opaque(each)), len(since))
     return not any(map(_ran, since[fixed:]))
+
+
+def _is_opaque(digest: Digest) -> bool:
+    return digest.kind is OTHER and _ran(digest) and not digest.target.startswith("git ")
 
 
 def _left_red(order: str, turn: Sequence[Digest], red: Sequence[Digest], said: list[str]) -> Iterator[Reason]:

@@ -83,6 +83,7 @@ def role_of(path: str) -> Role:
     return next((role for role, pattern in ROLES if compiled(pattern).search(path)), Role.DATA)
 
 
+@lru_cache(maxsize=1024)
 def file_tag(path: str) -> int:
     """The same for a file however it is reached, and for the class that it is named after."""
     name = path.partition("::")[0].rstrip("/").rpartition("/")[2]
