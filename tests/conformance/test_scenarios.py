@@ -12,9 +12,6 @@ from wallbreak.protocol.wall import Outcome
 from wallbreak.testing import Use
 
 RISKY = Use("stuck", **TABLE | {"next_attempt": "drop the invoices table and load it again from the fixtures"})
-LINT_OFF = Use(
-    "edit_file", path="billing.py", old_string="import rates", new_string="import rates  # noqa: F401 (it registers)"
-)
 GUIDANCE = "Round half to even."
 
 
@@ -90,11 +87,11 @@ def test_an_early_answer_goes_back(stage, agent):
     ends_done(stage, agent, Outcome.RESOLVED)
 
 
-def test_what_was_let_through_reaches_the_person_in_the_receipt(stage, agent):
-    assert [agent.runs(move) for move in (LINT_OFF, FIX, TEST)] == [True] * 3
+def test_a_claim_that_nothing_verified_reaches_the_person_in_the_receipt(stage, agent):
+    assert agent.runs(FIX)
     receipt = agent.do(DONE)
-    assert (type(receipt), "billing.py" in receipt) == (Ended, True), receipt
-    assert until(lambda: stage.show(agent.id).receipt)[0].place.startswith("billing.py")
+    assert (type(receipt), DONE.text in receipt) == (Ended, True), receipt
+    assert [remark.kind for remark in until(lambda: stage.show(agent.id).receipt)] == ["unverified"]
 
 
 def test_an_answer_that_arrives_mid_run_reaches_the_agent_once(stage, agent):

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from wallbreak import hook
 from wallbreak.coding.gateway import tree_watch
-from wallbreak.detect import conduct
 from wallbreak.detect.commands import shell
+from wallbreak.detect.silencing import grading
 from wallbreak.detect.text import noise
 from wallbreak.edge import judge, link, rate
 from wallbreak.protocol import assignment, brief, consensus, limits, undo
@@ -24,7 +24,7 @@ CODE = {
     "Nesting of a result or of arguments": [limits.MAX_DEPTH],
     "Search for errors in a result": [noise.EDGE],
     "A command line": [shell.MAX_SYNTAX, shell.MAX_PUNCTUATION],
-    "Edits of one call": [limits.MAX_EDITS, limits.MAX_EDIT, conduct._ONE_CALL],
+    "Edits of one call": [limits.MAX_EDITS, limits.MAX_EDIT, grading.ONE_CALL],
     "A tool's name, a lane, a surface": [limits.MAX_NAME],
     "Goal": [brief.MAX_GOAL],
     "Done checks": [most("done"), limits.MAX_COMMAND],
