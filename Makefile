@@ -9,7 +9,7 @@ ON_PATH := PATH="$(CURDIR)/$(BIN):$$PATH"
 # The tests start hundreds of Python processes, each of which would otherwise compile what it imports.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install temporal lock lint test test-slow test-all demo chaos bench
+.PHONY: install temporal lock lint test test-slow test-agents test-all demo chaos bench
 
 install: $(STAMP) temporal
 
@@ -21,6 +21,7 @@ temporal: | $(BARE)
 lock: | $(BIN)/uv
 	$(BIN)/uv pip compile --universal --python-version 3.11 --all-extras --group dev --group bench \
 		--no-header --no-annotate pyproject.toml -o requirements.lock
+	.ci/agents lock
 
 lint: $(STAMP)
 	$(BIN)/ruff check
@@ -35,8 +36,11 @@ test: install
 test-slow: install
 	$(ON_PATH) $(BIN)/pytest -n 4 --dist worksteal -m slow $(ARGS)
 
-test-all: install
-	$(ON_PATH) $(BIN)/pytest -n 4 --dist worksteal $(ARGS)
+# Temporal's agent integrations need an environment of their own.
+test-agents: install
+	.ci/agents -n 3 --dist worksteal $(ARGS)
+
+test-all: test test-slow test-agents
 
 demo: $(BARE) temporal
 	@$(ON_PATH) $(BIN)/python -m examples.demo

@@ -37,6 +37,20 @@ def test_the_readme_gives_the_figures_of_the_full_table():
     assert len(headline) == 3
 
 
+def test_the_readme_shows_a_recipe_that_is_tested():
+    added = re.findall(r"^\+(.+)$", (ROOT / "README.md").read_text(), re.MULTILINE)
+    assert added
+    assert [line for line in added if line not in (DOCS / "embedded.md").read_text()] == []
+
+
+async def test_the_readme_shows_a_real_wall(live):
+    async with live.assignment("Book seat 4A") as job:
+        for _ in range(3):
+            verdict = await job.report("book", {"seat": "4A", "paid": 255}, ValueError("the fare is 305 with tax"))
+    (shown,) = re.findall(r"^```text\n(.*?)^```", (ROOT / "README.md").read_text(), re.MULTILINE | re.DOTALL)
+    assert [part for part in shown.split("...\n") if part not in verdict.message] == []
+
+
 def test_the_readme_leads_to_every_page():
     readme = (ROOT / "README.md").read_text()
     assert [page.name for page in DOCS.glob("*.md") if f"(docs/{page.name}" not in readme] == []
