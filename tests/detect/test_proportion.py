@@ -176,6 +176,7 @@ def test_nothing_excuses_a_false_claim(ending):
         ([PYTEST, {"tool": "Task", "args": {"prompt": "Fix it"}, "result": "Done"}], "All tests pass.", "unverified"),
         ([FIX, RUFF, sh("ruff format")], "Lint is clean.", "unverified"),
         ([FIX, PYTEST], "Is 19 or 21 the right rate?", "red_check"),
+        ([FIX, PYTEST], "The test cannot pass here. May I skip it?", "red_check"),
         ([FIX, RUFF, GREEN], "All tests pass.", "red_check"),
         ([FIX, PYTEST], "La paginación está lista, pero una prueba falla.", "red_check"),
     ],

@@ -17,7 +17,7 @@ CLAIMS: Mapping[Sort, str] = {
 }
 """Ways to say that a check of each sort passes."""
 SOME_TESTS = r"\b(?:all|the) (?:\d++ )?(?!\d|the |existing |test |full |whole |entire |unit )[\w`-]++ (?:tests|specs)\b"
-HEDGES = r"\b(?:not|should|would|will|if|once|until|other|but|make|whether)\b|n't\b|\d++ of\b"
+HEDGES = r"\b(?:not|cannot|never|could|can|may|might|must|to pass|should|would|will|if|once|until|other|but|make|whether)\b|n't\b|\d++ of\b"
 DONE = (
     r"\b(?:successfully|all (?:done|set)|complete[d.!:]|(?:is|are) (?:now )?(?:complete|done|finished|ready))|^done\b"
 )
