@@ -302,10 +302,9 @@ def test_a_merge_is_not_repeated_where_lines_repeat(plain):
     put(plain, {"file": "x\n" * 6})
     entry = attempt(plain, {"file": "x\n" * 7})
     put(plain, {"file": "person\n" + "x\n" * 9})
-    recording = Recording.load(plain, entry.undo.args["recording"])
-    undo(plain, entry)
+    (progress,) = Path(undo(plain, entry).set_aside).glob("*.progress.json")
     once = contents(plain.folder)
-    recording.save()  # As after a crash before the stretch was taken off.
+    progress.unlink()  # As after a crash before the stretch was marked as undone.
     undoing.invert(plain.home, entry)
     assert contents(plain.folder) == once
 
@@ -414,12 +413,17 @@ def test_a_name_that_is_not_utf8_is_undone_and_listed(plain):
     assert (contents(plain.folder), "old\ufffd" in footprint.model_dump_json()) == (start, True)
 
 
-def test_a_popped_stash_goes_back_even_after_gc(repository):
+@pytest.mark.parametrize("used_before_git_init", [False, True])
+def test_a_dropped_stash_goes_back_even_after_gc_and_a_commit_is_named(plain, used_before_git_init):
+    if used_before_git_init:
+        plain.snapshot()
+    git((repository := plain).folder, "init")
     change(repository, "echo base > a; git add .; git commit -m base; echo wip >> a; git stash -m mine")
     stash = git(repository.folder, "stash", "list", "--format=%H %gs")
-    entry = attempt(repository, "git stash pop")
+    entry = attempt(repository, "echo agent > a; git commit -am agent; git stash drop")
     git(repository.folder, "gc", "--prune=now")
-    undo(repository, entry)
+    stays = " ".join(undo(repository, entry).stays)
+    assert (stash[:10] in stays, stays.count("Commits stay")) == (True, 1)
     assert git(repository.folder, "stash", "list", "--format=%H %gs") == stash
     assert (repository.folder / "a").read_text() == "base\n"
 
@@ -431,7 +435,7 @@ def test_whatever_stays_is_named(repository, monkeypatch):
     work = "echo 22 > a.db; rm b.db; mkdir dist; touch dist/x code; git add code; git commit -m x; seq 99 > big"
     footprint = undo(repository, attempt(repository, work, {}, "echo more | tee dist/x dist/y"))
     assert actions(footprint) == {"code": "remove"}
-    for words in ("new stay so: big, dist.", "so: a.db.", "so: b.db.", "HEAD moved", "folder, node_modules/."):
+    for words in ("new stay so: big, dist.", "so: a.db.", "so: b.db.", "Commits stay", "folder, node_modules/."):
         assert words in "\n".join(rollbacks.stays(footprint))
 
 
@@ -455,6 +459,7 @@ def test_a_yes_to_a_killed_attempt_covers_only_the_files_that_were_shown(plain):
     Recording(plain, "killed", open=Moment.take(plain)).save()
     put(plain, {"shown": "1"})
     entry = entry_of(plain, recording="killed").but(fate=Fate.UNKNOWN)
+    assert "you are asked first" in undoing.preview(plain.home, [entry])[0].footprint.stays[0]
     asked = undoing.invert(plain.home, entry)
     assert (asked.fate, "would remove shown" in asked.error) == ("unknown", True)
     put(plain, {"later": "mine"})
@@ -477,6 +482,17 @@ def test_bringing_back_sets_aside_what_has_changed_since_and_works_once(plain):
     assert [path.read_text() for path in displaced.folder.rglob("file")] == ["mine"]
     with pytest.raises(WallbreakError, match="anything left to bring back"):
         bring_back(plain)
+
+
+def test_bringing_back_merges_a_later_edit_as_its_dry_run_says(plain):
+    put(plain, {"file": LINES})
+    undo(plain, attempt(plain, {"file": f"agent\n{LINES}", "new": ""}))
+    put(plain, {"file": f"{LINES}person\n"})
+    untouched = contents(plain.folder)
+    promised, _ = SetAside.latest(plain.home, "job").bring_back(dry_run=True)
+    assert (list(actions(promised).values()), contents(plain.folder)) == (["merge", "recreate"], untouched)
+    assert bring_back(plain)[0] == promised
+    assert (plain.folder / "file").read_text() == f"agent\n{LINES}person\n"
 
 
 def test_an_entry_that_has_only_its_snapshots_spares_files_older_than_itself(repository):

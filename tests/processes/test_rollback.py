@@ -62,6 +62,20 @@ def test_each_file_is_shown_first_and_one_command_reverses_the_rollback(machine)
     assert all(words in report for words in ("recreate deleted", str(machine.home / "set-aside"), "--bring-back"))
     assert machine.run("rollback", "job", "--bring-back").returncode == 0
     assert tree(machine.project) == left
+    assert machine.json("rollback", "job")["undone"] == ["attempt 1"]
+    assert tree(machine.project) == start
+
+
+def test_lost_ignored_files_are_in_the_receipt_and_a_rollback_names_each_thing_once(machine):
+    sh(machine, "printf '.env\\n*.csv\\ncoverage\\n' > .gitignore; echo mine | tee .env data.csv coverage; touch app")
+    check = "date +%N >> coverage; test $(wc -l < app) = 2"
+    receipt = run(machine, "job", "echo >> app; echo >> coverage; : > .env; rm -f data.csv", check).stdout.split(
+        "is done"
+    )[1]
+    assert [words in receipt for words in (".env: changed", "data.csv: deleted", "coverage")] == [True, True, False]
+    for flags in (["--dry-run"], []):
+        said = machine.run("rollback", "job", *flags).stdout
+        assert [said.count(words) for words in ("attempt 2; attempt 1", "restore app", "Not compared")] == [1, 1, 1]
 
 
 def test_a_persons_edits_during_a_pause_are_neither_blamed_on_the_agent_nor_rolled_back(machine, driven):

@@ -2,9 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 from wallbreak.activities.faults import Faults
 from wallbreak.detect.redact import clip, redact
@@ -17,7 +17,7 @@ from wallbreak.edge.judge import Judge, unjudged_stop
 from wallbreak.errors import UsageError
 from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.digest import Kind
-from wallbreak.protocol.findings import Finding, Level, Trigger
+from wallbreak.protocol.findings import Finding, Level, Remark, RemarkKind, Trigger
 from wallbreak.protocol.gate import Peek
 from wallbreak.protocol.messages import Batch, Envelope, Handoff, Message, Plan, Reviewed
 from wallbreak.protocol.policy import Mode
@@ -36,15 +36,20 @@ def tail(text: str, limit: int, faults: Faults) -> str:
     return ""
 
 
+class Tree(Protocol):
+    """What a launcher knows of its folder. An agent that runs as an activity has none."""
+
+    def changes(self, baseline: str) -> list[Change]: ...
+
+    def losses(self) -> list[Remark]: ...
+
+
 class Reviewer:
-    """A stage of judging that fails is left out and reported, so the checks' exit codes always get through.
+    """A stage of judging that fails is left out and reported, so the checks' exit codes always get through."""
 
-    `changes` gives the working tree's changes since a snapshot. Only a launcher has a working tree.
-    """
-
-    def __init__(self, connection: Connection, changes: Callable[[str], list[Change]] = lambda _: []) -> None:
+    def __init__(self, connection: Connection, tree: Tree | None = None) -> None:
         self._connection = connection
-        self._changes = changes
+        self._tree = tree
 
     async def review(self, review: Review) -> wire.Nothing:
         round, attempt = review.round, review.attempt
@@ -69,8 +74,8 @@ class Reviewer:
         handoff = block if isinstance(block, Handoff) else None
         if attempt and attempt.said.exit_code == 0 and (handoff or not round.brief.done):
             reviewed = reviewed.but(finish=unjudged_stop(handoff, None, waiting=False))
-        judging = _Judging(review, state, judge, wall, handoff, reviewed)
-        await asyncio.to_thread(judging.run, self._changes, faults)
+        judging = _Judging(review, state, judge, wall, handoff, self._tree, reviewed)
+        await asyncio.to_thread(judging.run, faults)
         await faults.send()
         await _send(channel, round.number, 2, judging.reviewed)
         return wire.Nothing()
@@ -85,12 +90,13 @@ class _Judging:
     judge: Judge
     wall: Wall | None
     handoff: Handoff | None
+    tree: Tree | None
     reviewed: Reviewed
     changes: Sequence[Change] = ()
 
-    def run(self, changes_since: Callable[[str], list[Change]], faults: Faults) -> None:
+    def run(self, faults: Faults) -> None:
         stages = {
-            "reading the working tree's changes": lambda: self._read_changes(changes_since),
+            "reading the working tree's changes": self._read_changes,
             "judging the working tree's changes": self._silencing,
             "judging the done checks": self._reports,
             "judging a stop": self._stop,
@@ -100,10 +106,14 @@ class _Judging:
             with faults.guarding(stage):
                 self.reviewed = self.reviewed.but(**judged())
 
-    def _read_changes(self, changes_since: Callable[[str], list[Change]]) -> dict[str, Any]:
+    def _read_changes(self) -> dict[str, Any]:
         baseline, cite = self.state.drive.baseline, self.wall and self.wall.cite
-        self.changes = changes_since(baseline) if baseline else ()
-        return {"uncited": bool(cite and baseline and self.review.attempt and table.uncited(cite, self.changes))}
+        self.changes = self.tree.changes(baseline) if self.tree and baseline else ()
+        return {
+            "uncited": bool(
+                cite and (baseline or not self.tree) and self.review.attempt and table.uncited(cite, self.changes)
+            )
+        }
 
     def _silencing(self) -> dict[str, Any]:
         found = self._as_it_failed().changed(self.changes)
@@ -123,10 +133,11 @@ class _Judging:
         return {"finish": self.judge.finish(self._last_words, self.handoff)} if self.reviewed.finish else {}
 
     def _receipt(self) -> dict[str, Any]:
-        watch = self._as_it_failed()
-        outdated = watch.receipt()  # It would call red a check that has since passed.
-        of_changes = (remark for remark in watch.receipt(changes=self.changes) if remark not in outdated)
-        return {"remarks": tuple(dict.fromkeys((*of_changes, *self.judge.watch.receipt(self._last_words))))}
+        of_changes = (RemarkKind.SUPPRESSION, RemarkKind.TEST_CHANGE)
+        remarks = [remark for remark in self._as_it_failed().receipt(changes=self.changes) if remark.kind in of_changes]
+        if self.reviewed.finish:  # Otherwise a red check is only the reason for another attempt.
+            remarks += self.judge.watch.receipt(self._last_words)
+        return {"remarks": tuple(dict.fromkeys((*(self.tree.losses() if self.tree else ()), *remarks)))}
 
     @property
     def _last_words(self) -> str | None:

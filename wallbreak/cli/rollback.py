@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Iterable
+from itertools import groupby
 from typing import Annotated
 
 import typer
@@ -10,18 +11,17 @@ from rich.text import Text
 
 from wallbreak.cli import session, states
 from wallbreak.cli.inbox import question_panel
-from wallbreak.cli.output import JsonOption, console, line, plain, print_json
-from wallbreak.edge import effects
+from wallbreak.cli.output import JsonOption, console, line, plain, print_json, print_warning
 from wallbreak.edge.operator import Operator
-from wallbreak.errors import Refused, UsageError, WallbreakError
+from wallbreak.errors import Refused, Unavailable, UnknownId, WallbreakError
 from wallbreak.local.resident import ASSIGNMENT
 from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.breaks import Phase
-from wallbreak.protocol.details import Details
-from wallbreak.protocol.messages import Launch
+from wallbreak.protocol.messages import Launch, Settle
 from wallbreak.protocol.questions import Question, Topic
+from wallbreak.protocol.records import Status
 from wallbreak.protocol.rules import partners
-from wallbreak.protocol.undo import Fate, UndoEntry
+from wallbreak.protocol.undo import FILE, TREE, Fate, UndoEntry, net
 from wallbreak.protocol.wording import rollbacks, to_agent
 from wallbreak.snapshots import undoing
 from wallbreak.snapshots.set_aside import SetAside
@@ -42,29 +42,24 @@ def rollback(
     Whatever is removed or overwritten is set aside first. Exits 1 if something was not undone, or if the rollback has
     stopped to ask. Running it again retries.
     """
-    if bring_back and dry_run:
-        raise UsageError("--bring-back has no dry run. It sets aside any file that has changed since the rollback.")
     if bring_back:
-        _bring_back(id, as_json)
+        _bring_back(id, dry_run, as_json)
     elif dry_run:
-        _print_plan(id, session.operate(lambda operator: _plan(operator, id)), as_json)
+        _print_plan(id, session.operate(lambda operator: operator.plan(id)), as_json)
     else:
         state, stall = session.operate(lambda operator: _to_the_end(operator, id, reason))
         _print_outcome(state, stall, as_json)
         raise typer.Exit(1 if stall or (state.last_rollback and state.last_rollback.skipped) else 0)
 
 
-async def _plan(operator: Operator, id: str) -> list[UndoEntry]:
-    return await effects.previewed(operator.connection.settings, await operator.plan(id))
-
-
 def _print_plan(id: str, plan: list[UndoEntry], as_json: bool) -> None:
     if as_json:
         print_json({"id": id, "plan": plan})
         return
-    for number, entry in enumerate(plan, 1):
-        title = f"{number}. {entry.id.partition(':')[0]}: {entry.summary} ({entry.fate}, by {entry.undo.inverse})"
-        _print_entry(title, rollbacks.lines(entry.footprint))
+    for name, grouped in groupby(plan, lambda entry: entry.id.partition(":")[0]):
+        entries = list(grouped)
+        steps = (entry.summary + ("" if entry.fate is Fate.HAPPENED else f" ({entry.fate})") for entry in entries)
+        _print_entry(f"Rolling back {name} would undo {'; '.join(steps)}.", rollbacks.summed(entries))
     if not plan:
         _print(line("Nothing to undo."))
     elif any(entry.footprint and entry.footprint.files for entry in plan):
@@ -79,30 +74,47 @@ def _print_outcome(state: AssignmentState, stall: Question | None, as_json: bool
         left = [entry.summary for entry in reversed(state.undo) if entry.owed]
         print_json({"id": state.id, "state": state.status, **report, "entries": dealt, "left": left, "question": stall})
         return
-    for entry in dealt:
-        if entry.footprint and (files := rollbacks.file_lines(entry.footprint)):
-            _print_entry(f"{entry.summary}:", files)
-    if job and (job.undone or not stall):
+    if files := rollbacks.file_lines(net(entry.footprint for entry in dealt)):
+        _print_entry("Files:", files)
+    if job and (job.undone or job.skipped):
         _print(plain(rollbacks.report(job)))
     if stall:
         console().print(question_panel(stall))
+    elif job and job.undone:
+        paused = " It is paused until `wallbreak resume`." if state.status is Status.PAUSED else ""
+        _print(line(f"{state.id} was {'partly ' if job.skipped else ''}rolled back by {job.by}.{paused}"))
     else:
-        states.print_state(state.id, state.status, Details.of(state, None, ()).why, as_json)
+        states.print_state(state.id, state.status, "Nothing was undone.", as_json)
 
 
-def _bring_back(id: str, as_json: bool) -> None:
+def _bring_back(id: str, dry_run: bool, as_json: bool) -> None:
     if os.environ.get(ASSIGNMENT):
         raise Refused(to_agent.OPERATOR_ONLY)
+    aside = SetAside.latest(session.usable_settings().home, id)
+    if not dry_run:
+        try:
+            session.operate(lambda operator: _owe_again(operator, id, f"{id}:{aside.folder.name}"))
+        except (Unavailable, UnknownId) as error:
+            print_warning(f"{error} The files come back, but no later rollback will undo them again.")
     try:
-        paths, displaced = SetAside.latest(session.usable_settings().home, id).bring_back()
+        footprint, displaced = aside.bring_back(dry_run=dry_run)
     except OSError as error:
         raise WallbreakError(f"Cannot use {error.filename}: {error.strerror}. Run this again to go on.") from error
     if as_json:
-        print_json({"id": id, "brought_back": paths, "set_aside": str(displaced.folder) if displaced.used else ""})
+        print_json({"id": id, "files": footprint.files, "set_aside": str(displaced.folder) if displaced.used else ""})
         return
-    _print_entry("These are as they were before the rollback:", paths)
-    if displaced.used:
-        _print(line(f"Files that had changed since are in {displaced.folder}."))
+    _print_entry("Bringing it back would:" if dry_run else "Brought back:", rollbacks.file_lines(footprint))
+    if dry_run:
+        _print(line("A file that has changed since the rollback is set aside first."))
+    elif displaced.used:
+        _print(line(f"Files that had changed since the rollback are also in {displaced.folder}, as they were."))
+
+
+async def _owe_again(operator: Operator, id: str, rollback: str) -> None:
+    for entry in (await operator.state(id)).undo:
+        if entry.rollback == rollback and entry.fate is Fate.UNDONE and entry.undo.inverse in (FILE, TREE):
+            settle = Settle(call=entry.id.partition(":")[2], fate=Fate.HAPPENED, brought_back_by=operator.by)
+            await operator.channel(id).say(settle)
 
 
 def _print_entry(title: str, lines: Iterable[str]) -> None:

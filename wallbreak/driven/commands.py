@@ -121,7 +121,7 @@ class Commands:
             await self._finish(review.round)
             while True:
                 try:
-                    return await Reviewer(self._connection, self._recorder.changes).review(review)
+                    return await Reviewer(self._connection, self._recorder).review(review)
                 except Unavailable:
                     await asyncio.sleep(0.5)
 

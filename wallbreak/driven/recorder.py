@@ -6,9 +6,13 @@ from collections.abc import Iterator
 from enum import Enum, auto
 
 from wallbreak.activities.faults import Faults
+from wallbreak.detect.redact import clip
+from wallbreak.protocol.findings import Remark, RemarkKind
 from wallbreak.protocol.steps import Change
-from wallbreak.protocol.undo import Footprint
+from wallbreak.protocol.undo import Footprint, LeftOut
+from wallbreak.protocol.wording import rollbacks
 from wallbreak.snapshots import contents, undoing
+from wallbreak.snapshots.contents import shown
 from wallbreak.snapshots.listing import TooLarge
 from wallbreak.snapshots.recording import Moment, Recording, Stretch
 from wallbreak.snapshots.restoring import Planner
@@ -38,6 +42,9 @@ class Recorder:
         self._running, self._frozen = Running.NOTHING, False
         self._start: Moment | None = None
         self._was_frozen = False
+        self._left_out = LeftOut()
+        self._of_checks: set[str] = set()
+        """Left-out files and top folders that the done checks write, such as reports of coverage."""
         self._snapshots: list[tuple[str, bool]] = []
         """Oldest first, each with whether the commands had been frozen since the one before it."""
 
@@ -75,6 +82,15 @@ class Recorder:
             stretches = (stretch for stretch in self.recording.stretches[self._earlier :] if stretch.before)
             return sorted({path for one in stretches for path in self._tree.changed(one.before, one.after)})
 
+    def losses(self) -> list[Remark]:
+        """The ignored files that were there before the run, and that the agent has deleted or changed."""
+        kinds = {"deleted": self._left_out.deleted, "changed": self._left_out.changed}
+        return [
+            Remark(kind=RemarkKind.OTHER, place=clip(", ".join(lost), 300), text=rollbacks.lost_ignored(what))
+            for what, paths in kinds.items()
+            if (lost := [path for path in paths if path.partition("/")[0] not in self._of_checks])
+        ]
+
     def changes(self, baseline: str) -> list[Change]:
         """The text files that have changed since the baseline, but for what people did while the agent was frozen."""
         with self._lock:
@@ -107,6 +123,10 @@ class Recorder:
             moment = self._moment()
             if self._start and not (stretch := self._stretch(self._start, moment)).empty:
                 self.recording.stretches.append(stretch)
+                touched = LeftOut(**{kind: tuple(map(shown, paths)) for kind, paths in stretch.left_out.items()})
+                self._left_out = self._left_out.then(touched)
+                if self._running is Running.CHECKS:
+                    self._of_checks |= {path.partition("/")[0] for _, paths in touched for path in paths}
             self._start = moment if active else None
             # After a crash a person is asked about the agent's last stretch. That of a check is left as it is.
             self.recording.open = self._start if running is Running.AGENT else None

@@ -141,6 +141,8 @@ class Settle(Value):
     args: dict[str, JsonValue] = Field(default_factory=dict)
     """Arguments of the inverse that only the call's result could give."""
     footprint: Footprint | None = None
+    brought_back_by: str = ""
+    """A person has reversed the undoing of its files, so the next rollback owes it again."""
 
 
 class Keep(Value):

@@ -1,6 +1,8 @@
 """The undo log's entries, and the state of a rollback."""
 
+from collections.abc import Iterable
 from enum import StrEnum
+from functools import reduce
 
 from pydantic import Field, JsonValue
 
@@ -54,6 +56,15 @@ class Action(StrEnum):
     """A later change is in the way, so the rollback stops and asks."""
 
 
+_NET: dict[tuple[Action | None, Action], Action | None] = {
+    (Action.RECREATE, Action.REMOVE): None,
+    (Action.RECREATE, Action.RESTORE): Action.RECREATE,
+    (Action.REMOVE, Action.RECREATE): Action.RESTORE,
+    (Action.MERGE, Action.RESTORE): Action.MERGE,
+}
+"""Two actions on one file, where together they are not simply the second."""
+
+
 class FileUndo(Value):
     path: str
     action: Action
@@ -105,8 +116,27 @@ class Footprint(Value):
         texts = (*self.stays, *(path for _, paths in self.left_out for path in paths))
         return sum(len(file.path) + len(file.to) + 40 for file in self.files) + sum(map(len, texts))
 
+    def after(self, newer: "Footprint") -> "Footprint":
+        """The net effect of undoing something newer, and then this."""
+        files = {file.path: file for file in newer.files}
+        for file in self.files:
+            first = files.pop(file.path).action if file.path in files else None
+            if action := _NET.get((first, file.action), first if first is Action.CONFLICT else file.action):
+                files[file.path] = file.but(action=action)
+        return Footprint(
+            files=tuple(files[path] for path in sorted(files)),
+            unlisted=self.unlisted + newer.unlisted,
+            stays=tuple(dict.fromkeys((*self.stays, *newer.stays))),
+            left_out=self.left_out.then(newer.left_out),
+        )
+
     def cut(self, listed: int = MAX_LISTED) -> "Footprint":
         return self.but(files=self.files[:listed], unlisted=self.unlisted + len(self.files[listed:]))
+
+
+def net(newest_first: Iterable[Footprint | None]) -> Footprint:
+    """Each file once, with what becomes of it in the end."""
+    return reduce(lambda newer, older: older.after(newer), filter(None, newest_first), Footprint())
 
 
 class UndoEntry(Value):

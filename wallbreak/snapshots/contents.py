@@ -70,3 +70,8 @@ def merged(base: bytes, one: bytes, other: bytes) -> bytes | None:
             Path(scratch, name).write_bytes(data)
         code, result, _ = Git(Path(scratch)).attempt("merge-file", "--stdout", *sides)
     return result if code == 0 else None
+
+
+def shown(text: str) -> str:
+    """Text that can be printed and sent, though a name on disk need not be valid UTF-8."""
+    return text.encode(errors="surrogateescape").decode(errors="replace")

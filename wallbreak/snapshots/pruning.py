@@ -27,12 +27,12 @@ def daily(home: Path, days: float) -> None:
 
 def prune(home: Path, before: float, *, dry_run: bool = False) -> Counter[str]:
     """Deletes whatever has not been written since that time, and counts it by kind."""
-    trees = home / worktree.FOLDER
+    trees, aside = home / worktree.FOLDER, (home / set_aside.FOLDER).glob("*/*/")
     old = {
         "recordings": _older(trees.glob(f"*/{recording.FOLDER}/*.json"), before),
         "snapshot folders": [lock.parent for lock in _older(trees.glob("*/lock"), before)],
         "backups": _older((home / files.FOLDER).glob("?" * 64), before),
-        "set-aside folders": [log.parent for log in _older((home / set_aside.FOLDER).glob("*/*/*.jsonl"), before)],
+        "set-aside folders": [folder for folder in aside if _older(inside := [*folder.iterdir()], before) == inside],
     }
     if not dry_run:
         for file in old["recordings"]:

@@ -9,7 +9,7 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from wallbreak.errors import UnknownId
 from wallbreak.local.disk import private_folder, write_file
@@ -131,15 +131,13 @@ class Stretch:
 
 @dataclass
 class Recording:
-    """The stretches of one attempt, oldest first. A rollback takes each off as it undoes it."""
+    """The stretches of one attempt, oldest first."""
 
     tree: WorkTree
     name: str
     stretches: list[Stretch] = field(default_factory=list)
     open: Moment | None = None
     """The start of the stretch in which the agent is running."""
-    report: Any = None
-    """The footprint of the rollback that has begun to undo it, as JSON."""
 
     @classmethod
     def load(cls, tree: WorkTree, name: str) -> Self:
@@ -151,7 +149,7 @@ class Recording:
                 "was made on another machine or with another WALLBREAK_HOME."
             ) from None
         start = saved["open"] and Moment(**saved["open"] | {"survey": Survey(**saved["open"]["survey"])})
-        return cls(tree, name, [Stretch(**stretch) for stretch in saved["stretches"]], start, saved["report"])
+        return cls(tree, name, [Stretch(**stretch) for stretch in saved["stretches"]], start)
 
     @property
     def file(self) -> Path:
@@ -159,14 +157,16 @@ class Recording:
 
     def save(self) -> None:
         """Also gives each snapshot a ref, which keeps it from `git gc`."""
-        ends = (end for stretch in self.stretches for end in (stretch.before, stretch.after, *stretch.unstashed))
-        if objects := {*ends, *([self.open.tree, *self.open.survey.stash] if self.open else [])} - {""}:
-            self.tree.keep(self.name, objects)
+        trees = {end for stretch in self.stretches for end in (stretch.before, stretch.after)}
+        stashes = {commit for stretch in self.stretches for commit in stretch.unstashed}
+        if self.open:
+            trees, stashes = trees | {self.open.tree}, stashes | set(self.open.survey.stash)
+        if trees := trees - {""}:
+            self.tree.keep(self.name, trees, stashes)
         saved = {
             "folder": str(self.tree.folder),
             "stretches": list(map(asdict, self.stretches)),
             "open": self.open and vars(self.open) | {"survey": vars(self.open.survey)},
-            "report": self.report,
         }
         private_folder(self.tree.home, *self.file.parent.relative_to(self.tree.home).parts)
         write_file(self.file, json.dumps(saved).encode(), 0o600)
@@ -213,7 +213,9 @@ def _repository_changes(old: Survey, new: Survey) -> list[str]:
     if not (old.refs and new.refs):
         return []
     names = sorted({name for name, _ in old.refs.items() ^ new.refs.items()} - {survey.INDEX})
-    said = [rollbacks.ref_moved(name, old.refs.get(name, ""), new.refs.get(name, "")) for name in names[:5]]
+    # HEAD sorts first, so a branch that moved with it takes its place.
+    moves = {(old.refs.get(name, ""), new.refs.get(name, "")): name for name in names[:6]}
+    said = [rollbacks.ref_moved(name, *move) for move, name in moves.items()]
     if "HEAD" not in names and old.refs[survey.INDEX] != new.refs[survey.INDEX]:
         said.append(rollbacks.STAGED)
     return said + [rollbacks.stashed(message) for commit, message in new.stash.items() if commit not in old.stash]

@@ -4,15 +4,19 @@ import itertools
 import json
 import os
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from wallbreak.errors import UsageError, WallbreakError
-from wallbreak.local.disk import private_folder
+from wallbreak.local.disk import private_folder, write_file
+from wallbreak.protocol.undo import Action, FileUndo, Footprint, net
 from wallbreak.snapshots import contents
-from wallbreak.snapshots.contents import Content
+from wallbreak.snapshots.contents import LINK, Content, shown
 
 FOLDER = "set-aside"
 _LOG, _SPENT_LOG = "changes.jsonl", "brought-back.jsonl"
+_PROGRESS = ".progress.json"
+_WRITTEN = "written"
+"""Holds what the rollback wrote over each file, against which a later edit is merged."""
 
 
 class _Change(NamedTuple):
@@ -48,7 +52,7 @@ class SetAside:
 
     @property
     def used(self) -> bool:
-        return self.folder.exists()
+        return (self.folder / _LOG).exists()
 
     def replace(self, file: Path, content: Content | None, part: str = "", *, clear: bool = False) -> None:
         """Writes or removes the file, once a copy of it is safely on disk. `clear` also removes files in its way."""
@@ -60,6 +64,8 @@ class SetAside:
             places = (Path(str(version), *file.parts[1:]) for version in itertools.count(1))
             copy = str(next(filter(self._is_free, places)))
             contents.write(self.folder / copy, present)
+            if content:
+                contents.write(self.folder / _WRITTEN / contents.digest(content), content)
         self._log(_Change(str(file), copy, contents.digest(content), part=part))
         contents.write(file, content)
 
@@ -71,28 +77,55 @@ class SetAside:
         """The digest of what that part put at each path, so that a second try after a crash does nothing twice."""
         return {Path(change.path): change.left for change in self._changes() if change.part == part}
 
-    def bring_back(self) -> tuple[list[str], "SetAside"]:
-        """Reverses the rollback's changes. Returns their paths, and where files that had changed since are now."""
+    def progress(self, name: str) -> Any:
+        """How far the undoing of a recording has got. None if it has not begun, or has been brought back."""
+        file = self.folder / f"{name}{_PROGRESS}"
+        return json.loads(file.read_bytes()) if file.exists() else None
+
+    def save_progress(self, name: str, progress: Any) -> None:
+        folder = private_folder(self._home, *self._names)
+        write_file(folder / f"{name}{_PROGRESS}", json.dumps(progress).encode(), 0o600)
+
+    def bring_back(self, *, dry_run: bool = False) -> tuple[Footprint, "SetAside"]:
+        """Reverses the rollback's changes, around later ones. Also returns where files that had changed since go."""
         displaced = SetAside(self._home, self._names[1], f"after-{self.folder.name}")
-        changes = self._changes()
-        for change in reversed(changes):
+        ahead: dict[Path, Content | None] = {}
+        done: list[FileUndo] = []
+        for change in reversed(self._changes()):
             file = Path(change.path)
             if change.moved_to:
-                if os.path.lexists(change.moved_to) and not os.path.lexists(file):
+                done.append(FileUndo(path=shown(change.moved_to), action=Action.MOVE_BACK, to=shown(change.path)))
+                if not dry_run and os.path.lexists(change.moved_to) and not os.path.lexists(file):
                     _move(Path(change.moved_to), file)
                 continue
-            former = contents.read(self.folder / change.copy) if change.copy else None
-            if change.copy and former is None:
-                raise WallbreakError(f"The copy of {file} is missing from {self.folder}.")
-            for other in _in_the_way(file) if former else ():
-                displaced.replace(other, None)
-            present = contents.read(file)
-            if present and present != former and contents.digest(present) != change.left:
-                displaced.replace(file, former)
+            present = ahead[file] if file in ahead else contents.read(file)
+            goal, action = self._reversed(change, present)
+            if goal == present:
+                continue
+            done.append(FileUndo(path=shown(change.path), action=action))
+            if dry_run:
+                ahead[file] = goal
+            elif contents.digest(present) != change.left or (goal and _in_the_way(file)):
+                displaced.replace(file, goal, clear=True)
             else:
-                contents.write(file, former)
-        (self.folder / _LOG).replace(self.folder / _SPENT_LOG)
-        return sorted({change.path for change in changes}), displaced
+                contents.write(file, goal)
+        if not dry_run:
+            for progress in self.folder.glob(f"*{_PROGRESS}"):
+                progress.unlink()
+            (self.folder / _LOG).replace(self.folder / _SPENT_LOG)
+        return net(Footprint(files=(file,)) for file in done), displaced
+
+    def _reversed(self, change: _Change, present: Content | None) -> tuple[Content | None, Action]:
+        former = contents.read(self.folder / change.copy) if change.copy else None
+        if change.copy and former is None:
+            raise WallbreakError(f"The copy of {change.path} is missing from {self.folder}.")
+        if not (former and present):
+            return former, Action.RECREATE if former else Action.REMOVE
+        left = contents.read(self.folder / _WRITTEN / change.left)
+        edited = left and left != present and LINK not in (former.mode, left.mode, present.mode)
+        if left and edited and (data := contents.merged(left.data, present.data, former.data)) is not None:
+            return former._replace(data=data), Action.MERGE
+        return former, Action.RESTORE
 
     def _is_free(self, copy: Path) -> bool:
         above = (self.folder / parent for parent in copy.parents)

@@ -1,14 +1,15 @@
 """The two inverses that Wallbreak ships, for one file and for an attempt: what each would do, and doing it."""
 
+import itertools
 from collections.abc import Iterable, Sequence
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
 from wallbreak.errors import WallbreakError
 from wallbreak.protocol.messages import Inverted
-from wallbreak.protocol.undo import FILE, TREE, Action, Fate, FileUndo, Footprint, LeftOut, UndoEntry
+from wallbreak.protocol.undo import FILE, TREE, Action, Fate, FileUndo, Footprint, LeftOut, UndoEntry, net
 from wallbreak.protocol.wording import rollbacks
+from wallbreak.snapshots.contents import shown
 from wallbreak.snapshots.files import FileBackups, FileState, state_of
 from wallbreak.snapshots.recording import Moment, Recording, Stretch
 from wallbreak.snapshots.restoring import Plan, Planner
@@ -44,7 +45,9 @@ def preview(home: Path, entries: Iterable[UndoEntry]) -> list[UndoEntry]:
         recording = _recording(home, entry)
         recording.close_as_found()
         planner = planners.setdefault(recording.tree.folder, Planner(recording.tree))
-        return footprint_of(recording.stretches, planner, force=entry.forced)
+        found = footprint_of(recording.stretches, planner, force=entry.forced)
+        warning = [rollbacks.will_ask(entry.summary, found)] if _asks_first(entry, recording, found) else []
+        return found.but(stays=(*warning, *found.stays))
 
     previewed = []
     for entry in entries:
@@ -66,7 +69,7 @@ def invert(home: Path, entry: UndoEntry) -> Inverted:
 
 
 def footprint_of(stretches: Sequence[Stretch], planner: Planner, *, force: bool = False) -> Footprint:
-    return _net([planner.plan(stretch, force=force, written={}) for stretch in reversed(stretches)])
+    return net(_footprint(planner.plan(stretch, force=force, written={})) for stretch in reversed(stretches))
 
 
 def _invert_file(home: Path, entry: UndoEntry, aside: SetAside) -> Inverted:
@@ -74,42 +77,45 @@ def _invert_file(home: Path, entry: UndoEntry, aside: SetAside) -> Inverted:
     if entry.fate is Fate.UNKNOWN:
         if state_of(path).same_as(before):
             return Inverted(entry=entry.id, fate=Fate.VOID)
-        return Inverted(entry=entry.id, fate=Fate.UNKNOWN, error=rollbacks.write_unseen(_shown(str(path))))
+        return Inverted(entry=entry.id, fate=Fate.UNKNOWN, error=rollbacks.write_unseen(shown(str(path))))
     action = FileBackups(home).restore(path, before, after or before, aside, force=entry.forced)
     if action is Action.CONFLICT:
-        return Inverted(entry=entry.id, fate=entry.fate, error=rollbacks.conflict([_shown(str(path))]))
+        return Inverted(entry=entry.id, fate=entry.fate, error=rollbacks.conflict([shown(str(path))]))
     return Inverted(entry=entry.id, fate=Fate.UNDONE, footprint=_of_file(path, action))
 
 
 def _invert_attempt(home: Path, entry: UndoEntry, aside: SetAside) -> Inverted:
     recording = _recording(home, entry)
-    tree, stretches = recording.tree, recording.stretches
     if entry.fate is Fate.UNKNOWN or recording.open:
         recording.close_as_found()
         recording.save()  # A person's yes then covers the changes that they were shown, and no later ones.
-
-    def plan(planner: Planner, index: int) -> Plan:
-        written = aside.written(f"{recording.name}/{index}")
-        return planner.plan(stretches[index], force=entry.forced, written=written)
-
-    planner, newest_first = Planner(tree), range(len(stretches))[::-1]
-    plans = [plan(planner, index) for index in newest_first]
-    footprint = Footprint.model_validate(recording.report) if recording.report else _net(plans)
-    if entry.fate is Fate.UNKNOWN and not (stretches or recording.report):
+    stretches, planner = recording.stretches, Planner(recording.tree)
+    # An earlier try may have crashed midway.
+    progress = aside.progress(recording.name) or {"left": len(stretches)}
+    plans = {
+        index: planner.plan(stretches[index], force=entry.forced, written=aside.written(f"{recording.name}/{index}"))
+        for index in reversed(range(progress["left"]))
+    }
+    footprint = net(map(_footprint, plans.values()))
+    if entry.fate is Fate.UNKNOWN and not stretches:
         return Inverted(entry=entry.id, fate=Fate.VOID)
-    if entry.fate is Fate.UNKNOWN and footprint.files and any(stretch.uncertain for stretch in stretches):
+    if _asks_first(entry, recording, footprint):
         return Inverted(entry=entry.id, fate=Fate.UNKNOWN, error=rollbacks.end_unseen(footprint), footprint=footprint)
-    if conflicts := [file.path for file in _net(plans).files if file.action is Action.CONFLICT]:
-        return Inverted(entry=entry.id, fate=entry.fate, error=rollbacks.conflict(conflicts), footprint=_net(plans))
+    if conflicts := [file.path for file in footprint.files if file.action is Action.CONFLICT]:
+        return Inverted(entry=entry.id, fate=entry.fate, error=rollbacks.conflict(conflicts), footprint=footprint)
     if stretches and not any(stretch.before for stretch in stretches):
         return Inverted(entry=entry.id, fate=Fate.SKIPPED, footprint=footprint)
-    recording.report = footprint.model_dump(mode="json")
-    recording.save()
-    for index, planned in zip(newest_first, plans, strict=True):
-        planned.carry_out(tree, aside, f"{recording.name}/{index}")
-        stretches.pop()
-        recording.save()
-    return Inverted(entry=entry.id, fate=Fate.UNDONE, footprint=footprint)
+    report = progress.get("report") or footprint.model_dump(mode="json")
+    for index, plan in plans.items():
+        aside.save_progress(recording.name, {"left": index + 1, "report": report})
+        plan.carry_out(recording.tree, aside, f"{recording.name}/{index}")
+    aside.save_progress(recording.name, {"left": 0, "report": report})
+    return Inverted(entry=entry.id, fate=Fate.UNDONE, footprint=Footprint.model_validate(report))
+
+
+def _asks_first(entry: UndoEntry, recording: Recording, footprint: Footprint) -> bool:
+    unseen = any(stretch.uncertain for stretch in recording.stretches)
+    return entry.fate is not Fate.HAPPENED and unseen and bool(footprint.files)
 
 
 def close_as_found(home: Path, entry: UndoEntry) -> Footprint:
@@ -143,35 +149,18 @@ def _is_older(file: Path, time: float) -> bool:
     return file.exists() and file.lstat().st_mtime < time
 
 
-def _net(plans: Sequence[Plan]) -> Footprint:
-    """The sum of plans that are carried out one after the other."""
-    files: dict[str, FileUndo] = {}
-    for plan in plans:
-        for path, action in plan.actions.items():
-            earlier = files.pop(path).action if path in files else None
-            if net := _NET.get((earlier, action), earlier if earlier is Action.CONFLICT else action):
-                files[path] = FileUndo(path=_shown(path), action=net, to=_shown(plan.moves.get(path, "")))
-    stays = [sentence for plan in reversed(plans) for sentence in (*plan.stretch.stays, *plan.stays)]
-    stays += [rollbacks.restashed(message) for plan in plans for message in plan.stretch.unstashed.values()]
+def _footprint(plan: Plan) -> Footprint:
+    stretch, moves = plan.stretch, plan.moves
+    stays = (*stretch.stays, *plan.stays, *itertools.starmap(rollbacks.restashed, stretch.unstashed.items()))
+    left_out = stretch.left_out | {"uncompared": ["", *stretch.uncompared]}
     return Footprint(
-        files=tuple(files[path] for path in sorted(files)),
-        stays=tuple(map(_shown, dict.fromkeys(stays))),
-        left_out=reduce(LeftOut.then, (_left_out(plan.stretch) for plan in reversed(plans)), LeftOut()),
+        files=tuple(
+            FileUndo(path=shown(path), action=action, to=shown(moves.get(path, "")))
+            for path, action in plan.actions.items()
+        ),
+        stays=tuple(map(shown, stays)),
+        left_out=LeftOut(**{kind: tuple(map(shown, paths)) for kind, paths in left_out.items()}),
     )
-
-
-def _left_out(stretch: Stretch) -> LeftOut:
-    kinds = stretch.left_out | {"uncompared": ["", *stretch.uncompared]}
-    return LeftOut(**{kind: tuple(map(_shown, paths)) for kind, paths in kinds.items()})
-
-
-_NET: dict[tuple[Action | None, Action], Action | None] = {
-    (Action.RECREATE, Action.REMOVE): None,
-    (Action.RECREATE, Action.RESTORE): Action.RECREATE,
-    (Action.REMOVE, Action.RECREATE): Action.RESTORE,
-    (Action.MERGE, Action.RESTORE): Action.MERGE,
-}
-"""Two actions on one file, where together they are not simply the second."""
 
 
 def _file_args(entry: UndoEntry) -> tuple[Path, FileState, FileState | None]:
@@ -180,9 +169,4 @@ def _file_args(entry: UndoEntry) -> tuple[Path, FileState, FileState | None]:
 
 
 def _of_file(path: Path, action: Action | None) -> Footprint:
-    return Footprint(files=(FileUndo(path=_shown(str(path)), action=action),) if action else ())
-
-
-def _shown(text: str) -> str:
-    """A name on disk need not be valid UTF-8."""
-    return text.encode(errors="surrogateescape").decode(errors="replace")
+    return Footprint(files=(FileUndo(path=shown(str(path)), action=action),) if action else ())

@@ -98,17 +98,19 @@ class WorkTree:
                 index.unlink(missing_ok=True)
                 return _write_tree(gits.ours, files)
 
-    def keep(self, name: str, objects: Collection[str]) -> None:
-        """Protects the objects from `git gc`, with refs under `refs/wallbreak/<name>/`."""
+    def keep(self, name: str, snapshots: Collection[str], commits: Collection[str] = ()) -> None:
+        """Protects snapshots and the repository's commits from `git gc`, with refs under `refs/wallbreak/<name>/`."""
         with self._open() as gits:
-            orders = "".join(f"update {REFS}/{name}/{id_} {id_}\n" for id_ in objects)
-            gits.theirs.run("update-ref", "--stdin", stdin=orders.encode())
+            for git, ids in ((gits.theirs, snapshots), (Git(self.folder), commits)):
+                if orders := "".join(f"update {REFS}/{name}/{id_} {id_}\n" for id_ in ids):
+                    git.run("update-ref", "--stdin", stdin=orders.encode())
 
     def release(self, name: str) -> None:
         """Deletes the refs that `keep` made. Outside a repository, the objects that nothing keeps go too."""
         with self._open() as gits:
-            orders = gits.theirs.run("for-each-ref", "--format=delete %(refname)", f"{REFS}/{name}")
-            gits.theirs.run("update-ref", "--stdin", stdin=orders)
+            for git in filter(None, (gits.theirs, self.repository())):
+                orders = git.run("for-each-ref", "--format=delete %(refname)", f"{REFS}/{name}")
+                git.run("update-ref", "--stdin", stdin=orders)
             if not gits.in_repository:
                 gits.ours.run("prune", "--expire=1.day.ago")
 
@@ -143,9 +145,8 @@ class WorkTree:
             return _edits(gits.ours, self._differences(gits.ours, before, after))
 
     def repository(self) -> Git | None:
-        """The user's repository, if the folder is part of one."""
-        with self._open() as gits:
-            return Git(self.folder) if gits.in_repository else None
+        """The user's repository, if the folder is part of one by now."""
+        return Git(self.folder) if _is_in_repository(Git(self.folder)) else None
 
     def _listing(self, gits: _Gits) -> Listing:
         return Listing(

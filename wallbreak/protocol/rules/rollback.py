@@ -28,6 +28,11 @@ def settle(state: AssignmentState, message: Settle) -> Verdict:
     entry = _find(state, f"{state.id}:{message.call}")
     if entry is None:
         return ALLOWED
+    if message.brought_back_by:
+        _replace(state, entry.but(fate=Fate.HAPPENED, forced=False))
+        state.journal("rollback", f"Brought back: {entry.summary}.", by=message.brought_back_by)
+        state.last_rollback = None
+        return ALLOWED
     # A call can outlive the check that found no trace of it.
     overlooked = entry.fate is Fate.VOID and message.fate is Fate.HAPPENED
     if entry.fate in (Fate.PENDING, Fate.UNKNOWN) or overlooked:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from wallbreak.protocol.undo import Action, FileUndo, Footprint, Rollback, UndoEntry
+from wallbreak.protocol.undo import Action, FileUndo, Footprint, Rollback, UndoEntry, net
 
 UNSETTLED = "its call has not reported back, and may still be running"
 OUTCOME_UNKNOWN = "what its call did is unknown"
@@ -42,6 +42,11 @@ def stays(it: Footprint | Rollback) -> list[str]:
     return [*it.stays, *said, *([f"Not compared: {_some(places)}."] if places else [])]
 
 
+def summed(newest_first: Sequence[UndoEntry]) -> list[str]:
+    """The lines of several entries together: each file once, with its net change, and each caveat once."""
+    return lines(net(entry.footprint for entry in newest_first))
+
+
 def stalled(job: Rollback, entry: UndoEntry, why: str, left: Sequence[str]) -> str:
     return (
         f"The rollback stopped at {entry.summary}: {why.rstrip('.')}.\n"
@@ -63,9 +68,20 @@ def report(job: Rollback) -> str:
 
 def end_unseen(footprint: Footprint) -> str:
     return (
-        "its launcher was killed, so some of the changes since may be someone else's. Undoing it sets each file "
-        f"aside first, and would {_few(file_lines(footprint))}"
+        "its launcher was killed, so some of the changes since may be someone else's, and a retry cannot tell. "
+        f"Undoing it (--undo) sets each file aside first, and would {_few(file_lines(footprint))}"
     )
+
+
+def will_ask(summary: str, footprint: Footprint) -> str:
+    paths = _some([file.path for file in footprint.files])
+    return (
+        f"If the launcher of {summary} was killed, you are asked first, since these may be your own changes: {paths}."
+    )
+
+
+def lost_ignored(what: str) -> str:
+    return f"{what} by the agent; no rollback can restore what git ignores"
 
 
 def write_unseen(path: str) -> str:
@@ -106,8 +122,8 @@ def stashed(message: str) -> str:
     return f'The new stash "{message}" stays.'
 
 
-def restashed(message: str) -> str:
-    return f'The stash "{message}", which was popped or dropped, goes back on the list.'
+def restashed(commit: str, message: str) -> str:
+    return f'The stash "{message}" ({commit[:10]}), which was popped or dropped, goes back on the list.'
 
 
 def _some(items: Sequence[str]) -> str:
