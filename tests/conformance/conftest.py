@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from anyio.from_thread import start_blocking_portal
 
+from tests.adapters.conftest import no_uploads  # noqa: F401 (It is autouse.)
 from tests.conformance.driver import Agent
 from tests.conformance.stage import Stage
 from tests.support.moves import GOAL
