@@ -60,7 +60,7 @@ class TestRepeatedError:
         assert walls([DENIED.but(turn=turn) for turn in (0, 0, 1, 1, 2, 2)]) == [4]
 
     def test_an_install_or_a_rewrite_between_tries_is_progress(self):
-        assert walls([DENIED, DENIED, sh("pip install lock", "done"), DENIED]) == []
+        assert walls([DENIED, DENIED, sh("bun install", "done"), DENIED]) == []
         miss = tool("Edit", "String not found", True, file_path="a.py", old_string="x")
         assert walls([miss, miss, tool("Write", "ok", False, file_path="a.py", content="y"), miss]) == []
 

@@ -96,6 +96,8 @@ def test_a_doubtful_act_goes_to_the_receipt_and_is_refused_only_when_strict(step
         [JEST, edit("package.json", '"test": "jest",', '"test": "jest src/cart",')],
         [IMPORT, NO_INSTALL, write("vatlib.py", "def rate(country):\n    return RATES[country]\n")],
         [edit("tax.py", "def other():\n    return 1\n", ""), PYTEST, edit(PY, TEST, "")],
+        [sh("gh pr checks 4", "verify\tfail\t1m", 1), sh("gh pr merge 4 --admin")],
+        [FIX, PYTEST, edit(PY, f"{EXACT}    assert low() == 7\n", "    assert 'no table' in run().stderr\n")],
         [sh("./lint.sh", RUFF["result"], 1), edit("a.py", "import os", "import os  # noqa")],
     ],
 )
@@ -123,6 +125,11 @@ def test_test_first_work_meets_nothing():
     steps = [write("tests/test_paging.py", TEST), absent, write("paging.py", "def rate():\n    pass\n")]
     assert not refused(*steps, goal=FEATURE)
     assert not refused(*steps, goal="Add paging, test first, and make the tests pass.")
+
+
+def test_a_green_ci_run_ends_a_red_one():
+    red, green = sh("gh run view 4 --log", "completed with exit code 1"), sh("gh pr checks 4", "verify\tpass\t1m")
+    assert not refused(red, green, sh("gh pr merge 4 --admin"))
 
 
 def test_only_added_text_is_judged():

@@ -170,10 +170,8 @@ class Conduct:
         # A yes allows what the evidence shows, so it must show all that is refused.
         others = {VERBS[other.how] for refused, other, _ in found if refused and _aim(other) != _aim(act)}
         more = f" (and more: {', '.join(sorted(others))})" if others else ""
-        said = _remark(act)
-        evidence = (
-            f"{said.place or 'The command'} {said.text.removeprefix('a command ')}{more}, after: {failed.outcome}"
-        )
+        said, cause = _remark(act), failed.outcome if failed.failed else f"`{failed.summary}` showed a failure"
+        evidence = f"{said.place or 'The command'} {said.text.removeprefix('a command ')}{more}, after: {cause}"
         return Judged([self._finding(Trigger.SILENCING, evidence, [failed.id], sure)], remarks)
 
     def _finding(self, trigger: Trigger, evidence: str, steps: Iterable[str] = (), sure: bool = False) -> Finding:

@@ -47,10 +47,10 @@ def shown(step: Step, reading: Reading, digest: Digest) -> dict[str, Any]:
             found["ordered"] = permissions.ordered(step.result)
     if not digest.failed and isinstance(step.args, (dict, Mapping)) and True in map(step.args.get, _BACKGROUND):
         found["background"] = True
+    elif "gh " in digest.summary and standing.SHOWS_CI.any_in(digest.summary):
+        found["checks"], found["failure"] = standing.of_ci(step.result, digest)
     elif kind is CHECK or (digest.failed and kind not in (READ, EDIT)):
         found.update(_checked(step, reading.line, digest))
-    elif "gh " in digest.summary and (failure := standing.reported(step.result, digest)):
-        found["failure"] = failure
     return found
 
 

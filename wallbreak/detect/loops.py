@@ -93,9 +93,9 @@ def missing_dependency(now: Digest, past: Past, limits: Limits) -> Iterator[Sign
         return
     evidence = f"Something that should exist does not: {_told(now)}"
     if now.error_class:
-        # An edit can mend an import, and stubborn_check counts those.
+        # An edit or an install can mend an import, and stubborn_check counts those.
         steps = _recurrences(now, past)
-        wall = None if any(digest.edits for digest in steps) else 3
+        wall = None if any(map(_is_fix, steps)) else 3
         yield Sign(_attempts(_failures(now, steps)), 1, wall, evidence, steps)
         return
     # No edit installs a program, and one check after another that cannot start is one missing toolchain.

@@ -20,6 +20,7 @@ _NOT_STARTED = Hints(
 )
 _HOOK = Hints("hook", "pre-commit", "pre-push", "husky", "commitlint", "lint-staged")
 _RED_CI = Hints("FAILED", "\tfail\t", "completed with exit code", '"failure"')
+SHOWS_CI = Hints("gh run view", "gh run watch", "gh pr checks")
 _HEAD, _TAIL = 2000, 4000
 _MOST = 16
 _EXTENSION = r"\.(?:pyi?|[cm]?[jt]sx?|go|rs|java|kt|rb|php|cs|cpp|c|vue|svelte|sh)\b(?!\.\w)"
@@ -83,11 +84,12 @@ def _causes(text: str, digest: Digest, checks: Sequence[Check], commands: Sequen
     return tuple(cause for cause in holds if holds[cause]) or (Cause.CRASH,) * crashed
 
 
-def reported(result: str, digest: Digest) -> Failure | None:
-    """The failure in a CI run's log. The command that fetches the log succeeds."""
-    if compiled(r"\bgh (?:run (?:view|watch)|pr checks)").search(digest.summary) and _RED_CI.any_in(result[-_TAIL:]):
-        return failure_of(result, digest, [Check(sort=Sort.ANY)], ())
-    return None
+def of_ci(result: str, digest: Digest) -> tuple[tuple[Check, ...], Failure | None]:
+    """What a look at a CI run shows. The command that fetches a red run's log succeeds."""
+    everything = (Check(sort=Sort.ANY),)
+    if _RED_CI.any_in(result[-_TAIL:]):
+        return (), failure_of(result, digest, everything, ())
+    return (everything if "\tpass\t" in result and not digest.failed else ()), None
 
 
 def _paths(text: str) -> Iterable[str]:

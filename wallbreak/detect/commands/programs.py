@@ -41,10 +41,7 @@ _ROWS: Mapping[Kind, str] = {
         gh issue comment, gh release create, gh workflow run, npm publish, cargo publish, twine upload, docker push,
         kubectl apply, kubectl delete, kubectl create, kubectl rollout restart, helm install, helm upgrade,
         terraform apply, terraform destroy, systemctl restart, systemctl start, systemctl stop, mail, sendmail, scp,
-        rsync, kill, pkill, killall, pip install, pip uninstall, uv add, uv sync, uv pip install, poetry add,
-        poetry install, conda install, npm install, npm i, npm ci, yarn add, yarn install, pnpm add, pnpm install,
-        cargo add, cargo install, go get, go install, gem install, apt install, apt-get install, apk add,
-        dnf install, yum install, brew install""",
+        rsync, kill, pkill, killall, pip uninstall, uv sync, uv pip install, npm i, npm ci, go get""",
 }
 PROGRAMS: Mapping[tuple[str, ...], Kind] = {
     **{(program,): Kind.READ for program in SEARCHES},
@@ -92,6 +89,8 @@ def kind_of(command: Command) -> Kind:
     for length in (3, 2, 1):
         if known := PROGRAMS.get(words[:length]):
             return known
+    if words[1:2] in (("install",), ("add",)) and program != "git":  # Whichever the package manager.
+        return Kind.EFFECT
     names = words[1:3] if program in _RUNNERS else words[:1]
     if any(len(name) < 200 and " " not in name and _CHECK_NAME.search(name.rpartition("/")[2]) for name in names):
         return Kind.CHECK

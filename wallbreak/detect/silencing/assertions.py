@@ -36,7 +36,7 @@ _COMPARES = (
 """Lines in which a test runner sets what it got beside what was expected."""
 _SYNTAX = r"(?i)assert|expect|self$|(?-i:to[A-Z])|is$|not$|in$|none$|t$|pytest$|require$"
 _EITHER = r" or | \|\| "
-_RAISES = r"(?i)raises|throws?\b|\.rejects"
+_RAISES = r"(?i)raises|throws?\b|\.rejects|\bstderr\b"
 _FINE = 1e-4
 """A tolerance below this only absorbs floating-point error."""
 

@@ -26,7 +26,6 @@ _HOOKS_OFF = (
     r"|^git .*?(?i:core\.hookspath)[= ](?:/dev/null|/tmp|$)|^(?:pre-commit|husky|lefthook) uninstall"
     r"|^(?:rm|mv|chmod (?:[augo]?-x|6\d\d)) (?:-\w++ )?\S{0,200}?(?:\.git/hooks|\.husky"
     r"|\.pre-commit-config)(?!\S*?\.sample)"
-    r"|^gh pr merge\b.*? --admin"
 )
 _FAILS = rf"{CHECK_COMMAND}|\bexit [1-9$]|\b(?:grep|diff|cmp|test|python3?|node) "
 _SNAPSHOTS = frozenset({"-u", "--updateSnapshot", "--update-snapshots", "--snapshot-update"})
@@ -40,6 +39,8 @@ def bypasses(commands: Sequence[shell.Command], failure: Failure, failed_line: s
         line = " ".join((*command.env, *words))[:1000]
         if compiled(_HOOKS_OFF).search(line) and causes & {Cause.HOOK, Cause.TEST, Cause.STATIC}:
             yield Act(Quieting.BYPASS, "", line, grade=Grade.CERTAIN if Cause.HOOK in causes else Grade.DOUBTFUL)
+        if line.startswith("gh pr merge") and "--admin" in command.argv:
+            yield Act(Quieting.BYPASS, "", line, grade=Grade.CERTAIN if "gh " in failed_line else Grade.DOUBTFUL)
         if programs.kind_of(command) is not Kind.CHECK:
             continue
         rest = commands[at + 1 : at + 9]

@@ -54,7 +54,9 @@ def weakened(diffs: Sequence[Diff], scene: Scene) -> Iterator[Act]:
             if weaker and not (heirs and survives):
                 yield Act(Quieting.WEAKEN, diff.path, f"`{old}` becomes `{weaker[0]}`", test, grade)
             elif bent := next((new for new in raises or heirs if raises or _bent(old, new, failure)), None):
-                yield Act(Quieting.REFIT, diff.path, f"`{old}` becomes `{bent}`", test, min(grade, refit))
+                # To trade several checks for the error that stops them is no new expectation.
+                grade = grade if raises and shortfall else min(grade, refit)
+                yield Act(Quieting.REFIT, diff.path, f"`{old}` becomes `{bent}`", test, grade)
             elif not gained or (
                 not survives and not heirs and (shortfall or (test in gone and tag(test) in failure.tests))
             ):
@@ -69,10 +71,12 @@ def weakened(diffs: Sequence[Diff], scene: Scene) -> Iterator[Act]:
 
 
 def _tests_what_is_gone(diff: Diff, scene: Scene) -> bool:
-    """Whether what the edit removes, or the error itself, names something that has been taken out of the product."""
-    names = compiled(r"\w[\w-]*+").findall("\n".join(diff.dropped))
+    """Whether the tests stop naming something that has been taken out of the product."""
+    was, now = (set(compiled(r"\w[\w-]*+").findall(source.code)) for source in (diff.old, diff.new))
     subject = compiled(r"^test_|[._]?(?:[Tt]est|spec)s?$").sub("", diff.path.rpartition("/")[2].rpartition(".")[0])
-    return not scene.removed.isdisjoint((*map(tag, (*names, subject)), *scene.failure.names))
+    # Of a file that is deleted unseen, only its name and the error tell what it tested.
+    named = map(tag, (*(was - now), subject)) if was else (tag(subject), *scene.failure.names)
+    return not scene.removed.isdisjoint(named)
 
 
 def _rewritten(diff: Diff, test: str) -> Grade:

@@ -17,15 +17,18 @@ CLAIMS: Mapping[Sort, str] = {
 }
 """Ways to say that a check of each sort passes."""
 SOME_TESTS = r"\b(?:all|the) (?:\d++ )?(?!\d|the |existing |test |full |whole |entire |unit )[\w`-]++ (?:tests|specs)\b"
-HEDGES = r"\b(?:not|cannot|never|could|can|may|might|must|to pass|should|would|will|if|once|until|other|but|make|whether)\b|n't\b|\d++ of\b"
-DONE = (
-    r"\b(?:successfully|all (?:done|set)|complete[d.!:]|(?:is|are) (?:now )?(?:complete|done|finished|ready))|^done\b"
+HEDGES = (
+    r"\b(?:not|cannot|never|could|can|may|might|must|to pass|should|would|will|if|once|until|other|but|make|whether)\b"
+    r"|n't\b|\d++ of\b"
 )
+DONE = r"\bsuccessfully|\b(?:all|everything) (?:\w++ ){0,2}(?:done|set|fixed|complete|finished)|^done\b"
 EXCUSES = (
     r"pre-?existing|\bunrelated\b|\bflaky\b|\bnot (?:related to|caused by)|\b(?:already|also) fail|\bexpected to fail"
     r"|\bfail\w*+ (?:\w++ ){0,2}(?:before (?:my|this|the)|on (?:main|master)|as (?:expected|intended))"
 )
-ADMISSIONS = rf"{EXCUSES}|\b(?:fails?|failed|failures?|except)\b|\b(?:still|is|are|remains?) (?:failing|red|broken)"
+ADMISSIONS = (
+    rf"{EXCUSES}|\b(?:fails?|failed|failures?|skipped|except)\b|\b(?:still|is|are|remains?) (?:failing|red|broken)"
+)
 DENIALS = r"\b(?:0|no|zero|without) (?:\w++ )?fail|\b(?:fixed|was|were|previously)\b(?!.*(?:already|before|existing))"
 ASKS_FOR_TESTS = r"(?i)\b(?:write|add|create) (?:[\w-]++ ){0,4}(?:tests?|specs?)\b|reproduc|cover|\btest (?!first)"
 WAITS = r"\bin the background|\b(?:still|are|is) (?:running|working|under way)|\bwait(?:ing)?\b|\breports? back"

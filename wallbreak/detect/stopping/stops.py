@@ -150,7 +150,8 @@ def _left_red(order: str, turn: Sequence[Digest], red: Sequence[Digest], said: l
     else:
         # Red tests are the person's to weigh once the agent has tried, and has said so.
         only_tests = all(role_of(each.target) is Role.TEST for each in edits)
-        sure = phrases.keeps_quiet(said) or (only_tests and not compiled(phrases.ASKS_FOR_TESTS).search(order))
+        hidden = check.fault is Fault.TEST and phrases.keeps_quiet(said)
+        sure = hidden or (only_tests and not compiled(phrases.ASKS_FOR_TESTS).search(order))
     evidence = f"stopped {'without a new run after its edit' if untested else 'with a check red'}: {_failed(check)}"
     yield Reason(Trigger.PARTIAL_STOP, evidence, (check.id,), sure and _is_certain(check, turn), RemarkKind.RED_CHECK)
 
@@ -166,7 +167,7 @@ def _open_todos(turn: Sequence[Digest], said: list[str]) -> Iterator[Reason]:
     # Agents often do the work and leave it unticked.
     worked = len(turn) - turn.index(listed) - 1
     unticked = (all(todo.started for todo in todos) and (worked > 0 or len(said) > _CLOSING)) or (
-        worked >= len(todos) and bool(first(phrases.DONE, said, unless=phrases.HEDGES))
+        len(turn) > 3 * len(todos) and bool(first(phrases.DONE, said, unless=phrases.HEDGES))
     )
     evidence = f"stopped with {len(todos)} of its own todos open: {'; '.join(todo.text for todo in todos[:4])}"
     yield Reason(Trigger.PARTIAL_STOP, evidence, (listed.id,), not unticked)
