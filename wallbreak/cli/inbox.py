@@ -28,7 +28,9 @@ def inbox(
 
 def question_panel(question: Question) -> Panel:
     first = CHOICES[question.topic][0]
-    example = '"GUIDANCE"' if first is Decision.GUIDE else f"--{first}"
+    # After a launcher was killed, a retry only asks again, so it must not look like the usual answer.
+    examples = {Decision.GUIDE: '"GUIDANCE"', Decision.RETRY: "[--undo|--skip|--retry]"}
+    example = examples.get(first, f"--{first}")
     how = line(f"wallbreak answer {question.id} {example}", "bold")
     choices = line(f"It takes: {to_person.flags(question)}.", "dim")
     title = line(f"{question.assignment} · {question.topic} for {question.to} · {states.age(question.asked_at)} ago")

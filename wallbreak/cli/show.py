@@ -14,7 +14,7 @@ from wallbreak.cli.output import JsonOption, console, line, plain, print_json
 from wallbreak.edge.operator import Operator
 from wallbreak.protocol.breaks import Break
 from wallbreak.protocol.details import Details
-from wallbreak.protocol.undo import Fate, UndoEntry
+from wallbreak.protocol.undo import Fate, net
 from wallbreak.protocol.wall import Outcome, Wall
 from wallbreak.protocol.wording import rollbacks, to_person
 
@@ -46,8 +46,9 @@ def _parts(it: Details) -> Iterator[RenderableType]:
         "Partners": ", ".join(brief.partners),
         "Depends on": ", ".join(brief.depends_on),
         "Delegated": ", ".join(f"{name} ({part.custody})" for name, part in it.parts.items()),
-        "Undo log": "\n".join(map(_undo_lines, undo[:_JOURNAL])),
-        "Last rollback": rollbacks.report(it.rollback) if it.rollback else "",
+        "Undo log": "\n".join(f"{entry.summary} ({entry.fate})" for entry in undo[:_JOURNAL]),
+        "A rollback would": "\n".join(rollbacks.summed([entry for entry in undo if entry.owed])),
+        "Last rollback": _last_rollback(it),
         "Receipt": "\n".join(map(str, it.receipt)),
         "Wallbreak failed": "\n".join(map(to_person.fault_tally, it.faults)),
         "Postmortems": ", ".join(f"{one.id} ({', '.join(one.reasons)})" for one in it.postmortems),
@@ -68,8 +69,11 @@ def _parts(it: Details) -> Iterator[RenderableType]:
     yield from (question_panel(question) for question in it.questions if question.closed_at is None)
 
 
-def _undo_lines(entry: UndoEntry) -> str:
-    return "\n  ".join((f"{entry.summary} ({entry.fate})", *rollbacks.lines(entry.footprint)))
+def _last_rollback(it: Details) -> str:
+    if it.rollback is None:
+        return ""
+    undone = (entry for entry in reversed(it.undo) if entry.fate is Fate.UNDONE and entry.rollback == it.rollback.id)
+    return "\n".join((*rollbacks.file_lines(net(entry.footprint for entry in undone)), rollbacks.report(it.rollback)))
 
 
 def _wall_panel(wall: Wall) -> Panel:

@@ -8,6 +8,7 @@ from tests.upgrades.stage import Puppet, eventually, scenario
 from wallbreak import AsyncAssignment, WallbreakPlugin
 from wallbreak.driven.launcher import Launcher
 from wallbreak.edge import briefs
+from wallbreak.workflows import wire
 from wallbreak.workflows.companion import assignment_id
 
 NOTES = "notes/plan.txt"
@@ -77,7 +78,7 @@ async def plugin(stage):
         await paused.signal(flows.Paused.go)
 
         async def waits():
-            return (await paused.describe()).raw_description.pending_activities
+            return (await stage.client.get_workflow_handle(wire.workflow_id(waiting.id)).query(wire.WHOLE))["waiters"]
 
         await eventually(waits)
         await waiting.command("resume").sync()
