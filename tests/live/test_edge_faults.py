@@ -167,3 +167,9 @@ async def test_steps_that_the_disk_never_took_are_reported_as_lost(address, tmp_
     async with AsyncAssignment("Fix it", settings=Settings(home=tmp_path, timeout=0.2), client=client) as job:
         assert "cannot write to its disk" in (await job.report(*TEST, RED, exit_code=1)).message
     assert "messages are lost" in caplog.text
+
+
+def test_the_agents_command_fails_aloud_when_it_reaches_nothing(machine, address):
+    nowhere = {"TEMPORAL_ADDRESS": address, "TEMPORAL_NAMESPACE": "no-such-namespace"}
+    done = machine.run("stuck", "--id", "job", "--agent", "helper", "--why", "no idea", env=nowhere)
+    assert (done.returncode != 0, "nothing was sent" in " ".join(done.stderr.split())) == (True, True), done

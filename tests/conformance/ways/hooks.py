@@ -6,13 +6,10 @@ import subprocess
 import sys
 import types
 
-from mcp import Client
-
 from tests.coding.chat import Chat, advice, refusal
 from tests.conformance.driver import Driver
 from tests.support.agents import RED
 from tests.support.waiting import until
-from wallbreak.coding import mcp
 from wallbreak.coding.gateway.gateway import Gateway
 from wallbreak.protocol.wording.to_agent import join
 from wallbreak.testing import Answer
@@ -51,6 +48,10 @@ class Hooks(Driver):
         return move.text
 
     async def over_mcp(self, move):
+        from mcp import Client  # Some of Temporal's integrations are tested beside an older release of it.
+
+        from wallbreak.coding import mcp
+
         async with Client(mcp.server(self.settings.home, Chat.client)) as server:
             return (await server.call_tool(move.tool, move.args)).content[0].text
 
