@@ -14,6 +14,7 @@ from wallbreak import WallbreakPlugin
 from wallbreak.detect.watch import Watch
 from wallbreak.embedded import calls, loop_verbs
 from wallbreak.errors import UsageError
+from wallbreak.workflow import AgentLoop
 from wallbreak.workflows import verbs
 
 PLAN = {"why_failed": "ZZ is no state", "assumption": "that ZZ exists", "next_attempt": "ask about CA"}
@@ -131,6 +132,27 @@ async def test_a_model_that_repeats_a_success_meets_a_wall_and_then_a_person_wit
 async def is_asleep(flow):
     run = (await flow.describe()).raw_description
     return not (run.pending_activities or run.HasField("pending_workflow_task"))
+
+
+def test_the_tools_have_the_shapes_that_openais_apis_take():
+    openai = pytest.importorskip("openai")
+    shapes = {
+        "openai": openai.types.responses.FunctionTool,
+        "openai-chat": openai.types.chat.ChatCompletionFunctionTool,
+    }
+    for api, shape in shapes.items():
+        tools = AgentLoop(recall="lessons").tools(api)
+        assert [shape.model_validate(tool).model_dump(exclude_unset=True) for tool in tools] == tools
+        assert [tool.get("function", tool)["name"] for tool in tools] == ["stuck", "lessons"]
+
+
+async def test_a_loop_goes_on_when_its_companion_cannot_be_made(host, tmp_path, caplog):
+    (prior := tmp_path / "spec.md").write_text("Ask about real states.")
+    async with host.worker(any_tool, plugins=[host.plugin(priors=[prior])]):
+        prior.unlink()
+        flow = await host.start(Remote)
+        assert await flow.execute_update("use", args=["a", Call("weather", [{"state": "CA"}], tries=1)]) == "ok"
+    assert "spec.md" in caplog.text
 
 
 def broken(*args, **options):

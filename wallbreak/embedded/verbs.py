@@ -10,7 +10,7 @@ from temporalio.exceptions import ApplicationError
 from wallbreak.activities.definitions import Activity, serve
 from wallbreak.detect.redact import clip, holds_secret
 from wallbreak.detect.text.noise import hashed
-from wallbreak.edge import briefs
+from wallbreak.edge import briefs, faults
 from wallbreak.edge.channel import Channel
 from wallbreak.edge.client import AsyncAssignment
 from wallbreak.embedded import loop_verbs
@@ -18,6 +18,7 @@ from wallbreak.embedded.companion import SURFACE, Companion
 from wallbreak.embedded.companions import Companions
 from wallbreak.embedded.pinning import Pinning
 from wallbreak.errors import Refused, Unavailable, UsageError
+from wallbreak.logs import log
 from wallbreak.protocol import messages as m
 from wallbreak.protocol.breaks import BreakSignal
 from wallbreak.protocol.brief import Brief
@@ -27,7 +28,7 @@ from wallbreak.protocol.wall import Stuck
 from wallbreak.protocol.wording import to_agent
 from wallbreak.workflows import verbs, wire
 from wallbreak.workflows.companion import Resumed
-from wallbreak.workflows.verbs import Move, Reply
+from wallbreak.workflows.verbs import Move, Next, Reply
 
 _UNJUDGED = Verdict(reason=Reason.UNJUDGED)
 
@@ -60,12 +61,19 @@ class Verbs:
     async def move(self, make: Callable[[Companion, Move], Awaitable[Reply]], move: Move) -> Reply:
         """Only a hold, or `fail_closed`, stops a move that could not be judged."""
         goal = move.text if make is loop_verbs.hear else ""
-        async with self._companion(move, move.agent, goal) as companion:
-            with companion.guarding("supervising a model's loop"):
-                return await make(companion, move)
-            if make is loop_verbs.check:
-                return loop_verbs.reply(companion, companion.unasked())
-            return Reply(text=to_agent.OUT_OF_REACH if make is loop_verbs.use else "")
+        try:
+            async with self._companion(move, move.agent, goal) as companion:
+                with companion.guarding("supervising a model's loop"):
+                    return await make(companion, move)
+                unasked = loop_verbs.reply(companion, companion.unasked())
+        except Unavailable:  # Temporal itself, without which the workflow cannot go on either.
+            raise
+        except Exception as error:
+            log(workflow=activity.info().workflow_id).error("a move is unsupervised", cause=faults.cause(error))
+            unasked = Reply(next=Next.HOLD if self._companions.policy.fail_closed else Next.GO)
+        if make is loop_verbs.check:
+            return unasked
+        return Reply(text=to_agent.OUT_OF_REACH if make is loop_verbs.use else "")
 
     async def stuck(self, answer: Stuck) -> Verdict:
         async with self._companion(answer) as companion:
