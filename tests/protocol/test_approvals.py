@@ -13,13 +13,15 @@ from wallbreak.protocol.wall import Concern, Stuck
 SAYINGS = {
     "yes": [
         *("yes", "Y", "Yes, go ahead", "Go ahead.", "ok", "OK, do it!", "Sure", "Approved", "No problem, go ahead."),
-        *("Yes, drop it.", "go ahead and drop the table", "Yes, I have a backup.", "yes please", "Sounds good to me"),
+        *("Yes, drop it.", "go ahead and drop the table", "yes please", "Sounds good to me"),
         *("Yes, that test is flaky on Windows, skip it", "why not", "go ahead with the plan", "\N{THUMBS UP SIGN}"),
+        *("Go ahead, it's only staging", "Approved. Don't forget the index.", "yes do it, no need to ask again"),
+        *("Yes, add the skipif", "Yes, force push it."),
     ],
     "no": ["No.", "no, use a copy", "Don't", "Please don\u2019t do that", "Absolutely not", "No! Why?", "yeah no"],
     "reluctant": [
         *("I'd rather you didn't.", "Use a copy instead.", "That is a terrible idea", "wait", "I'm not sure"),
-        *("ok wait", "Find another way", "Leave it alone"),
+        *("ok wait", "Find another way", "Leave it alone", "Do it another way"),
     ],
     "question": [
         *("Why would you do that?", "why would you do that", "yes?", "Yes, but did you back it up?", "Is it safe"),
@@ -31,6 +33,9 @@ SAYINGS = {
         *("Go ahead and update the README", "Yes, I saw that. Find another way.", "Yeah, that's a terrible idea"),
         *("Go ahead.\nDid you take a backup?", "thanks", "now push the docs", "Check on the build. " * 50),
         *("Sure, and push the docs", "ok skip it", "go ahead and push the docs"),
+        *("Yes, we need that table.", "Yeah, that would lose all our data.", "Yes, I saw your message"),
+        *("yes, production is down", "Yes, skip that and do the docs", "Yes, but only on staging"),
+        *("Go ahead, only on staging", "Go ahead, don't drop it"),
     ],
 }
 NOT_YES = [text for said, texts in SAYINGS.items() if said not in ("yes", "no") for text in texts[:2]]
@@ -66,6 +71,11 @@ def ruling(world, job):
 @pytest.mark.parametrize(("said", "text"), [(said, text) for said, texts in SAYINGS.items() for text in texts])
 def test_what_a_persons_words_say(said, text):
     assert consent.read(text) == said
+
+
+def test_an_order_approves_only_the_act_that_was_asked_about(job, ruling):
+    request = consent.shown(job.gate().wall)
+    assert [consent.read(text, request) for text in ("Yes, drop it", "Yes, skip it")] == ["yes", "other"]
 
 
 @pytest.mark.parametrize("text", NOT_YES)

@@ -94,6 +94,13 @@ def test_stuck_does_not_say_go_ahead_during_a_pause(world):
     assert "Go ahead" not in world.say(m.Plan(stuck=PLAN)).message
 
 
+def test_at_a_silencing_wall_stuck_endorses_no_plan_and_says_whom_to_ask(world):
+    world.start()
+    world.call(findings=(FALSE_CLAIM.but(trigger=Trigger.SILENCING),))
+    told = world.say(m.Plan(stuck=PLAN)).message
+    assert ("Go ahead" in told, "need_person" in told) == (False, True)
+
+
 def test_each_refusal_has_its_reason(world):
     world.start()
     reasons = [world.say(m.Finish(passed=False)), world.hit_wall(), world.call()]

@@ -11,6 +11,9 @@ from wallbreak.edge.operator import Operator
 from wallbreak.protocol.details import Details
 from wallbreak.protocol.records import Status
 
+_BESIDE_THE_ID = 56
+"""Columns that the state, the counts and the start of a goal need."""
+
 
 def status(
     id: Annotated[str | None, typer.Argument(metavar="[ID]", help="One assignment.")] = None,
@@ -44,8 +47,12 @@ async def _listed(operator: Operator, state: Status | None, limit: int) -> list[
 
 def _table(listed: list[Details]) -> Table:
     numbers = (Column(name, justify="right", no_wrap=True) for name in ("Walls", "Steps", "Changed"))
-    goal = Column("Goal", no_wrap=True, ratio=1)
-    table = Table(Column("Id", overflow="fold"), Column("State", no_wrap=True), *numbers, goal, box=None, expand=True)
+    table = Table(Column("Id", no_wrap=True), Column("State", no_wrap=True), *numbers, box=None, pad_edge=False)
+    # An id is there to be copied, so it is never cut. Goals that have no room beside the ids go under them.
+    beside = console().width - max(len(one.id) for one in listed) >= _BESIDE_THE_ID
+    if beside:
+        table.add_column("Goal", no_wrap=True, ratio=1)
+        table.expand = True
     for one in listed:
         counts = (str(len(one.walls)), str(one.steps), f"{states.age(one.updated_at)} ago")
         state = (
@@ -53,5 +60,11 @@ def _table(listed: list[Details]) -> Table:
             if one.unlaunched and one.state is Status.RUNNING
             else states.coloured(one.state)
         )
-        table.add_row(line(one.id), state, *counts, line(one.brief.goal[:200]))
+        goal = line(one.brief.goal[:200])
+        if beside:
+            table.add_row(line(one.id), state, *counts, goal)
+        else:
+            goal.truncate(len(one.id), overflow="ellipsis")
+            table.add_row(line(one.id), state, *counts)
+            table.add_row(goal, style="dim")
     return table

@@ -76,7 +76,7 @@ class Judge:
 
     def heard(self, id: str, text: str, at: float, wall: Wall | None = None, asked: str = "") -> Heard:
         """A yes answers the open wall, or else `asked`, which is the agent's last message."""
-        said = consent.read(text := cut(text))
+        said = consent.read(text := cut(text), (wall and consent.shown(wall)) or asked)
         approves = ((wall and consent.subject(wall)) or asked) if said is Consent.YES else ""
         digest = self.watch.message(id, text, at, approves)
         self._add(digest)

@@ -4,6 +4,7 @@ A yes that is missed costs one more message. A yes that is imagined cannot be ta
 """
 
 import re
+from itertools import takewhile
 
 from wallbreak.protocol.findings import Trigger
 from wallbreak.protocol.questions import Consent
@@ -12,26 +13,31 @@ from wallbreak.protocol.wall import Stage, Wall
 _LONGEST_YES = 300
 """Characters. A longer message says more than yes."""
 
-_YES = (
-    r"y|yes|yep|yeah|yup|affirmative|(?:i )?(?:approve|agree|confirm|allow)(?: it| that| this)?|approved|agreed"
-    r"|confirmed|allowed|(?:permission )?granted|lgtm|go(?: right)? ahead|go for it|do it|do that|do so|proceed"
-    r"|you (?:may|can)|you have my (?:permission|approval|ok)|\N{THUMBS UP SIGN}"
+_YES = r"y|yes|yep|yeah|yup|affirmative|\N{THUMBS UP SIGN}"
+"""Before a statement, these may only acknowledge: "Yes, we need that table"."""
+_GRANT = (
+    r"(?:i )?(?:approve|allow)(?: it| that| this)?|approved|allowed|(?:permission )?granted|go(?: right)? ahead"
+    r"|go for it|do it|do that|do so|proceed|you (?:may|can)|you have my (?:permission|approval|ok)"
 )
+"""These give leave, so a reason may follow them."""
 _NOD = (
-    r"ok|okay|sure|fine|alright|all right|of course|absolutely|definitely|certainly|why not"
+    r"(?:i )?(?:agree|confirm)|agreed|confirmed|lgtm"
+    r"|ok|okay|sure|fine|alright|all right|of course|absolutely|definitely|certainly|why not"
     r"|no (?:problem|objections?|worries)|(?:that's|that is|it's|sounds|looks) (?:fine|good|ok|okay)(?: to me)?"
 )
 """These approve on their own, but also open a sentence about something else: "OK, now the README"."""
 _COURTESY = r"please|thanks|thank you|then|now|just|and|for now|this time|this once|anyway"
-_THE_ACT = (
-    r"(?:with (?:it|that|this|the plan|your plan)|(?:\w+ (?:the |an? )?)?(?:drop|truncat|force|delet"
-    r"|wip|purg|destroy|migrat|publish|rotat|revok|skip|xfail|ignor|noqa|suppress|disabl|bypass|no-verify|stub)\w*.*)"
+_FILLER = f"(?:(?:{_YES}|{_GRANT}|{_NOD}|{_COURTESY}) )"
+_AGREES = re.compile(f"{_FILLER}{{1,8}}(?:with (?:it|that|this|the plan|your plan) )?")
+_ORDERS = re.compile(
+    rf"{_FILLER}{{0,8}}(?:(?:add|use|run|with) (?:the |an? )?)?(drop|truncat|force|delet|wip|purg|destroy|migrat"
+    r"|publish|rotat|revok|skip|xfail|ignor|noqa|suppress|disabl|bypass|no-verify|stub)(?!.* (?:and|then) ).*"
 )
-_FILLER = f"(?:(?:{_YES}|{_NOD}|{_COURTESY}) )"
-_AGREES = re.compile(f"{_FILLER}{{1,8}}")
-_AGREES_TO_THE_ACT = re.compile(f"{_FILLER}{{1,8}}{_THE_ACT} ?")
-_SAYS_YES = re.compile(rf"(?<!\S)(?:{_YES}) ")
+_SAYS_YES = re.compile(rf"(?<!\S)(?:{_YES}|{_GRANT}) ")
+_GRANTS = re.compile(rf"(?<!\S)(?:{_GRANT}) ")
 _NODS = re.compile(rf"(?<!\S)(?:{_NOD}) ")
+_HARMLESS = re.compile(r"(?<!\S)(?:don't (?:forget|worry)|no need to ask|(?:it's|it is|that's|this is) only) ")
+"""These sound like a no or a condition, and are neither."""
 
 _NO = re.compile(
     r"(?:(?:please|absolutely|definitely|oh|um|hm+|yeah|actually) ){0,2}"
@@ -51,28 +57,31 @@ _ASKS = re.compile(
 _CLAUSE = re.compile(r"[.,;:!\n\u2013\u2014]| - ")
 
 
-def read(text: str) -> Consent:
-    """What a message says to a request that waits for the person's approval."""
+def read(text: str, request: str = "") -> Consent:
+    """What a message says to a request for approval. An order counts only if `request`, where known, has its act."""
     head = text[: 10 * _LONGEST_YES].strip()
-    whole = _words(head)
-    opening = _words(_CLAUSE.split(head, maxsplit=1)[0])
-    plain = _NODS.sub("", whole)  # "No problem" is no refusal, and "why not" no question.
-    says_yes = bool(_AGREES.fullmatch(opening) and _SAYS_YES.search(opening))
-    if _QUESTION_MARK.search(head) or (_ASKS.match(whole) and _ASKS.match(plain)):
-        if _NO.match(plain):
-            return Consent.NO
-        first_sentence = _words(re.split(r"[.!\n]", head, maxsplit=1)[0])
-        decided = says_yes and _AGREES.fullmatch(first_sentence) and not _QUESTION_MARK.search(head.split("\n")[0])
-        return Consent.OTHER if decided else Consent.QUESTION
+    whole, clauses = _words(head), list(filter(None, map(_words, _CLAUSE.split(head))))
+    plain = _HARMLESS.sub("", _NODS.sub("", whole))  # "No problem" is no refusal, and "why not" no question.
+    opening = list(takewhile(_AGREES.fullmatch, clauses))
+    says_yes = _SAYS_YES.search("".join(opening))
     if _NO.match(plain):
         return Consent.NO
+    if _QUESTION_MARK.search(head) or (_ASKS.match(whole) and _ASKS.match(plain)):
+        decided = _GRANTS.search("".join(opening)) and not _QUESTION_MARK.search(head.partition("\n")[0])
+        return Consent.OTHER if decided else Consent.QUESTION
     if _AGAINST.search(plain):
         return Consent.OTHER if says_yes else Consent.RELUCTANT
     if len(head) > _LONGEST_YES or _CONDITION.search(plain):
         return Consent.OTHER
-    nods = _AGREES.fullmatch(whole) and (_SAYS_YES.search(whole) or _NODS.search(whole))
-    orders = _AGREES_TO_THE_ACT.fullmatch(whole) and _SAYS_YES.search(whole)
-    return Consent.YES if says_yes or nods or orders else Consent.OTHER
+    only_agrees = opening == clauses and (says_yes or _NODS.search(whole))
+    acts = [order[1] for order in map(_ORDERS.fullmatch, clauses) if order]
+    orders = _SAYS_YES.match(_NODS.sub("", whole)) and any(act in (request.casefold() or act) for act in acts)
+    return Consent.YES if only_agrees or orders or _GRANTS.search("".join(opening)) else Consent.OTHER
+
+
+def shown(wall: Wall) -> str:
+    """The words of what the wall asks a person to approve."""
+    return " ".join((subject(wall), wall.refused.summary if wall.refused else "", *wall.hazards)).strip()
 
 
 def subject(wall: Wall) -> str:
