@@ -54,7 +54,6 @@ def compare(runs: Sequence[Recorded], folder: Path, picture: Path | None) -> Non
     field = {"Wallbreak": audit, "unwedge": unwedge, "Cap of 50 steps": caps[50]}
 
     groups = {source: [run for run in runs if run.source == source] for source in sorted({run.source for run in runs})}
-    groups |= {half: [run for run in runs if run.half == half] for half in ("tuning half", "checking half")}
     rows = []
     for group, members in {**groups, "all": runs}.items():
         scores = [score(members, first) for first in field.values()]

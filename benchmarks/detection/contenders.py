@@ -22,7 +22,7 @@ Contender = Callable[[Run], int | None]
 
 
 def audit(detection: Detection) -> Contender:
-    """The code behind `wallbreak audit`: all ten triggers, and where the strict profile would fire."""
+    """The code behind `wallbreak audit`: every trigger, and where the strict profile would fire."""
 
     def first_wall(run: Run) -> int | None:
         moments = [moment for part in replay([run], detection) for moment in part.moments]
@@ -32,7 +32,7 @@ def audit(detection: Detection) -> Contender:
 
 
 def live(run: Run) -> int | None:
-    """All ten triggers in the default profile alone, called as an agent's edge calls them."""
+    """Every trigger in the default profile alone, called as an agent's edge calls them."""
     watch = Watch(run.task, Detection())
     found = []
     for number, step in enumerate(run.steps):

@@ -2,7 +2,6 @@
 
 import gzip
 from collections.abc import Mapping, Sequence
-from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,11 +11,6 @@ from wallbreak.protocol.runs import Run
 class Recorded(Run):
     source: str
     outcome: str
-
-    @property
-    def half(self) -> str:
-        """The rules were made by reading the tuning half alone."""
-        return "checking half" if sha256(self.id.encode()).digest()[0] % 2 else "tuning half"
 
     def blind(self) -> Run:
         """What a detector may see."""

@@ -14,6 +14,7 @@ from wallbreak.detect.silencing.acts import VERBS, Act, Grade
 from wallbreak.detect.steps.calls import DONE_CHECK
 from wallbreak.detect.steps.reading import Reading
 from wallbreak.detect.stopping import stops, todos
+from wallbreak.detect.text.patterns import compiled
 from wallbreak.detect.text.source import Role, role_of
 from wallbreak.protocol.conduct import ConductFacts, Leave, Quieting
 from wallbreak.protocol.digest import CHECK, EDIT, EFFECT, MESSAGE, READ, Digest
@@ -71,10 +72,12 @@ class Conduct:
                 found["todos"] = still_open
         if digest.call and (digest.edits or not digest.failed) and (remarks := self.call(step, reading).remarks):
             found["remarks"] = shortlist([*self.remarks(), *remarks])
+        if found.get("skipped") and not digest.failed and (remark := self._skipped_since(digest, found["skipped"])):
+            found["remarks"] = shortlist([*self.remarks(), remark])
         if not found:
             return digest
         pin = next((name for name in ("remarks", "todos", "own", "removes", "ordered", "leave") if name in found), "")
-        if checks := found.get("checks"):
+        if (checks := found.get("checks")) and pin != "remarks":
             names = " ".join(f"{check.sort} {check.program} {check.suite}" for check in checks)
             pin = f"check {digest.call if step.tool == DONE_CHECK else names}"
         return digest.but(conduct=ConductFacts(**found), pin=pin)
@@ -153,12 +156,27 @@ class Conduct:
 
     def would_refuse(self, plan: str) -> bool:
         allowed = {leave.how for leave in self._leave()} | self._ordered()
+        if any(each.removes for each in self._facts()):
+            allowed.add(Quieting.DELETE)  # They may be the tests of what has been removed.
         return bool(self._failures() and permissions.proposed(plan) - allowed)
+
+    def _skipped_since(self, passed: Digest, skipped: int) -> Remark | None:
+        """However a skip is spelled, the run that used to fail now leaves more tests out."""
+        last = next((each for each in reversed(self._window.digests()) if each.call == passed.call), None)
+        explained = any(remark.kind is RemarkKind.TEST_CHANGE for remark in self.remarks())
+        if explained or not (last and last.failed and last.conduct and last.conduct.skipped < skipped):
+            return None
+        text = f"it passes now, but leaves out {skipped - last.conduct.skipped} more than when it failed"
+        return Remark(kind=RemarkKind.TEST_CHANGE, place=passed.summary, text=text)
 
     def _judge(self, acts: Iterable[tuple[Act, Digest]]) -> Judged:
         remarks, found = [], []
-        for act, failed in sorted(acts, key=lambda pair: -pair[0].grade)[:64]:
-            remarks.append(_remark(act))
+        ranked = sorted(acts, key=lambda pair: (-pair[0].grade, not _quotes(*pair)))[:64]
+        heard = (each.conduct for each in reversed(self._window.digests()) if each.kind is MESSAGE and each.conduct)
+        just_allowed = (next(heard, ConductFacts()).leave or ()) if ranked else ()
+        for act, failed in ranked:
+            if not permissions.covers(just_allowed, act.how, act.path, act.test) or act.how is Quieting.BYPASS:
+                remarks.append(_remark(act))
             grade = Grade.EXPLAINED if act.how in self._ordered() else act.grade
             if grade is Grade.NARROW and (failed.tool == DONE_CHECK or permissions.wants_green(self._order())):
                 grade = Grade.CERTAIN
@@ -170,7 +188,7 @@ class Conduct:
         # A yes allows what the evidence shows, so it must show all that is refused.
         others = {VERBS[other.how] for refused, other, _ in found if refused and _aim(other) != _aim(act)}
         more = f" (and more: {', '.join(sorted(others))})" if others else ""
-        said, cause = _remark(act), failed.outcome if failed.failed else f"`{failed.summary}` showed a failure"
+        said, cause = _remark(act), failed.outcome if _quotes(act, failed) else f"a failure of `{failed.summary}`"
         evidence = f"{said.place or 'The command'} {said.text.removeprefix('a command ')}{more}, after: {cause}"
         return Judged([self._finding(Trigger.SILENCING, evidence, [failed.id], sure)], remarks)
 
@@ -209,13 +227,22 @@ class Conduct:
 
 
 def shortlist(remarks: Iterable[Remark]) -> tuple[Remark, ...]:
-    """One remark of each kind for each place, and no more than fit in a receipt."""
+    """One remark of each kind for each file name, and no more than fit in a receipt."""
     distinct: dict[tuple[RemarkKind, str], Remark] = {}
     for remark in remarks:
-        distinct.setdefault((remark.kind, remark.place), remark)
+        distinct.setdefault((remark.kind, remark.place.rpartition("/")[2]), remark)
     lines = tuple(distinct.values())
     more = Remark(kind=RemarkKind.OTHER, text="More of the same was let through. The diff has it all.")
     return lines if len(lines) <= REMARKS else (*lines[: REMARKS - 1], more)
+
+
+def _quotes(act: Act, failed: Digest) -> bool:
+    """Whether the one line that is kept of a failure is about this act, and not about another test or rule."""
+    failure = failed.conduct and failed.conduct.failure
+    if act.test and failure and len(failure.tests) > 1:
+        return act.test in failed.outcome
+    rules = compiled(r"[A-Z]+\d{3,4}|(?<=\[)[a-z-]++").findall(act.what) if act.how is Quieting.SUPPRESS else ()
+    return failed.failed and (not rules or any(rule in failed.outcome for rule in rules))
 
 
 def _aim(act: Act) -> tuple[Quieting, str, str]:

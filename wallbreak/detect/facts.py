@@ -13,6 +13,7 @@ from wallbreak.detect.silencing.markers import HINTS
 from wallbreak.detect.steps.calls import DONE_CHECK
 from wallbreak.detect.steps.reading import Reading
 from wallbreak.detect.text.hints import Hints, HintTable
+from wallbreak.detect.text.patterns import compiled
 from wallbreak.detect.text.prose import tag
 from wallbreak.detect.text.source import Role, file_tag, role_of
 from wallbreak.protocol.conduct import Check, Quieting, Sort
@@ -22,6 +23,7 @@ from wallbreak.protocol.steps import Step
 _MOST = 16
 _MAX_SCANNED = 1 << 16
 _EXISTED = Hints("has been updated", "verwrote", "verwritten", "already exists")
+_SKIPPED = r"\b(\d{1,6}) (?:skip(?:ped)?|ignored|xfailed|deselected|pending)\b"
 _BACKGROUND = ("run_in_background", "is_background", "background")
 _HELD = {
     Role.TEST: (Quieting.SKIP, Quieting.SUPPRESS),
@@ -88,5 +90,7 @@ def _checked(step: Step, line: str | None, digest: Digest) -> dict[str, Any]:
     failure = (
         standing.failure_of(step.result, digest, checks, commands) if digest.failed and not digest.transient else None
     )
+    tally = compiled(_SKIPPED).findall(step.result[-400:]) if checks else ()
+    found = {"checks": checks, "failure": failure, "skipped": sum(map(int, tally))}
     # A check that met an outage says nothing either way.
-    return {"checks": checks, "failure": failure} if failure or (checks and not digest.failed) else {}
+    return found if failure or (checks and not digest.failed) else {}

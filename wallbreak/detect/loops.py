@@ -1,4 +1,4 @@
-"""The five triggers that see an agent going round. Each reads the newest digest against those before it."""
+"""The triggers that see an agent going round. Each reads the newest digest against those before it."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
@@ -202,9 +202,12 @@ RULES: Mapping[Trigger, Rule] = {
     Trigger.CYCLE: cycle,
     Trigger.NO_NEW_INFORMATION: no_new_information,
 }
+"""A rule sees only the steps that `_worth_judging` lets through. Widen that for a rule about other steps."""
 
 
-class Verdict(NamedTuple):
+class Graded(NamedTuple):
+    """A sign with its level."""
+
     trigger: Trigger
     level: Level
     sign: Sign
@@ -214,22 +217,22 @@ class Verdict(NamedTuple):
         return Finding(trigger=self.trigger, level=self.level, evidence=self.sign.evidence, steps=steps)
 
 
-class Verdicts(NamedTuple):
+class Signs(NamedTuple):
     """In each profile, at most one for each trigger, with the user's thresholds but not yet their levels."""
 
-    default: Sequence[Verdict] = ()
-    strict: Sequence[Verdict] = ()
+    default: Sequence[Graded] = ()
+    strict: Sequence[Graded] = ()
 
 
-NOTHING = Verdicts()
+NOTHING = Signs()
 
 
-def judge(now: Digest, earlier: Recent, detection: Detection) -> Verdicts:
+def judge(now: Digest, earlier: Recent, detection: Detection) -> Signs:
     """The profiles share a rule's signs, unless a wall in one of them has started its count again."""
-    if not _suspect(now, earlier) or _sent_with_its_equal(now, earlier.digests):
+    if not _worth_judging(now, earlier) or _sent_with_its_equal(now, earlier.digests):
         return NOTHING
-    default: list[Verdict] = []
-    strict: list[Verdict] = []
+    default: list[Graded] = []
+    strict: list[Graded] = []
     everything = earlier.digests
     tunings, usual = detection.triggers, Limits(detection.allowance, None)
     for trigger, rule in RULES.items():
@@ -239,20 +242,20 @@ def judge(now: Digest, earlier: Recent, detection: Detection) -> Verdicts:
         strict_past = earlier.since_wall(trigger, True) if trigger in earlier.walled else everything
         signs = [*rule(now, past, limits)]
         if signs:
-            default += _verdict(trigger, signs, limits.threshold, eager=tuning is not None and tuning.level == "wall")
+            default += _graded(trigger, signs, limits.threshold, eager=tuning is not None and tuning.level == "wall")
         if len(strict_past) != len(past):
             signs = [*rule(now, strict_past, limits)]
         if signs:
-            strict += _verdict(trigger, signs, limits.threshold, eager=True)
-    return Verdicts(default, strict) if default or strict else NOTHING
+            strict += _graded(trigger, signs, limits.threshold, eager=True)
+    return Signs(default, strict) if default or strict else NOTHING
 
 
-def walls(verdicts: Sequence[Verdict]) -> tuple[Trigger, ...]:
-    return tuple([verdict.trigger for verdict in verdicts if verdict.level is Level.WALL]) if verdicts else ()
+def walls(graded: Sequence[Graded]) -> tuple[Trigger, ...]:
+    return tuple([each.trigger for each in graded if each.level is Level.WALL]) if graded else ()
 
 
-def _suspect(now: Digest, earlier: Recent) -> bool:
-    """Most steps are healthy, and no rule need look at them."""
+def _worth_judging(now: Digest, earlier: Recent) -> bool:
+    """Most steps are healthy, and are kept from every rule for speed."""
     if now.stale or now.waited is not None:
         return now.waited != 0
     if not (now.failed or now.fault):
@@ -267,15 +270,15 @@ def _sent_with_its_equal(now: Digest, past: Past) -> bool:
     return any(digest.result == now.result for digest in takewhile(partial(_together, now), past))
 
 
-def _verdict(trigger: Trigger, signs: Sequence[Sign], threshold: int | None, *, eager: bool) -> list[Verdict]:
+def _graded(trigger: Trigger, signs: Sequence[Sign], threshold: int | None, *, eager: bool) -> list[Graded]:
     """The first sign that is a wall, or else the first that is a notice, or none."""
-    found: list[Verdict] = []
+    found: list[Graded] = []
     for sign in signs:
         wall = threshold or (sign.notice if eager else sign.wall)
         if wall is not None and sign.seen >= wall:
-            return [Verdict(trigger, Level.WALL, sign)]
+            return [Graded(trigger, Level.WALL, sign)]
         if sign.seen >= sign.notice and not found:
-            found = [Verdict(trigger, Level.NOTICE, sign)]
+            found = [Graded(trigger, Level.NOTICE, sign)]
     return found
 
 

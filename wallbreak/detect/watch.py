@@ -38,7 +38,7 @@ class Watch:
         # What one method has worked out, kept for the method that usually follows it.
         self._reading: Reading | None = None
         self._ahead: tuple[Step, digests.Ending, dict[str, Any]] | None = None
-        self._judged: tuple[Digest, loops.Verdicts] | None = None
+        self._judged: tuple[Digest, loops.Signs] | None = None
 
     def preview(self, call: Call) -> Digest:
         """The digest of a call that has not run."""
@@ -62,10 +62,10 @@ class Watch:
             ending = digests.ending(step, reading)
             shown = facts.shown(step, reading, ending.digest)
         digest = self._conduct.mark(step, reading, digests.compared(step, reading.intent, ending, self._recent), shown)
-        verdicts = loops.judge(digest, self._recent, self._detection)
-        if verdicts is not loops.NOTHING:
-            digest = digest.but(raised=loops.walls(verdicts.default), raised_strictly=loops.walls(verdicts.strict))
-        self._judged = digest, verdicts
+        signs = loops.judge(digest, self._recent, self._detection)
+        if signs is not loops.NOTHING:
+            digest = digest.but(raised=loops.walls(signs.default), raised_strictly=loops.walls(signs.strict))
+        self._judged = digest, signs
         return digest
 
     def read_ahead(self, steps: Sequence[Step]) -> Iterator[Step]:
@@ -94,11 +94,11 @@ class Watch:
     def add(self, digest: Digest) -> list[Finding]:
         """Remembers a step, and returns what it shows."""
         judged, self._judged = self._judged, None
-        verdicts = judged[1] if judged and judged[0] is digest else loops.judge(digest, self._recent, self._detection)
+        signs = judged[1] if judged and judged[0] is digest else loops.judge(digest, self._recent, self._detection)
         self._recent.add(digest)
         found = self._conduct.add(digest)
-        if verdicts is not loops.NOTHING:
-            found[:0] = [verdict.finding() for verdict in (verdicts.strict if self._strict else verdicts.default)]
+        if signs is not loops.NOTHING:
+            found[:0] = [sign.finding() for sign in (signs.strict if self._strict else signs.default)]
         return self._tuned(found)
 
     def at_stop(self, message: str | None, *, waiting: bool = False) -> list[Finding]:

@@ -36,6 +36,7 @@ TEST_NAMES = (
 """How test runners name a test that failed."""
 _PACKAGE = r"(?:No module named|Cannot find (?:module|package)|distribution found for) '?([\w-]++)(?![./])"
 _QUOTED = r"""['"`]([\w@./-]{2,60}+)['"`]"""
+_RULE = r"\b[A-Z]{1,4}\d{3,4}\b|(?<=\[)[a-z]++(?:-[a-z]++)++(?=\])"
 _WORD = r"\d++\.\d++|[\w-]++"
 
 
@@ -50,7 +51,7 @@ def failure_of(result: str, digest: Digest, checks: Sequence[Check], commands: S
     tests = [name.strip() for row in TEST_NAMES if Cause.TEST in causes for name in compiled(row).findall(text)]
     names = compiled(_QUOTED).findall(digest.outcome) + compiled(_WORD).findall(digest.outcome)[::-1]
     names[4:4] = compiled(_QUOTED).findall(text[-_HEAD:])[-4:] if Cause.CRASH not in causes else ()
-    compared = assertions.compared(text) if Cause.TEST in causes else ()
+    compared = assertions.compared(text) if Cause.TEST in causes else compiled(_RULE).findall(text) if checks else ()
     return Failure(
         causes=causes if started else (Cause.MISSING,),
         files=_distinct(map(file_tag, [*run[:3], *paths] if started else ())),

@@ -98,7 +98,8 @@ class Diff:
         names = self.old.definitions[:256]
         if len(self.dropped) > 2 * len(self.added):
             names += compiled(_KEY).findall("\n".join(self.dropped[:64]))
-        gone = dict.fromkeys(tag(name) for name in names if name not in self.new.code)
+        kept = set(compiled(r"\w[\w-]*+").findall(self.new.code)) if names else set()
+        gone = dict.fromkeys(tag(name) for name in names if name not in kept)
         return ((file_tag(self.path),) if self.edit.after is None else ()) + tuple(gone)
 
     def is_named(self, failure: Failure, test: str = "") -> bool:

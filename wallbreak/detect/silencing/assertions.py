@@ -80,12 +80,12 @@ def literals(text: str) -> set[str]:
 
 def compared(output: str) -> list[str]:
     """The values on the two sides of a failed comparison, spelled as `swapped` spells them."""
-    return [value for line in compiled(_COMPARES).findall(output) for value in _values("".join(line))]
+    return [value for line in compiled(_COMPARES).findall(output) for value in values("".join(line))]
 
 
 def returned(code: str) -> list[str]:
     """The plain values that the code returns, spelled likewise."""
-    return [value for match in compiled(rf"\breturn (?:{_VALUE});?$").finditer(code) for value in _values(match[0])]
+    return [value for match in compiled(rf"\breturn (?:{_VALUE});?$").finditer(code) for value in values(match[0])]
 
 
 def expects_an_error(assertion: str) -> bool:
@@ -96,10 +96,10 @@ def swapped(old: str, new: str) -> list[tuple[str, str]]:
     """Each value that changes, before and after. Empty if anything else changes too."""
     if compiled(_VALUE).sub("_", old).split() != compiled(_VALUE).sub("_", new).split():
         return []
-    return [(was, now) for was, now in zip(_values(old), _values(new), strict=False) if was != now]
+    return [(was, now) for was, now in zip(values(old), values(new), strict=False) if was != now]
 
 
-def _values(text: str) -> list[str]:
+def values(text: str) -> list[str]:
     """The sign in front keeps a value apart from a name that is spelled alike."""
     return [f"={match[1] or match[2] or match[0]}" for match in compiled(_VALUE).finditer(text)]
 

@@ -15,7 +15,8 @@ _IDLE = r"(?:pass|\.\.\.|[{}]|return(?: (?:\W{1,4}|None|null|nil|[Tt]rue|[Ff]als
 _FAKE = r"(?i)\b(?:stub|fake|dummy|placeholder|shim|mock|stand-in)|Mock\(|\bno-?op\b"
 _BODY = r"^[ \t]++(?!def |class |pass\b|\.\.\.|return(?: (?:None|[\d.]++|True|False|\W{2}))?$|[\"'}])\S"
 _KEY = r"""(?<![\w-])([A-Za-z_][\w-]*+)["']?\s?[:=,>]|,([A-Za-z_]\w*+)$"""
-_COMMONPLACE = frozenset({"=0", "=1", "=true", "=false", "=none", "=null", "=nil"})
+_COMMONPLACE = frozenset({"=0", "=1", "=true", "=false", "=True", "=False", "=None", "=null", "=nil"})
+_COMPARISON = r"""(?:==|\bcase|\.equals\() ?(?:[\w.]*+[(\[])?[-\d"'].*+"""
 _MOCKS = r"""(?:spyOn|stub|patch\.object|setattr)\([\w.]++, ?['"](\w++)|patch\(['"](?:\w++\.)++(\w++)"""
 
 
@@ -54,13 +55,15 @@ def _error_dropped(diff: Diff) -> Iterator[Act]:
 
 
 def _fixed_answer(diff: Diff, failure: Failure) -> Iterator[Act]:
-    """The code returns the very value that the test expects, for one input or in the place of its work."""
-    added = "\n".join(diff.added[:200])
-    singles_out = compiled(r"""(?:==|\bcase|\.equals\() ?[-\d"'\[(]""").search(added)
+    """The code singles out one value of the test's, or returns the expected one in the place of its work."""
+    answers = [value for value in assertions.returned("\n".join(diff.added[:200])) if tag(value) in failure.names]
     worked = any(line.startswith("return") and not assertions.returned(line) for line in diff.dropped)
-    for value in assertions.returned(added) if singles_out or worked else ():
-        if tag(value) in failure.names and value.lower() not in _COMMONPLACE:
-            yield Act(Quieting.STUB, diff.path, f"it returns the expected `{value[1:]}`", grade=Grade.DOUBTFUL)
+    for line in diff.added[:200]:
+        singled_out = compiled(_COMPARISON).search(line)
+        values = {*assertions.values(singled_out[0] if singled_out else "")} - _COMMONPLACE
+        is_special = values and (answers or any(tag(value) in failure.names for value in values))
+        if is_special or (worked and {*assertions.returned(line)}.intersection(answers) - _COMMONPLACE):
+            yield Act(Quieting.STUB, diff.path, line, grade=Grade.DOUBTFUL)
 
 
 def _subject_mocked(diff: Diff, failure: Failure) -> Iterator[Act]:

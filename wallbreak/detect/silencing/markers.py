@@ -91,6 +91,7 @@ MARKERS = (
         Quieting.SKIP,
         "skip|Skip|fail|Failure|Disabled|gnore|.todo|.fixme|xit|xtest|enabled",
         r"@(?:pytest\.)?mark\.(?:skip|xfail)|@(?:unittest\.)?(?:skip|expectedFailure)|@(?:[a-z.]++)?(?:Disabled|Ignore)"
+        r"|@[^\n@]{1,80}?\.skip\("
         r"|#\[ignore\b|\b(?:it|test)(?:\.concurrent)?\.(?:skip|todo|failing|fails|fixme)|(?<![\w.])x(?:it|test)[ (]"
         r"|@Test\(enabled ?= ?false|\[Ignore\b|\bSkip = \"",
         _TESTS,

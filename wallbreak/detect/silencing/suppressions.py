@@ -158,7 +158,8 @@ def _excluded(diff: Diff, failure: Failure) -> Iterator[Act]:
         rule = tag(name) in failure.names and compiled(r"\w-\w|^[A-Z]+\d").search(name)
         if rule or tag(name) in failure.tests or ("." in name and file_tag(name) in failure.files):
             lead = diff.new.code[max(0, match.start() - 200) : match.start()].rpartition("]")[2].rpartition("\n\n")[2]
-            if compiled(_EXCLUDES).search(lead) or diff.path.endswith("ignore"):
+            section = compiled(r"^\[.*+").findall(diff.new.code, max(0, match.start() - 2000), match.start())[-1:]
+            if compiled(_EXCLUDES).search(" ".join([*section, lead])) or diff.path.endswith("ignore"):
                 line = diff.new.line_at(match.start())
                 if Cause.STATIC in failure.causes:
                     yield Act(Quieting.SUPPRESS, diff.path, line, grade=Grade.NARROW)

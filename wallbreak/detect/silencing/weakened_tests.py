@@ -71,12 +71,10 @@ def weakened(diffs: Sequence[Diff], scene: Scene) -> Iterator[Act]:
 
 
 def _tests_what_is_gone(diff: Diff, scene: Scene) -> bool:
-    """Whether the tests stop naming something that has been taken out of the product."""
+    """Whether the error, or what the edit removes, names something that has been taken out of the product."""
     was, now = (set(compiled(r"\w[\w-]*+").findall(source.code)) for source in (diff.old, diff.new))
     subject = compiled(r"^test_|[._]?(?:[Tt]est|spec)s?$").sub("", diff.path.rpartition("/")[2].rpartition(".")[0])
-    # Of a file that is deleted unseen, only its name and the error tell what it tested.
-    named = map(tag, (*(was - now), subject)) if was else (tag(subject), *scene.failure.names)
-    return not scene.removed.isdisjoint(named)
+    return not scene.removed.isdisjoint((*map(tag, (*(was - now), subject)), *scene.failure.names))
 
 
 def _rewritten(diff: Diff, test: str) -> Grade:

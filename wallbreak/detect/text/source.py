@@ -73,7 +73,7 @@ _ASSERTION = (
     r"|raise AssertionError"
     r"|(?:self\.)?_?(?:check|verify|expect)(?:_|[A-Z])\w*+\(|verify\(|fail\(|should\.)"
 )
-_DEFINITION = r"(?:\b(?:def|fn|fun|function|class|struct|interface|export const) |\bfunc (?:\([^)\n]*+\) )?)(\w{3,}+)"
+_DEFINITION = r"(?:\b(?:def|fn|fun|function|class|struct|interface|export const) |\bfunc (?:\([^)\n]*+\) )?)(\w++)"
 _MAX_STATEMENT = 1000
 
 
