@@ -2,7 +2,6 @@
 
 import asyncio
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
 
@@ -141,7 +140,7 @@ async def test_a_file_that_someone_else_has_changed_is_left_alone_until_a_person
     assert "notes.txt" in (await stalled(live)).text
     assert notes.read_text() == "a person's"
     await live.operator.answer(job.id, decision=Decision.UNDO)
-    set_aside = Path((await rolled_back(live, job.id)).rollback.set_aside)
+    set_aside = tmp_path / (await rolled_back(live, job.id)).rollback.set_aside
     assert [file.read_text() for file in (notes, *set_aside.rglob("notes.txt"))] == ["first", "a person's"]
 
 

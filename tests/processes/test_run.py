@@ -15,7 +15,7 @@ def test_an_agent_that_only_says_all_done_is_never_done_until_a_person_helps(mac
     assert (details["state"], [wall["stage"] for wall in details["walls"]]) == ("waiting", ["escalated"])
     assert "the file ok is missing" in machine.run("show", "job").stdout
     (question,) = machine.json("inbox")
-    openings = ["I hit a wall on", "I tried", "The spec is silent on", "I did not take", "I recommend either"]
+    openings = ["I hit a wall on", "I tried", "I did not take", "You can answer by"]
     assert all(map(str.startswith, question["text"].splitlines(), openings))
     assert question["text"].endswith("Which?")
 
