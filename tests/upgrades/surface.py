@@ -40,8 +40,13 @@ MODULES = (
     "wallbreak.integrations.openai_agents",
     "wallbreak.integrations.pydantic_ai",
 )
+_FOR_WAYS_IN = """
+    advice agent connection detection fault fresh guarding objection once out_of_reach preview recent refresh send
+    settle unasked
+"""
 PLUMBING = {
     *(f"wallbreak.Operator.{name}" for name in ("channel", "connection", "record", "state", "store")),
+    *(f"wallbreak.AsyncAssignment.{name}" for name in _FOR_WAYS_IN.split()),
     "wallbreak.Verdict.links",
     "wallbreak.errors.explain",
     "wallbreak.testing.Rig.__init__",
