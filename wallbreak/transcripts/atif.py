@@ -1,7 +1,6 @@
 """The Agent Trajectory Interchange Format, which Harbor and others write."""
 
 import re
-from collections.abc import Sequence
 from typing import Any
 
 from wallbreak.transcripts.content import Json, decoded, dig, text_of
@@ -15,8 +14,8 @@ class Atif(Reader):
     format = "ATIF"
 
     @staticmethod
-    def recognises(sample: Sequence[Json]) -> bool:
-        return any(str(record.get("schema_version")).startswith("ATIF") for record in sample)
+    def recognises(record: Json) -> bool:
+        return str(record.get("schema_version")).startswith("ATIF")
 
     def feed(self, record: Json) -> None:
         self._take_trajectory(record, str(record.get("session_id") or record.get("trajectory_id") or self.place))
@@ -25,13 +24,9 @@ class Atif(Reader):
         steps = trajectory["steps"]
         side = [step for step in steps if dig(step, "extra", "is_sidechain")]
         main = [step for step in steps if not dig(step, "extra", "is_sidechain")]
-        with self.whole_run(id) as run:
-            for step in main or side:
-                _take(run, step)
+        self.take_run(id, main or side, _take)
         if main and side:
-            with self.whole_run(f"{id}/sidechain") as run:
-                for step in side:
-                    _take(run, step)
+            self.take_run(f"{id}/sidechain", side, _take)
         for number, child in enumerate(trajectory.get("subagent_trajectories") or []):
             self._take_trajectory(child, f"{id}/{child.get('trajectory_id') or number}")
 

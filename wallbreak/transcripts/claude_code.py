@@ -1,7 +1,6 @@
 """Claude Code: saved sessions, sub-agents' files, and `--output-format stream-json`, which Qwen Code copies."""
 
 import re
-from collections.abc import Sequence
 
 from wallbreak.transcripts import anthropic
 from wallbreak.transcripts.content import Json, dig, texts_of
@@ -20,13 +19,10 @@ class ClaudeCode(Reader):
     _streamed_session: object = None
 
     @staticmethod
-    def recognises(sample: Sequence[Json]) -> bool:
-        return any(
-            (record.get("type") in _KINDS and ("sessionId" in record or "session_id" in record))
-            or (record.get("type") in _KINDS and dig(record, "message", "content") is not None)
-            or _BOOKKEEPING.get(str(record.get("type"))) in record
-            for record in sample
-        )
+    def recognises(record: Json) -> bool:
+        if record.get("type") in _KINDS:
+            return "sessionId" in record or "session_id" in record or dig(record, "message", "content") is not None
+        return _BOOKKEEPING.get(str(record.get("type"))) in record
 
     def feed(self, record: Json) -> None:
         time = record.get("timestamp")

@@ -4,11 +4,11 @@ It looks like Anthropic's messages, but a call may be written as XML, and its re
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from wallbreak.transcripts import anthropic
-from wallbreak.transcripts.content import Json, milliseconds, text_of, texts_of
+from wallbreak.transcripts.content import Json, milliseconds, text_of, texts_of, without
 from wallbreak.transcripts.reader import Reader
 from wallbreak.transcripts.recorder import Recorder
 
@@ -31,8 +31,8 @@ class Cline(Reader):
     format = "Cline"
 
     @staticmethod
-    def recognises(sample: Sequence[Json]) -> bool:
-        texts = (text for record in sample if record.get("role") == "user" for text in texts_of(record.get("content")))
+    def recognises(record: Json) -> bool:
+        texts = texts_of(record.get("content")) if record.get("role") == "user" else []
         return any(text.startswith(_ENVIRONMENT) or _HEADER.match(text) for text in texts)
 
     def feed(self, record: Json) -> None:
@@ -47,7 +47,7 @@ def _take_reply(run: Recorder, message: Json, time: float | None) -> None:
     run.begin_turn()
     for block in anthropic.blocks(message):
         if block.get("type") == "tool_use":
-            run.call(block.get("id"), block["name"], _arguments(block.get("input")), time)
+            run.call(block.get("id"), block["name"], without(block.get("input"), _NOT_ARGUMENTS), time)
         elif block.get("type") == "text":
             text = block["text"]
             call = next((found for found in _CALL.finditer(text) if found[1] not in _NOT_ARGUMENTS), None)
@@ -55,7 +55,7 @@ def _take_reply(run: Recorder, message: Json, time: float | None) -> None:
             run.say(text[: call.start()] if call else text, may_be_final=False)
             if call:  # The client runs no more than one.
                 body = text[call.end() :].partition(f"</{call[1]}>")[0]
-                run.call(run.steps, call[1], _arguments(dict(_parameters(body))), time)
+                run.call(run.steps, call[1], without(dict(_parameters(body)), _NOT_ARGUMENTS), time)
 
 
 def _parameters(body: str) -> Iterator[tuple[str, str]]:
@@ -68,12 +68,6 @@ def _parameters(body: str) -> Iterator[tuple[str, str]]:
             return
         yield opening[1], body[opening.end() : end].strip("\n")
         position = end + len(closing)
-
-
-def _arguments(given: Any) -> Any:
-    if not isinstance(given, dict):
-        return given
-    return {name: value for name, value in given.items() if name not in _NOT_ARGUMENTS}
 
 
 def _take_user(run: Recorder, message: Json, time: float | None) -> None:
@@ -89,9 +83,7 @@ def _take_user(run: Recorder, message: Json, time: float | None) -> None:
         body = text[header.end() :] if header else text
         if not (body or is_result):  # Older versions give the header a block of its own.
             body = text_of(next(blocks, None))
-        key = (
-            block["tool_use_id"] if run.awaits(block.get("tool_use_id", object())) else next(iter(run.awaited()), None)
-        )
+        key = block["tool_use_id"] if is_result and run.awaits(block["tool_use_id"]) else run.next_awaited()
         _answer(run, key, body, failed=block.get("is_error"), time=time)
         if text.startswith(_ASKING) or body.startswith(("The user ", "<answer>", "<user_message>")):
             words += _words(body)

@@ -1,6 +1,5 @@
 """Codex: the rollout files that it saves, and the events that `codex exec --json` prints."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from wallbreak.transcripts import openai
@@ -13,9 +12,8 @@ class CodexRollout(Reader):
     format = "Codex"
 
     @staticmethod
-    def recognises(sample: Sequence[Json]) -> bool:
-        kinds = ("session_meta", "response_item", "event_msg")
-        return any(record.get("type") in kinds and "payload" in record for record in sample)
+    def recognises(record: Json) -> bool:
+        return record.get("type") in ("session_meta", "response_item", "event_msg") and "payload" in record
 
     def feed(self, record: Json) -> None:
         match record.get("type"):
@@ -47,15 +45,13 @@ class CodexExec(Reader):
     format = "Codex"
 
     @staticmethod
-    def recognises(sample: Sequence[Json]) -> bool:
-        return any(record.get("type") in ("thread.started", "item.completed") for record in sample)
+    def recognises(record: Json) -> bool:
+        return record.get("type") in ("thread.started", "item.completed")
 
     def feed(self, record: Json) -> None:
         match record.get("type"):
             case "thread.started":
-                if self.agent(id=record["thread_id"]).id != record["thread_id"]:
-                    self.end_agents()
-                    self.agent(id=record["thread_id"])
+                self.continue_session(record["thread_id"])
             case "turn.failed":
                 self.agent().cut_short()
             case "item.started" | "item.updated" | "item.completed" as stage:

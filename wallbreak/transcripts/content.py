@@ -133,6 +133,16 @@ def dig(value: Any, *path: str | int) -> Any:
     return value
 
 
+def list_under(record: Json, *keys: str) -> list[Any] | None:
+    """The list under the first of these keys that holds one."""
+    return next((record[key] for key in keys if isinstance(record.get(key), list)), None)
+
+
+def without(args: Any, names: tuple[str, ...]) -> Any:
+    """A call's arguments, less those with these names."""
+    return {name: value for name, value in args.items() if name not in names} if isinstance(args, dict) else args
+
+
 def milliseconds(time: Any) -> float | None:
     """A number of milliseconds, as seconds."""
     return time / 1000 if isinstance(time, int | float) else None

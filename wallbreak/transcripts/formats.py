@@ -66,7 +66,7 @@ def read(source: Source, report: Callable[[Problem], None]) -> Iterator[Run]:
         for member in _members(item.value)
         if isinstance(member, dict)
     ]
-    reader = next((kind() for kind in READERS if kind.recognises(sample)), None)
+    reader = next((kind() for kind in READERS if any(map(kind.recognises, sample))), None)
     del sample
     if reader is None:
         if source.expected:

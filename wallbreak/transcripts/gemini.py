@@ -1,7 +1,6 @@
 """Gemini CLI: saved sessions, as one document or as JSON Lines, and the output of `--output-format stream-json`."""
 
 import re
-from collections.abc import Sequence
 from typing import Any
 
 from wallbreak.transcripts.content import Json, dig, seconds, text_of
@@ -21,25 +20,18 @@ class GeminiSession(Reader):
     _message: object = None
 
     @staticmethod
-    def recognises(sample: Sequence[Json]) -> bool:
-        return any(
-            {"sessionId", "projectHash"} <= record.keys()
-            or record.get("type") == "gemini"
-            or ("sessionId" in record and dig(record, "messages", 0, "type") is not None)
-            for record in sample
-        )
+    def recognises(record: Json) -> bool:
+        is_session = "projectHash" in record or dig(record, "messages", 0, "type") is not None
+        return record.get("type") == "gemini" or ("sessionId" in record and is_session)
 
     def feed(self, record: Json) -> None:
         # "$set", "$patch" and "$rewindTo" change what the model is shown later. The calls still ran.
         if "messages" in record:
-            with self.whole_run(record.get("sessionId")) as run:
-                for message in record["messages"]:
-                    self._take(run, message)
+            self.take_run(record.get("sessionId"), record["messages"], self._take)
         elif "type" in record:
             self._take(self.agent(), record)
-        elif "sessionId" in record and self.agent(id=record["sessionId"]).id != record["sessionId"]:
-            self.end_agents()
-            self.agent(id=record["sessionId"])
+        elif "sessionId" in record:
+            self.continue_session(record["sessionId"])
 
     def _take(self, run: Recorder, message: Json) -> None:
         # A message is written again, whole, each time that it grows.
@@ -103,12 +95,9 @@ class GeminiStream(Reader):
         self._pieces: list[str] = []
 
     @staticmethod
-    def recognises(sample: Sequence[Json]) -> bool:
-        return any(
-            (record.get("type") == "init" and "session_id" in record)
-            or (record.get("type") == "tool_use" and "tool_id" in record)
-            for record in sample
-        )
+    def recognises(record: Json) -> bool:
+        kind = record.get("type")
+        return (kind == "init" and "session_id" in record) or (kind == "tool_use" and "tool_id" in record)
 
     def feed(self, record: Json) -> None:
         time = record.get("timestamp")

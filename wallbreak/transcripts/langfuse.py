@@ -1,6 +1,6 @@
 """Langfuse's exports: a trace with its observations, as its pages and its API give it, or observations alone."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from wallbreak.transcripts import spans
@@ -16,8 +16,8 @@ class Langfuse(TraceReader):
     format = "Langfuse"
 
     @staticmethod
-    def recognises(sample: Sequence[Json]) -> bool:
-        return any(map(_is_observation, (each for record in sample for each in _observations(record)[:1])))
+    def recognises(record: Json) -> bool:
+        return _is_observation(_observations(record)[0])
 
     def rows(self, record: Json) -> Iterator[Row]:
         for given in filter(_is_observation, _observations(record)):

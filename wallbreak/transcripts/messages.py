@@ -1,9 +1,7 @@
 """Conversations in OpenAI's or Anthropic's form: a request's body, an array, or a message on each line."""
 
-from collections.abc import Sequence
-
 from wallbreak.transcripts import anthropic, openai
-from wallbreak.transcripts.content import Json
+from wallbreak.transcripts.content import Json, dig, list_under
 from wallbreak.transcripts.reader import Reader
 from wallbreak.transcripts.recorder import Recorder
 
@@ -15,7 +13,7 @@ def conversation(record: Json) -> list[Json] | None:
     """The messages in a record that holds a whole conversation."""
     if "role" in record or openai.is_item(record):
         return None
-    return next((record[key] for key in _HOLDERS if isinstance(record.get(key), list)), None)
+    return list_under(record, *_HOLDERS)
 
 
 class Messages(Reader):
@@ -24,22 +22,18 @@ class Messages(Reader):
     format = "OpenAI or Anthropic messages"
 
     @staticmethod
-    def recognises(sample: Sequence[Json]) -> bool:
+    def recognises(record: Json) -> bool:
         return any(
-            isinstance(message, dict)
-            and message.get("role") in ("user", "assistant")
+            dig(message, "role") in ("user", "assistant")
             and any(key in message for key in ("content", "tool_calls", "function_call"))
-            for record in sample
             for message in conversation(record) or [record]
         )
 
     def feed(self, record: Json) -> None:
         if (messages := conversation(record)) is None:
             _take(self.agent(), record)
-            return
-        with self.whole_run(record.get("id")) as run:
-            for message in messages:
-                _take(run, message)
+        else:
+            self.take_run(record.get("id"), messages, _take)
 
 
 def _take(run: Recorder, message: Json) -> None:

@@ -1,10 +1,9 @@
 """mini-swe-agent's trajectories: chat messages in which the user's role carries the commands' output."""
 
 import re
-from collections.abc import Sequence
 
 from wallbreak.transcripts import openai
-from wallbreak.transcripts.content import Json, decoded, dig, text_of, texts_of
+from wallbreak.transcripts.content import Json, decoded, dig, list_under, text_of, texts_of
 from wallbreak.transcripts.reader import Reader
 from wallbreak.transcripts.recorder import Recorder
 
@@ -29,24 +28,20 @@ class MiniSweAgent(Reader):
     format = "mini-swe-agent"
 
     @staticmethod
-    def recognises(sample: Sequence[Json]) -> bool:
-        def is_output(message: object) -> bool:
-            texts = texts_of(dig(message, "content"))
-            return dig(message, "role") == "user" and any(text.startswith("<returncode>") for text in texts)
-
-        return any(
-            str(record.get("trajectory_format")).startswith("mini-swe-agent")
-            or any(map(is_output, record["messages"] if isinstance(record.get("messages"), list) else [record]))
-            for record in sample
-        )
+    def recognises(record: Json) -> bool:
+        is_named = str(record.get("trajectory_format")).startswith("mini-swe-agent")
+        return is_named or any(map(_is_output, list_under(record, "messages") or [record]))
 
     def feed(self, record: Json) -> None:
         if "role" in record:
             _take(self.agent(), record)
-            return
-        with self.whole_run(record.get("instance_id")) as run:
-            for message in record["messages"]:
-                _take(run, message)
+        else:
+            self.take_run(record.get("instance_id"), record["messages"], _take)
+
+
+def _is_output(message: object) -> bool:
+    texts = texts_of(dig(message, "content"))
+    return dig(message, "role") == "user" and any(text.startswith("<returncode>") for text in texts)
 
 
 def _take(run: Recorder, message: Json) -> None:

@@ -25,7 +25,7 @@ def take_message(run: Recorder, message: Json, time: Any = None) -> None:
         run.say(content or message.get("refusal"))
         take_calls(run, message, time)
     elif role in ("tool", "function"):
-        key = message.get("tool_call_id") or next(iter(run.awaited(message.get("name"))), None)
+        key = message.get("tool_call_id") or run.next_awaited(message.get("name"))
         # LangChain adds a status.
         run.answer(key, text_of(content), is_error=message.get("status") == "error" or message.get("is_error"))
     elif role not in ("system", "developer"):

@@ -1,7 +1,5 @@
 """opencode: the output of `opencode export` and of `opencode run --format json`, and its server's lists of messages."""
 
-from collections.abc import Sequence
-
 from wallbreak.transcripts.content import Json, dig, milliseconds
 from wallbreak.transcripts.reader import Reader
 from wallbreak.transcripts.recorder import Recorder
@@ -11,15 +9,12 @@ class Opencode(Reader):
     format = "opencode"
 
     @staticmethod
-    def recognises(sample: Sequence[Json]) -> bool:
-        places = (("messages", 0, "info"), ("info",), ("part",))
-        return any(dig(record, *place, "sessionID") for record in sample for place in places)
+    def recognises(record: Json) -> bool:
+        return any(dig(record, *place, "sessionID") for place in (("messages", 0, "info"), ("info",), ("part",)))
 
     def feed(self, record: Json) -> None:
         if "messages" in record:
-            with self.whole_run(dig(record, "info", "id")) as run:
-                for message in record["messages"]:
-                    _take_message(run, message)
+            self.take_run(dig(record, "info", "id"), record["messages"], _take_message)
         elif session := record.get("sessionID") or dig(record, "info", "sessionID"):
             run = self.agent(str(session), session)
             if "parts" in record:

@@ -1,9 +1,8 @@
 """OpenHands: the events of its first version (actions and observations), and those of its SDK."""
 
-from collections.abc import Sequence
 from typing import Any
 
-from wallbreak.transcripts.content import Json, decoded, dig, text_of
+from wallbreak.transcripts.content import Json, decoded, dig, list_under, text_of, without
 from wallbreak.transcripts.reader import Reader
 from wallbreak.transcripts.recorder import Recorder
 
@@ -29,9 +28,7 @@ _AUTOMATIC_REPLY = "Please continue working on the task on whatever approach you
 
 
 def _events(record: Json) -> list[Json] | None:
-    if "source" in record and _is_event(record):
-        return None
-    return next((record[key] for key in _HOLDERS if isinstance(record.get(key), list)), None)
+    return None if _is_event(record) else list_under(record, *_HOLDERS)
 
 
 def _is_event(record: Any) -> bool:
@@ -44,16 +41,14 @@ class OpenHands(Reader):
     format = "OpenHands"
 
     @staticmethod
-    def recognises(sample: Sequence[Json]) -> bool:
-        return any(_is_event(event) for record in sample for event in _events(record) or [record])
+    def recognises(record: Json) -> bool:
+        return any(map(_is_event, _events(record) or [record]))
 
     def feed(self, record: Json) -> None:
         if (events := _events(record)) is None:
             _take(self.agent(), record)
-            return
-        with self.whole_run(record.get("instance_id")) as run:
-            for event in events:
-                _take(run, event)
+        else:
+            self.take_run(record.get("instance_id"), events, _take)
 
 
 def _take(run: Recorder, event: Json) -> None:
@@ -81,7 +76,8 @@ def _take_action(run: Recorder, event: Json) -> None:
         call = next((call for call in sent if call["id"] == metadata.get("tool_call_id")), None)
         run.say(args.get("thought"))
         tool = metadata.get("function_name") or ACTIONS[action]
-        run.call(event.get("id"), tool, _plain(decoded(call["function"]["arguments"]) if call else args), time)
+        given = decoded(call["function"]["arguments"]) if call else args
+        run.call(event.get("id"), tool, without(given, _COMMENTARY), time)
     if action == "message":
         run.say(args.get("content") or event.get("message"))
     elif action in ("finish", "reject"):
@@ -100,7 +96,7 @@ def _take_sdk_event(run: Recorder, event: Json) -> None:
             run.begin_turn(event.get("llm_response_id"))
             run.say(event.get("thought"))
             args = decoded(dig(event, "tool_call", "arguments")) or event.get("action")
-            run.call(event["tool_call_id"], event["tool_name"], _plain(args), time)
+            run.call(event["tool_call_id"], event["tool_name"], without(args, _COMMENTARY), time)
         case "ObservationEvent":
             seen = event["observation"]
             result = seen.get("content", seen.get("output")) or ""
@@ -115,10 +111,6 @@ def _take_sdk_event(run: Recorder, event: Json) -> None:
 def _hear(run: Recorder, content: Any, time: Any) -> None:
     if not text_of(content).startswith(_AUTOMATIC_REPLY):
         run.hear(content, time)
-
-
-def _plain(args: Any) -> Any:
-    return {name: value for name, value in args.items() if name not in _COMMENTARY} if isinstance(args, dict) else args
 
 
 def _ended(exit_code: Any) -> Any:

@@ -1,9 +1,9 @@
 """OpenTelemetry traces in OTLP's JSON encoding."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from wallbreak.transcripts import spans
-from wallbreak.transcripts.content import Json, dig
+from wallbreak.transcripts.content import Json, dig, list_under
 from wallbreak.transcripts.traces import Row, TraceReader
 
 # Tempo's exports still use the names from before OTLP 1.0.
@@ -15,8 +15,8 @@ class Otlp(TraceReader):
     format = "OTLP"
 
     @staticmethod
-    def recognises(sample: Sequence[Json]) -> bool:
-        return any(isinstance(record.get(key), list) for record in sample for key in _RESOURCES)
+    def recognises(record: Json) -> bool:
+        return list_under(record, *_RESOURCES) is not None
 
     def rows(self, record: Json) -> Iterator[Row]:
         for group in (group for resource in _under(record, _RESOURCES) for group in _under(resource, _SCOPES)):

@@ -1,7 +1,5 @@
 """Qwen Code's saved sessions. Their records look like Claude Code's, but the messages in them are Gemini's."""
 
-from collections.abc import Sequence
-
 from wallbreak.transcripts import gemini
 from wallbreak.transcripts.content import Json, dig
 from wallbreak.transcripts.reader import Reader
@@ -11,8 +9,8 @@ class QwenCode(Reader):
     format = "Qwen Code"
 
     @staticmethod
-    def recognises(sample: Sequence[Json]) -> bool:
-        return any("sessionId" in record and isinstance(dig(record, "message", "parts"), list) for record in sample)
+    def recognises(record: Json) -> bool:
+        return "sessionId" in record and isinstance(dig(record, "message", "parts"), list)
 
     def feed(self, record: Json) -> None:
         if record.get("type") not in ("user", "assistant", "tool_result"):
@@ -29,7 +27,7 @@ class QwenCode(Reader):
             if call := part.get("functionCall"):
                 run.call(call.get("id") or run.steps, call["name"], call.get("args"), time)
             elif reply := part.get("functionResponse"):
-                key = reply["id"] if run.awaits(reply.get("id")) else next(iter(run.awaited(reply.get("name"))), None)
+                key = reply["id"] if run.awaits(reply.get("id")) else run.next_awaited(reply.get("name"))
                 response = reply.get("response") or {}
                 result = response.get("error") or response.get("output", response)
                 failed = "error" in response or dig(record, "toolCallResult", "status") == "error"

@@ -1,7 +1,7 @@
 """What the reader of a format provides, and the bookkeeping that all of them share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from wallbreak.protocol.runs import Run
@@ -13,6 +13,8 @@ OPEN_AGENTS = 64
 
 
 class Reader(ABC):
+    """Reads one file of one format: it is fed the records in order, and gives the runs that they tell of."""
+
     format: str
 
     def __init__(self) -> None:
@@ -23,8 +25,8 @@ class Reader(ABC):
 
     @staticmethod
     @abstractmethod
-    def recognises(sample: Sequence[Json]) -> bool:
-        """Whether a file that starts with these records is in this format."""
+    def recognises(record: Json) -> bool:
+        """Whether a file that has this among its first records is in this format."""
 
     @abstractmethod
     def feed(self, record: Json) -> None:
@@ -49,6 +51,12 @@ class Reader(ABC):
             self.end_agent(next(other for other in self._open if other))
         return recorder
 
+    def continue_session(self, id: object) -> None:
+        """A session's header. Unless that session is the open one, every open run has ended."""
+        if self.agent(id=id).id != id:
+            self.end_agents()
+            self.agent(id=id)
+
     def end_agent(self, key: str) -> None:
         if (recorder := self._open.pop(key, None)) and not recorder.is_empty:
             recorder.end()
@@ -65,6 +73,12 @@ class Reader(ABC):
         yield recorder
         recorder.end()
         self._ready += parts
+
+    def take_run(self, id: object, items: Iterable[Json], take: Callable[[Recorder, Json], None]) -> None:
+        """Records a `whole_run` by giving each of its items to `take`."""
+        with self.whole_run(id) as run:
+            for item in items:
+                take(run, item)
 
     def _unused(self, id: object) -> str:
         """The parts of runs that overlap are told apart by their ids."""

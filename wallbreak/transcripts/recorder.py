@@ -121,6 +121,10 @@ class Recorder:
             if entry.step.turn == self._turn and not entry.answered and tool in (None, entry.step.tool)
         ]
 
+    def next_awaited(self, tool: str | None = None) -> object:
+        """The key of the call that a result belongs to if it names none. None if no call awaits one."""
+        return next(iter(self.awaited(tool)), None)
+
     def knows(self, key: object) -> bool:
         return self._find(key) is not None
 

@@ -1,7 +1,5 @@
 """Wallbreak's own format: JSON Lines, with a run on each line."""
 
-from collections.abc import Sequence
-
 from wallbreak.protocol.runs import Run
 from wallbreak.transcripts.content import Json, dig, text_of
 from wallbreak.transcripts.reader import Reader
@@ -11,11 +9,9 @@ class RunLog(Reader):
     format = "run log"
 
     @staticmethod
-    def recognises(sample: Sequence[Json]) -> bool:
-        return any(
-            dig(record, "steps", 0, "tool") is not None or ("task" in record and isinstance(record.get("steps"), list))
-            for record in sample
-        )
+    def recognises(record: Json) -> bool:
+        has_task = "task" in record and isinstance(record.get("steps"), list)
+        return has_task or dig(record, "steps", 0, "tool") is not None
 
     def feed(self, record: Json) -> None:
         steps = record["steps"]

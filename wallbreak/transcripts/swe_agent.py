@@ -1,7 +1,5 @@
 """SWE-agent's `.traj` files."""
 
-from collections.abc import Sequence
-
 from wallbreak.transcripts.content import Json, decoded, dig
 from wallbreak.transcripts.reader import Reader
 
@@ -13,12 +11,9 @@ class SweAgent(Reader):
     format = "SWE-agent"
 
     @staticmethod
-    def recognises(sample: Sequence[Json]) -> bool:
-        return any(
-            isinstance(record.get("trajectory"), list)
-            and ("history" in record or dig(record, "trajectory", 0, "action") is not None)
-            for record in sample
-        )
+    def recognises(record: Json) -> bool:
+        steps = record.get("trajectory")
+        return isinstance(steps, list) and ("history" in record or dig(steps, 0, "action") is not None)
 
     def feed(self, record: Json) -> None:
         history = [message for message in record.get("history") or [] if not message.get("is_demo")]

@@ -148,7 +148,7 @@ def _take_model(run: Recorder, span: Span, time: float) -> None:
     if span.calls and all(call.id in awaited for call in span.calls) and not span.results:
         return
     for result in span.results:
-        run.answer(result.id or next(iter(run.awaited()), None), result.result, is_error=result.failed)
+        run.answer(result.id or run.next_awaited(), result.result, is_error=result.failed)
     # Frameworks without a tool role hand back results in the user's.
     if run.is_empty or not (awaited or span.results):
         run.hear(span.heard, time)
@@ -162,7 +162,7 @@ def _take_model(run: Recorder, span: Span, time: float) -> None:
 
 
 def _take_tool(run: Recorder, use: Use, span_id: str, time: float) -> None:
-    key = use.id if run.awaits(use.id) else next(iter(run.awaited(use.tool)), None)
+    key = use.id if run.awaits(use.id) else run.next_awaited(use.tool)
     if key is None:
         key = use.id or span_id
         # Content is opt-in. Calls whose arguments were not recorded must not all look the same.
