@@ -5,19 +5,18 @@ import shutil
 import signal
 import subprocess
 import threading
-import time
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from wallbreak.errors import Unavailable
-from wallbreak.local.disk import private_folder
+from wallbreak.local.disk import locked, private_folder
+from wallbreak.local.polling import polls
 
 MARK = "_WALLBREAK_DAEMON"
 """Set in a daemon's environment. A guard spares such a process: it serves everyone, even if an agent started it."""
 
 _LOG_BYTES = 10_000_000
-_POLL_SECONDS = 0.01
 
 # The process records its own pid, so the record is made even if its starter is killed at that moment.
 _RECORD_AND_RUN = 'echo $$ > "$0" && exec "$@"'
@@ -51,14 +50,21 @@ class Daemon:
         """Start `argv` in `home`, unless the daemon is running. Returns its pid, without waiting for it to be ready."""
         if pid := self.pid():
             return pid
-        with self._turn():
+        with locked(self.home, "run", self.name):
             return self._settled_pid() or self._spawn(argv, os.environ if env is None else env)
+
+    def while_alive(self, pid: int, seconds: float) -> Iterator[float]:
+        """Like `polls`, for a caller that waits for it to be ready. It also ends when this process does."""
+        for left in polls(seconds):
+            yield left
+            if self.pid() != pid:
+                return
 
     def stop(self, grace: float = 15) -> bool:
         """Ask it to end, and kill it after `grace` seconds. Returns once it has gone; False if it was not running."""
         if not self._record.exists():
             return False
-        with self._turn():
+        with locked(self.home, "run", self.name):
             pid = self._settled_pid()
             if pid is None:
                 return False
@@ -80,10 +86,9 @@ class Daemon:
         except FileNotFoundError:
             return ""
 
-    def _turn(self) -> AbstractContextManager[object]:
-        from filelock import FileLock  # Slow to import, and not needed to find a running daemon.
-
-        return FileLock(private_folder(self.home, "run") / f"{self.name}.lock")
+    def failure(self, what: str) -> Unavailable:
+        """The error for a start that has failed: `what` happened, and the end of the log."""
+        return Unavailable(f"{what} Its log, {self.log}, ends:\n{self.last_words()}")
 
     def _locked_record(self) -> str | None:
         """The record if its lock is held. It is empty for a moment while the process starts."""
@@ -100,20 +105,12 @@ class Daemon:
         return None
 
     def _settled_pid(self) -> int | None:
-        deadline = time.monotonic() + 30
-        while self._locked_record() == "":
-            if time.monotonic() > deadline:
-                raise Unavailable(f"The {self.name} process did not record its pid. See {self.log}.")
-            time.sleep(_POLL_SECONDS)
+        if all(self._locked_record() == "" for _ in polls(30)):
+            raise Unavailable(f"The {self.name} process did not record its pid. See {self.log}.")
         return self.pid()
 
     def _ends_within(self, seconds: float) -> bool:
-        deadline = time.monotonic() + seconds
-        while self.pid() is not None:
-            if time.monotonic() > deadline:
-                return False
-            time.sleep(_POLL_SECONDS)
-        return True
+        return any(self.pid() is None for _ in polls(seconds))
 
     def _spawn(self, argv: Sequence[str], env: Mapping[str, str]) -> int:
         import fcntl

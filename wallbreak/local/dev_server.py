@@ -2,22 +2,23 @@
 
 import json
 import os
-import subprocess
-import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from wallbreak.errors import Unavailable
 from wallbreak.local.daemon import Daemon
-from wallbreak.local.disk import private_folder, write_file
+from wallbreak.local.disk import locked, write_file
+from wallbreak.local.polling import polls
 from wallbreak.local.systems import require_posix
-from wallbreak.local.temporal_program import LOOPBACK, find_program, free_port, is_free, server_command
+from wallbreak.local.temporal_program import LOOPBACK, failure_of, find_program, free_port, is_free, server_command
 from wallbreak.protocol import labels
 
 RETENTION = "3650d"
 _START_SECONDS = 90
+_SET_RETENTION = ("namespace", "update", "--retention", RETENTION)
+_REGISTER_LABEL = ("search-attribute", "create", "--name", labels.STATE, "--type", "Keyword")
 
 
 # These are tuples, not models: every command looks for the server, and importing pydantic takes 100 ms.
@@ -72,7 +73,7 @@ class LocalServer:
         require_posix(
             "The local Temporal server", "Set TEMPORAL_ADDRESS to a server, such as `temporal server start-dev`."
         )
-        with self._turn():
+        with locked(self.home, "temporal", "start"):
             return self.running() or self._bring_up(find_program(self.home))
 
     def stop(self) -> bool:
@@ -85,16 +86,11 @@ class LocalServer:
     @contextmanager
     def withdrawn(self) -> Iterator[Callable[[], bool]]:
         """Gives the function that stops the server. Until the block ends, whoever wants the server waits."""
-        with self._turn():
+        with locked(self.home, "temporal", "start"):
             if record := self._read():
                 with suppress(OSError):  # A full disk must not keep it running.
                     self._write(record._replace(pid=None))
             yield self._daemon.stop
-
-    def _turn(self) -> AbstractContextManager[object]:
-        from filelock import FileLock  # Slow to import, and not needed to find a running server.
-
-        return FileLock(private_folder(self.home, "temporal") / "start.lock")
 
     def _read(self) -> _Record | None:
         try:
@@ -118,10 +114,7 @@ class LocalServer:
                 self._unborn.unlink(missing_ok=True)
                 self._write(record._replace(pid=pid))
                 return record.served_by(pid)
-        raise Unavailable(
-            f"The local Temporal server stopped as it started. Its state is in {self._folder}, "
-            f"and its log, {self._daemon.log}, ends:\n{self._daemon.last_words()}"
-        )
+        raise self._daemon.failure(f"The local Temporal server stopped as it started. Its state is in {self._folder}.")
 
     def _prepare(self, last: _Record | None) -> _Record:
         if self._unborn.exists() or not self._db.exists():
@@ -134,44 +127,29 @@ class LocalServer:
 
     def _answers(self, program: Path, record: _Record, pid: int) -> bool:
         """Wait until the server has taken its retention setting. False if it exits first."""
-        update = [str(program), "operator", "namespace", "update", "--address", record.address]
-        update += ["--namespace", "default", "--retention", RETENTION]
-        deadline = time.monotonic() + _START_SECONDS
         cause = "it never opened its port"
-        while self._daemon.pid() == pid:
-            if time.monotonic() > deadline:
-                self._daemon.stop()
-                raise Unavailable(
-                    f"The local Temporal server did not answer in {_START_SECONDS} s: {cause}. See {self._daemon.log}."
-                )
-            if _listens(pid, record.port):
-                with suppress(subprocess.TimeoutExpired):
-                    done = subprocess.run(
-                        update, env=_environment(), stdin=subprocess.DEVNULL, capture_output=True, timeout=15
-                    )
-                    if done.returncode == 0:
-                        _register_label(program, record.address)
-                        return self._daemon.pid() == pid
-                    cause = done.stderr.decode(errors="replace").strip()
-            time.sleep(0.03)
-        return False
+        for _ in self._daemon.while_alive(pid, _START_SECONDS):
+            if _listens(pid, record.port) and not (cause := _operate(program, record, *_SET_RETENTION)):
+                # If this fails, assignments go without their search attribute until the next start.
+                _operate(program, record, *_REGISTER_LABEL)
+                return self._daemon.pid() == pid
+        if self._daemon.pid() != pid:
+            return False
+        self._daemon.stop()
+        raise Unavailable(
+            f"The local Temporal server did not answer in {_START_SECONDS} s: {cause}. See {self._daemon.log}."
+        )
 
 
-def _register_label(program: Path, address: str) -> None:
-    """If this fails, assignments go without their search attribute until the next start."""
-    create = [str(program), "operator", "search-attribute", "create", "--address", address, "--namespace", "default"]
-    create += ["--name", labels.STATE, "--type", "Keyword"]
-    with suppress(subprocess.TimeoutExpired):
-        subprocess.run(create, env=_environment(), stdin=subprocess.DEVNULL, capture_output=True, timeout=15)
+def _operate(program: Path, record: _Record, *words: str) -> str:
+    """Runs `temporal operator` on the server. Returns why it failed, or nothing."""
+    command = [str(program), "operator", *words, "--address", record.address, "--namespace", "default"]
+    return failure_of(command, 15, _environment())
 
 
 def _keep(port: int) -> int:
     """The same port if it is free, allowing a moment for a killed server to let go of it."""
-    for _ in range(20):
-        if is_free(port):
-            return port
-        time.sleep(0.05)
-    return free_port()
+    return port if any(is_free(port) for _ in polls(1)) else free_port()
 
 
 def _listens(pid: int, port: int) -> bool:

@@ -1,10 +1,10 @@
-"""Writes that a crash cannot leave half done, and folders that only their owner can read."""
+"""Writes that a crash cannot leave half done, locks between processes, and folders that only their owner can read."""
 
 import os
 import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
@@ -26,17 +26,23 @@ def private_folder(home: Path, *names: str) -> Path:
     return home.joinpath(*names)
 
 
-def write_file(path: Path, data: bytes, mode: int | None, *, executable: bool = False) -> None:
+def write_file(path: Path, data: bytes, mode: int | None) -> None:
     """Replace `path` in one step. With no mode, the umask decides. Writers of one path must take turns."""
     with _draft_of(path) as draft:
-        usual = 0o777 if executable else 0o666
-        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, usual if mode is None else 0o600)
+        descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666 if mode is None else 0o600)
         with os.fdopen(descriptor, "wb") as file:
             file.write(data)
             file.flush()
             if mode is not None:
                 draft.chmod(mode)
             os.fsync(descriptor)
+
+
+def locked(home: Path, folder: str, name: str) -> AbstractContextManager[object]:
+    """A lock between processes, which waits its turn. It is a file in one of the home's private folders."""
+    from filelock import FileLock  # Slow to import, and not needed by a command that finds everything running.
+
+    return FileLock(private_folder(home, folder) / f"{name}.lock")
 
 
 def try_lock(file: IO[Any]) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wallbreak.errors import WallbreakError
-from wallbreak.local.disk import private_folder, write_file
+from wallbreak.local.disk import locked, write_file
 
 _PASSWORD = re.compile(r"(?P<user>://[^:/@]*):.*(?=@)|(?<=[?&])(?:ssl)?password=[^&]*")
 
@@ -30,10 +30,8 @@ def claim(home: Path, wanted: Queue) -> Queue:
     record = wanted._replace(store=_PASSWORD.sub(r"\g<user>", wanted.store))
     suffix = hashlib.sha256(record.store.encode()).hexdigest()[:8]
     if (queue := _granted(known(home), record, suffix)) not in known(home):
-        from filelock import FileLock  # Slow to import, and seldom needed.
-
         # Nothing can start in a home that cannot be written, and that is reported when it is tried.
-        with suppress(OSError, WallbreakError), FileLock(private_folder(home, "temporal") / "queues.lock"):
+        with suppress(OSError, WallbreakError), locked(home, "temporal", "queues"):
             queue = _granted(known(home), record, suffix)
             others = [other for other in known(home) if other.task_queue != queue.task_queue]
             write_file(_path(home), json.dumps([*others, queue]).encode(), 0o600)

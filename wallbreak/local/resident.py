@@ -5,7 +5,6 @@ import sys
 import time
 from pathlib import Path
 
-from wallbreak.errors import Unavailable
 from wallbreak.local import queues
 from wallbreak.local.daemon import Daemon
 from wallbreak.local.dev_server import LocalServer, Running
@@ -62,18 +61,14 @@ class Resident:
 
     def _bring_up(self) -> Running:
         running = self.server.start()
-        deadline = time.monotonic() + _START_SECONDS
         pid = self._spawn(running.address)
-        while (serving := self._serving()) != f"{pid} {running.address}":
+        for _ in self.worker.while_alive(pid, _START_SECONDS):
+            if (serving := self._serving()) == f"{pid} {running.address}":
+                return running
             if serving.startswith(f"{pid} "):  # It is a stand-in, or still polls the port that the server had before.
                 self.worker.stop()
                 return self._bring_up()
-            if self.worker.pid() != pid or time.monotonic() > deadline:
-                raise Unavailable(
-                    f"The worker did not start. Its log, {self.worker.log}, ends:\n{self.worker.last_words()}"
-                )
-            time.sleep(0.02)
-        return running
+        raise self.worker.failure("The worker did not start.")
 
     def _stand_in(self, address: str) -> None:
         # One that cannot start, as for a store that was mistyped once, is not tried at every slow call.

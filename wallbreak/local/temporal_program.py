@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from wallbreak.errors import Unavailable
-from wallbreak.local.disk import private_folder
+from wallbreak.local.disk import locked
 
 LOOPBACK = "127.0.0.1"
 
@@ -46,9 +46,7 @@ def find_program(home: Path) -> Path:
         return Path(installed).absolute()
     program = home.absolute() / "programs" / "temporal"
     if not program.exists():
-        from filelock import FileLock  # Slow to import, and seldom needed.
-
-        with FileLock(private_folder(home, "programs") / "fetch.lock"):
+        with locked(home, "programs", "fetch"):
             if not program.exists():
                 _fetch(program)
     return program
@@ -66,8 +64,8 @@ def _fetch(program: Path) -> None:
         shutil.rmtree(folder, ignore_errors=True)
         if source != "conda-forge":  # micromamba refuses a folder that exists; the SDK needs one.
             folder.mkdir()
-        failure = _failure_of(command)
-        if failure is None and (fetched := next(folder.glob(pattern), None)):
+        failure = failure_of(command, _FETCH_SECONDS)
+        if not failure and (fetched := next(folder.glob(pattern), None)):
             program.unlink(missing_ok=True)
             program.symlink_to(fetched.relative_to(program.parent))
             return
@@ -78,18 +76,16 @@ def _fetch(program: Path) -> None:
     )
 
 
-def _failure_of(command: list[str]) -> str | None:
+def failure_of(command: list[str], seconds: float, env: dict[str, str] | None = None) -> str:
+    """Runs a command. Returns why it failed, in one line, or nothing if it worked."""
     try:
-        done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace", timeout=_FETCH_SECONDS
-        )
+        done = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, capture_output=True, timeout=seconds)
     except subprocess.TimeoutExpired:
-        return f"not finished after {_FETCH_SECONDS} s"
+        return f"not finished after {seconds} s"
     except OSError as error:
         return str(error)
-    if done.returncode == 0:
-        return None
-    return done.stderr.strip().rpartition("\n")[2].strip() or f"exit code {done.returncode}"
+    last_line = done.stderr.decode(errors="replace").strip().rpartition("\n")[2].strip()
+    return (last_line or f"exit code {done.returncode}") if done.returncode else ""
 
 
 def server_command(program: Path, port: int, db: Path, ui_port: int | None) -> list[str]:

@@ -4,17 +4,15 @@ This module starts, finds and stops it. It imports little, so that a new gateway
 the kernel, in order and never on disk, while the rest loads.
 """
 
-import fcntl
 import os
 import socket
 import sys
-import time
 from pathlib import Path
 
 from wallbreak import hook
-from wallbreak.errors import Unavailable
 from wallbreak.local.daemon import Daemon
-from wallbreak.local.disk import private_folder
+from wallbreak.local.disk import private_folder, try_lock
+from wallbreak.local.polling import polls
 from wallbreak.local.resident import ASSIGNMENT
 
 _START_SECONDS = 90
@@ -33,17 +31,11 @@ class Gateway:
     def start(self, patience: float = _START_SECONDS) -> int:
         """Starts it unless it is running, and returns its pid once it answers."""
         # Gemini CLI passes a variable that is not set as an empty one.
-        unset = (ASSIGNMENT, *(name for name, value in os.environ.items() if not value))
-        env = {name: value for name, value in os.environ.items() if name not in unset}
+        env = {name: value for name, value in os.environ.items() if value and name != ASSIGNMENT}
         command = [sys.executable, "-P", "-m", "wallbreak.coding.gateway.gateway", "serve", str(self.home)]
         pid = self.daemon.start(command, env | {"WALLBREAK_HOME": str(self.home)})
-        deadline = time.monotonic() + patience
-        while not self.answers(max(0.1, deadline - time.monotonic())):
-            if self.daemon.pid() != pid or time.monotonic() > deadline:
-                raise Unavailable(
-                    f"The gateway does not answer. Its log, {self.daemon.log}, ends:\n{self.daemon.last_words()}"
-                )
-            time.sleep(0.02)
+        if not any(self.answers(max(0.1, left)) for left in self.daemon.while_alive(pid, patience)):
+            raise self.daemon.failure("The gateway does not answer.")
         return pid
 
     def stop(self) -> bool:
@@ -62,17 +54,12 @@ class Gateway:
     def revive(self, patience: float = _HUNG_SECONDS) -> None:
         """For hooks that got no answer, of which one at a time acts."""
         with (private_folder(self.home, "run") / "revive.lock").open("w") as turn:
-            try:
-                fcntl.flock(turn, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
+            if not try_lock(turn):
                 return
-            # One that is starting, or delivering its last steps, does not answer either. It gets the same time.
-            pid, deadline = self.daemon.pid(), time.monotonic() + patience
-            while pid and time.monotonic() < deadline:
-                if self.answers(max(0.1, deadline - time.monotonic())) or self.daemon.pid() != pid:
+            if pid := self.daemon.pid():
+                # One that is starting, or delivering its last steps, does not answer either. It gets the same time.
+                if any(self.answers(max(0.1, left)) or self.daemon.pid() != pid for left in polls(patience)):
                     return
-                time.sleep(0.05)
-            if pid:
                 self.daemon.stop(grace=2)
             self.start()
 
