@@ -1,7 +1,7 @@
 """Export as the standard `OTEL_*` variables describe it. The SDK is slow to import, and is only if they ask for it."""
 
 import os
-from importlib import import_module
+from importlib.metadata import entry_points
 from typing import Any, Literal
 
 from wallbreak.errors import UsageError
@@ -9,15 +9,8 @@ from wallbreak.logs import log
 
 Signal = Literal["traces", "metrics"]
 
-_PACKAGES = {
-    "http/protobuf": "opentelemetry.exporter.otlp.proto.http",
-    "grpc": "opentelemetry.exporter.otlp.proto.grpc",
-}
-_OTLP = {"traces": ("trace_exporter", "OTLPSpanExporter"), "metrics": ("metric_exporter", "OTLPMetricExporter")}
-_CONSOLE = {
-    "traces": ("opentelemetry.sdk.trace.export", "ConsoleSpanExporter"),
-    "metrics": ("opentelemetry.sdk.metrics.export", "ConsoleMetricExporter"),
-}
+_OTLP = {"http/protobuf": "otlp_proto_http", "grpc": "otlp_proto_grpc"}
+"""The name of each protocol's exporter among OpenTelemetry's entry points."""
 
 
 def configure_export() -> None:
@@ -46,28 +39,25 @@ def _exporters(signal: Signal) -> list[Any]:
         return []
     variable = f"OTEL_{signal.upper()}_EXPORTER"
     named = os.environ.get(variable) or ("otlp" if _otlp_setting(signal, "ENDPOINT") else "none")
-    found = []
-    for name in dict.fromkeys(part.strip().lower() for part in named.split(",")):
-        if name == "otlp":
-            found.append(_otlp(signal))
-        elif name == "console":
-            module, exporter = _CONSOLE[signal]
-            found.append(getattr(import_module(module), exporter))
-        elif name != "none":
-            raise UsageError(f"{variable} names {name!r}. Use otlp, console or none.")
-    return found
+    names = dict.fromkeys(part.strip().lower() for part in named.split(","))
+    if unknown := [name for name in names if name not in ("otlp", "console", "none")]:
+        raise UsageError(f"{variable} names {unknown[0]!r}. Use otlp, console or none.")
+    return [_otlp(signal) if name == "otlp" else _installed(signal, name) for name in names if name != "none"]
+
+
+def _installed(signal: Signal, name: str) -> Any:
+    return entry_points(group=f"opentelemetry_{signal}_exporter")[name].load()
 
 
 def _otlp(signal: Signal) -> Any:
     protocol = _otlp_setting(signal, "PROTOCOL") or "http/protobuf"
-    if protocol not in _PACKAGES:
+    if protocol not in _OTLP:
         raise UsageError(
             f"The OTLP protocol is {protocol!r}. Set OTEL_EXPORTER_OTLP_PROTOCOL to http/protobuf or grpc."
         )
-    module, exporter = _OTLP[signal]
     try:
-        return getattr(import_module(f"{_PACKAGES[protocol]}.{module}"), exporter)
-    except ImportError:
+        return _installed(signal, _OTLP[protocol])
+    except (KeyError, ImportError):
         raise UsageError(
             "OTLP over gRPC needs Wallbreak's grpc extra. Install it, or set OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf."
         ) from None
