@@ -3,10 +3,9 @@
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import ClassVar
 
 from wallbreak import hook
-from wallbreak.coding.dialects.dialect import Dialect, Hooked, Json, Places, folder, grouped, objects, text, words
+from wallbreak.coding.dialects.dialect import Dialect, Hooked, Json, Places, folder, objects, text, words
 from wallbreak.coding.dialects.events import Event, Moment, Outcome
 
 _EXIT = re.compile(r"Exit code (\d{1,3})\n?")
@@ -31,16 +30,8 @@ _WATCHES_ONE_RUN = re.compile(r"\bgh (?:run watch|pr checks)\b")
 class ClaudeCode(Dialect):
     name = "claude-code"
     title = "Claude Code"
-    moments: ClassVar[Mapping[str, Moment]] = {
-        "SessionStart": Moment.START,
-        "UserPromptSubmit": Moment.PROMPT,
-        "PreToolUse": Moment.BEFORE,
-        "PostToolUse": Moment.AFTER,
-        "PostToolUseFailure": Moment.AFTER,
-        "Stop": Moment.STOP,
-        "SubagentStop": Moment.STOP,
-        "SessionEnd": Moment.END,
-    }
+    moments = Dialect.moments | {"PostToolUseFailure": Moment.AFTER, "SessionEnd": Moment.END}
+    grouped = True  # Cursor runs these hooks too.
     limits = ("A call whose arguments the client rejects, such as an edit that matches nothing, fires no hook.",)
 
     def refine(self, event: Event, payload: Json) -> Event | None:
@@ -78,9 +69,6 @@ class ClaudeCode(Dialect):
         if project:
             return Places(project / ".claude/settings.json", project / ".mcp.json")
         return Places(_folder() / "settings.json", folder("CLAUDE_CONFIG_DIR", "") / ".claude.json")
-
-    def command(self, line: str) -> str:
-        return grouped(super().command(line))  # Cursor runs these hooks too.
 
     def obstacles(self, file: Path, settings: Json, ours: list[Hooked]) -> Iterator[str]:
         if settings.get("disableAllHooks"):

@@ -1,14 +1,17 @@
 """Claude Desktop's chat, which has no hooks."""
 
 from pathlib import Path
+from typing import ClassVar
 
 from wallbreak.coding.dialects.dialect import Dialect, Places, application_folder
+from wallbreak.coding.dialects.events import Moment
 from wallbreak.errors import UsageError
 
 
 class ClaudeDesktop(Dialect):
     name = "claude-desktop"
     title = "Claude Desktop"
+    moments: ClassVar[dict[str, Moment]] = {}
     limits = ("The chat has no hooks, so Wallbreak advises when it is called. For the Code tab, install claude-code.",)
     afterwards = "Restart Claude Desktop."
 

@@ -5,10 +5,9 @@ import json
 import os
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import ClassVar
 
 from wallbreak.coding.dialects.dialect import VARIABLES, Dialect, Hooked, Json, Places, folder, without_exit_code, words
 from wallbreak.coding.dialects.events import Event, Moment, Outcome
@@ -21,15 +20,7 @@ _SESSION_END_SECONDS = 3
 class Codex(Dialect):
     name = "codex"
     title = "Codex CLI"
-    moments: ClassVar[Mapping[str, Moment]] = {
-        "SessionStart": Moment.START,
-        "UserPromptSubmit": Moment.PROMPT,
-        "PreToolUse": Moment.BEFORE,
-        "PostToolUse": Moment.AFTER,
-        "Stop": Moment.STOP,
-        "SubagentStop": Moment.STOP,
-        "SessionEnd": Moment.END,
-    }
+    moments = Dialect.moments | {"SessionEnd": Moment.END}
     servers_key = "mcp_servers"
     limits = ("Exit codes, and failed edits and MCP calls, are read from its transcript. --ephemeral keeps none.",)
     afterwards = "Codex skips hooks until you trust them: start it, and approve them with /hooks."

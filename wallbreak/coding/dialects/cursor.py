@@ -6,14 +6,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
-from wallbreak.coding.dialects.dialect import TIMEOUT, Dialect, Json, Places, grouped, text, without_exit_code, words
+from wallbreak.coding.dialects.dialect import TIMEOUT, Dialect, Json, Places, text, without_exit_code, words
 from wallbreak.coding.dialects.events import Event, Moment, Outcome
 
 
 class Cursor(Dialect):
     name = "cursor"
     title = "Cursor"
-    moments: ClassVar[Mapping[str, Moment]] = {
+    moments: ClassVar[dict[str, Moment]] = {
         "sessionStart": Moment.START,
         "beforeSubmitPrompt": Moment.PROMPT,
         "preToolUse": Moment.BEFORE,
@@ -25,6 +25,7 @@ class Cursor(Dialect):
     }
     speaks_at = frozenset({Moment.START, Moment.AFTER})
     nested = False
+    grouped = True
     preamble: ClassVar[Mapping[str, Any]] = {"version": 1}
     limits = (
         "Open todos are not seen, and sub-agents' stops are not gated.",
@@ -52,9 +53,8 @@ class Cursor(Dialect):
             case {"exitCode": int(code)}:
                 said = "\n".join(filter(None, (text(output, "stdout", "output"), text(output, "stderr"))))
                 return Outcome(text=said, exit_code=code)
-        return (
-            without_exit_code(words(output)) if event.tool == "Shell" else Outcome(text=words(output), is_error=False)
-        )
+        said = words(output)
+        return without_exit_code(said) if event.tool == "Shell" else Outcome(text=said, is_error=False)
 
     def deny(self, event: Event, reason: str) -> Json:
         # Its own runner gives the model `user_message`, although its manual says `agent_message`.
@@ -72,9 +72,6 @@ class Cursor(Dialect):
     def places(self, project: Path | None) -> Places:
         root = (project or Path.home()) / ".cursor"
         return Places(root / "hooks.json", root / "mcp.json")
-
-    def command(self, line: str) -> str:
-        return grouped(super().command(line))
 
     def handler(self, event: str, command: str) -> Json:
         # By default Cursor follows up 5 times, and the failure threshold can be 10.

@@ -1,4 +1,4 @@
-"""What a client's module has to say. The defaults are the shapes that most clients share."""
+"""The base of each coding client's dialect. Its defaults are the shapes that most clients share."""
 
 import json
 import os
@@ -62,12 +62,21 @@ class Dialect:
 
     name: ClassVar[str]
     title: ClassVar[str]
-    moments: ClassVar[Mapping[str, Moment]] = {}
+    moments: ClassVar[dict[str, Moment]] = {
+        "SessionStart": Moment.START,
+        "UserPromptSubmit": Moment.PROMPT,
+        "PreToolUse": Moment.BEFORE,
+        "PostToolUse": Moment.AFTER,
+        "Stop": Moment.STOP,
+        "SubagentStop": Moment.STOP,
+    }
     """The events that are installed."""
     speaks_at: ClassVar[frozenset[Moment]] = frozenset({Moment.START, Moment.PROMPT, Moment.BEFORE, Moment.AFTER})
     """Where the model gets a text that refuses nothing."""
     nested: ClassVar[bool] = True
     """Handlers stand in groups, each with a "hooks" list."""
+    grouped: ClassVar[bool] = False
+    """Its command stands in braces. Cursor appends the event as a here-document, which goes to the last command."""
     preamble: ClassVar[Mapping[str, Any]] = {}
     """What its hooks file needs besides the hooks."""
     servers_key: ClassVar[str] = "mcpServers"
@@ -147,7 +156,8 @@ class Dialect:
 
     def command(self, line: str) -> str:
         """The hook's shell command. If the program is ever missing, the shell's exit code would refuse every call."""
-        return f"{line} || echo '{{}}'"
+        command = f"{line} || echo '{{}}'"
+        return f"{{ {command}; }}" if self.grouped else command
 
     def handler(self, event: str, command: str) -> Json:
         return {"type": "command", "command": command, "timeout": TIMEOUT}
@@ -212,8 +222,3 @@ def application_folder(name: str) -> Path:
     if sys.platform == "darwin":
         return Path.home() / "Library/Application Support" / name
     return platformdirs.user_config_path(name)
-
-
-def grouped(command: str) -> str:
-    """Cursor appends the event as a here-document, which would otherwise go to the last command of the line."""
-    return f"{{ {command}; }}"

@@ -6,7 +6,7 @@ Its permission prompt is not used: a hook cannot tell whether anyone is there, a
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar
@@ -24,7 +24,7 @@ _PASSED = {name: f"${{{name}:-}}" for name in VARIABLES}
 class Gemini(Dialect):
     name = "gemini"
     title = "Gemini CLI"
-    moments: ClassVar[Mapping[str, Moment]] = {
+    moments: ClassVar[dict[str, Moment]] = {
         "SessionStart": Moment.START,
         "BeforeAgent": Moment.PROMPT,
         "BeforeTool": Moment.BEFORE,

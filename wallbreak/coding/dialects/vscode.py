@@ -3,7 +3,6 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import ClassVar
 
 from wallbreak.coding.dialects.dialect import (
     Dialect,
@@ -25,14 +24,6 @@ _SKIPPED = "The user chose to skip the tool call"
 class VsCode(Dialect):
     name = "vscode"
     title = "VS Code"
-    moments: ClassVar[Mapping[str, Moment]] = {
-        "SessionStart": Moment.START,
-        "UserPromptSubmit": Moment.PROMPT,
-        "PreToolUse": Moment.BEFORE,
-        "PostToolUse": Moment.AFTER,
-        "Stop": Moment.STOP,
-        "SubagentStop": Moment.STOP,
-    }
     speaks_at = frozenset({Moment.START, Moment.BEFORE, Moment.AFTER})
     nested = False
     servers_key = "servers"

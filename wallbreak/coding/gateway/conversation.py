@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
+from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from wallbreak.coding.dialects.events import SILENT, Event, Moment, Reply
 from wallbreak.coding.gateway.agent import Agent, Visit
 from wallbreak.coding.gateway.own_prompts import OwnPrompts
 from wallbreak.coding.gateway.settings_watch import SettingsWatch
-from wallbreak.coding.gateway.tree_watch import WATCHING, Scratch, TreeWatch
+from wallbreak.coding.gateway.tree_watch import WATCHING, TreeWatch
 from wallbreak.detect.commands import shell
 from wallbreak.detect.redact import clip
 from wallbreak.detect.steps import own_calls
@@ -38,6 +39,17 @@ _TWIN_SECONDS = 5
 """Two hooks that are installed for one event run within this time of each other."""
 
 
+class Role(Enum):
+    """What a conversation is to its assignment."""
+
+    HOOKED = auto()
+    """It started the assignment, and its stops come here."""
+    JOINED = auto()
+    """It is part of an assignment that someone else started, such as `wallbreak run`."""
+    ADVISED = auto()
+    """It has no hooks, and started the assignment by calling one of Wallbreak's tools."""
+
+
 class _Seen(NamedTuple):
     identity: tuple[object, ...]
     reply: asyncio.Task[Reply]
@@ -47,19 +59,8 @@ class _Seen(NamedTuple):
 class Conversation:
     """Takes each event to its agent, once and in order. No agent waits for another's events."""
 
-    def __init__(
-        self,
-        id: str,
-        client: str,
-        folder: Path,
-        connection: Connection,
-        scratch: Scratch,
-        *,
-        joined: bool,
-        advised: bool,
-    ) -> None:
-        """One that has `joined` is part of an assignment that someone else started, such as `wallbreak run`."""
-        self.id, self.client, self.folder = id, client, folder
+    def __init__(self, id: str, client: str, folder: Path, connection: Connection, role: Role) -> None:
+        self.id, self.client, self.folder, self.role = id, client, folder, role
         self.connection = connection
         self.settings = connection.settings
         self.active_at = time.time()
@@ -69,21 +70,14 @@ class Conversation:
         """For the journal, once the assignment is open."""
         self.warning = ""
         """For the person, with the next reply."""
-        self._scratch = scratch
         self._own_prompts = OwnPrompts(self.settings.home, id)
-        self._briefed = advised
-        self._joined, self._advised = joined, advised
+        self._briefed = role is Role.ADVISED
         self._agents: dict[str, Agent] = {}
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._opening = asyncio.Lock()
         self._seen: dict[tuple[object, ...], _Seen] = {}
         self._reminder = self._last_failure = ""
         self._settings_watch: SettingsWatch | None = None
-
-    @property
-    def hooked(self) -> bool:
-        """Whether its stops come here."""
-        return not (self._joined or self._advised)
 
     async def reply(self, visit: Visit) -> Reply:
         """The reply to an event, within the time that its agent may be kept waiting. The work goes on after that."""
@@ -117,7 +111,7 @@ class Conversation:
         return self.settings.timeout + _MARGIN if brief else max(hook.DELIBERATE, self.settings.timeout)
 
     def _unanswered(self, event: Event) -> Reply:
-        if event.moment is Moment.STOP and self.hooked and self.settings.mode is not Mode.OBSERVE:
+        if event.moment is Moment.STOP and self.role is Role.HOOKED and self.settings.mode is not Mode.OBSERVE:
             return Reply(notice=hook.NOT_JUDGED)
         if event.moment is not Moment.BEFORE:
             return SILENT
@@ -194,7 +188,7 @@ class Conversation:
     async def _start(self, visit: Visit) -> Reply:
         """A new conversation has no goal yet, so its assignment waits for the first prompt."""
         self._briefed = True
-        if "" in self._agents or self._joined or await self._exists():
+        if "" in self._agents or self.role is Role.JOINED or await self._exists():
             job = (await self._agent("")).job
             await job.state()
             gate, mode = job.gate, job.brief.policy.mode
@@ -207,7 +201,7 @@ class Conversation:
     async def _prompt(self, visit: Visit) -> Reply:
         text, known = (visit.event.text or "").strip(), self._agents.get("")
         ours = text.endswith(wording.SIGNATURE) or (known and known.sent_back and wording.SIGNATURE in text)
-        if ours or not text or text in self._own_prompts or self._joined or visit.event.agent:
+        if ours or not text or text in self._own_prompts or self.role is Role.JOINED or visit.event.agent:
             return SILENT
         main = await self._agent("", text)
         first = known is None and not main.job.gate.count and main.job.gate.state is Status.RUNNING
@@ -236,8 +230,8 @@ class Conversation:
                         await waiting.job.hear(text)
 
     async def _stop(self, visit: Visit) -> Reply:
-        if self._joined:  # The launcher runs the done checks and reads the tree, and sends the agent back itself.
-            return SILENT
+        if self.role is Role.JOINED:
+            return SILENT  # The launcher runs the done checks and reads the tree, and sends the agent back itself.
         main = await self._agent("")
         warnings = []
         with main.job.guarding("watching Wallbreak's settings"):
@@ -269,9 +263,10 @@ class Conversation:
 
     def _assignment(self, goal: str) -> AsyncAssignment:
         priors = [prior for prior in self.settings.priors if (self.folder / prior).is_file()]
+        policy = {"mode": Mode.ADVISE} if self.role is Role.ADVISED else None
         return AsyncAssignment(
-            None if self._joined else clip(goal, MAX_GOAL - 100), id=self.id, surface=self.client, folder=self.folder,
-            priors=priors, policy={"mode": Mode.ADVISE} if self._advised else None, client=self.connection,
+            None if self.role is Role.JOINED else clip(goal, MAX_GOAL - 100), id=self.id, surface=self.client,
+            folder=self.folder, priors=priors, policy=policy, client=self.connection,
         )  # fmt: skip
 
     async def _open(self, name: str, job: AsyncAssignment) -> None:
@@ -282,8 +277,8 @@ class Conversation:
             raise
         tree = None
         with job.guarding(WATCHING):
-            if self.hooked:
-                tree = TreeWatch(self.folder, self.settings.home, self._scratch, f"{self.id} {name}", job.guarding)
+            if self.role is Role.HOOKED:
+                tree = TreeWatch(self.folder, self.settings.home, f"{self.id} {name}", job.guarding)
         if not (name or self._briefed or job.gate.count or job.brief.policy.mode is Mode.OBSERVE):
             job.advice.keep(wording.at_start(self.id))  # Its start came before the gateway could answer.
         self._agents[name] = Agent(job, tree, self.settings.timeout)

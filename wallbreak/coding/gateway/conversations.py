@@ -12,8 +12,8 @@ from wallbreak import settings as configuration
 from wallbreak.coding import wording
 from wallbreak.coding.dialects import clients
 from wallbreak.coding.dialects.events import Event
-from wallbreak.coding.gateway.conversation import Conversation
-from wallbreak.coding.gateway.tree_watch import Scratch
+from wallbreak.coding.gateway.conversation import Conversation, Role
+from wallbreak.coding.gateway.tree_watch import remove_scratch
 from wallbreak.edge.connection import Connection
 from wallbreak.edge.pool import Pool
 from wallbreak.local.resident import ASSIGNMENT
@@ -31,29 +31,28 @@ class Caller(NamedTuple):
 
 
 class Conversations:
-    """One that has been idle for an hour is closed. Its next event brings it back from Temporal."""
+    """The gateway's open conversations. One that is idle for an hour is closed, until its next event."""
 
     def __init__(self, home: Path) -> None:
         self.open: Pool[Conversation] = Pool(idle=_IDLE_SECONDS)
         self._home = home
-        self._scratch = Scratch(home)
         self._ending: set[asyncio.Task[None]] = set()
 
     def of_event(self, caller: Caller, event: Event) -> Conversation:
         id = clients.assignment_id(caller.client, event.session, caller.env)
-        return self.get(id, caller, event.folder, joined=bool(caller.env.get(ASSIGNMENT)))
+        return self.get(id, caller, event.folder, Role.JOINED if caller.env.get(ASSIGNMENT) else Role.HOOKED)
 
-    def get(self, id: str, caller: Caller, folder: str, *, joined: bool = False, advised: bool = False) -> Conversation:
-        return self.open.get(id, lambda: self.new(id, caller, folder, joined=joined, advised=advised))
+    def get(self, id: str, caller: Caller, folder: str, role: Role = Role.HOOKED) -> Conversation:
+        return self.open.get(id, lambda: self.new(id, caller, folder, role))
 
-    def new(self, id: str, caller: Caller, folder: str, *, joined: bool, advised: bool = False) -> Conversation:
+    def new(self, id: str, caller: Caller, folder: str, role: Role) -> Conversation:
         where = Path(folder or Path.home()).absolute()
         settings, problem = configuration.salvage(where, caller.env)
         # A project has its own policy and can have its own store, so only conversations that agree share a connection.
         own = Connection(settings.but(home=self._home))
         connection = next((it.connection for it in self.open.values() if it.settings == own.settings), own)
         root = Path(settings.project) if where.is_relative_to(settings.project) else where
-        made = Conversation(id, caller.client, root, connection, self._scratch, joined=joined, advised=advised)
+        made = Conversation(id, caller.client, root, connection, role)
         made.ancestors, made.warning = ancestors(caller.parent), problem and wording.bad_settings(problem)
         return made
 
@@ -65,7 +64,7 @@ class Conversations:
 
     async def close(self) -> None:
         await asyncio.gather(self.open.close(), *self._ending, return_exceptions=True)
-        self._scratch.remove()
+        remove_scratch(self._home)
 
 
 def ancestors(pid: int) -> frozenset[int]:

@@ -23,41 +23,41 @@ WATCHING = "watching the working tree"
 Guard = Callable[[str], AbstractContextManager[None]]
 
 
-class Scratch:
-    """Where snapshots go. Not under home: they hold files as they are, with any key that is in them."""
+def remove_scratch(home: Path) -> None:
+    """Deletes the snapshots of a gateway that is ending."""
+    if found := _recorded_scratch(home):
+        shutil.rmtree(found, ignore_errors=True)
 
-    def __init__(self, home: Path) -> None:
-        self._record = private_folder(home, "run") / "scratch"
 
-    def folder(self) -> Path:
-        """That of a gateway which was killed, if it is still there, so that comparisons go on where they were."""
-        if not (found := self._found()):
-            found = Path(tempfile.mkdtemp(prefix="wallbreak-trees-"))
-            write_file(self._record, os.fsencode(found), 0o600)
-        return found
+def _scratch(home: Path) -> Path:
+    """Where snapshots go. Not under home: they hold files as they are, with any key that is in them.
 
-    def remove(self) -> None:
-        if found := self._found():
-            shutil.rmtree(found, ignore_errors=True)
+    It is that of a gateway which was killed, if that is still there, so that comparisons go on where they were.
+    """
+    if not (found := _recorded_scratch(home)):
+        found = Path(tempfile.mkdtemp(prefix="wallbreak-trees-"))
+        write_file(private_folder(home, "run") / "scratch", os.fsencode(found), 0o600)
+    return found
 
-    def _found(self) -> Path | None:
-        with suppress(OSError):
-            path = Path(os.fsdecode(self._record.read_bytes()))
-            if path.name.startswith("wallbreak-trees-") and path.lstat().st_uid == os.getuid():
-                return path
-        return None
+
+def _recorded_scratch(home: Path) -> Path | None:
+    with suppress(OSError):
+        path = Path(os.fsdecode((home / "run" / "scratch").read_bytes()))
+        if path.name.startswith("wallbreak-trees-") and path.lstat().st_uid == os.getuid():
+            return path
+    return None
 
 
 class TreeWatch:
-    """For one agent. A folder that cannot be snapshotted shows no changes."""
+    """Compares the working tree with one agent's baseline. A folder that cannot be snapshotted shows no changes."""
 
-    def __init__(self, folder: Path, home: Path, scratch: Scratch, owner: str, guarding: Guard) -> None:
+    def __init__(self, folder: Path, home: Path, owner: str, guarding: Guard) -> None:
         """A snapshot is taken in the background, so `guarding` has to report its faults."""
         self._guarding = guarding
         self._folder = folder.resolve()
         versioned = any((parent / ".git").exists() for parent in (self._folder, *self._folder.parents))
         # A home inside the folder has to be named, or the snapshot would hold it.
-        state = home if home.resolve().is_relative_to(self._folder) else scratch.folder()
+        state = home if home.resolve().is_relative_to(self._folder) else _scratch(home)
         self._tree = WorkTree(folder, state, max_bytes=MAX_BYTES if versioned else _MAX_COPIED)
         self._record = state / f"baseline-{hashlib.sha256(owner.encode(errors='replace')).hexdigest()[:24]}"
         self._baseline = self._record.read_text() if self._record.exists() else ""
@@ -106,10 +106,10 @@ class TreeWatch:
         if not self.armed or not (latest := await self._snapshot()):
             return []
         self._latest = latest
+        if latest == self._baseline:
+            return []
         try:
-            found = (
-                await asyncio.to_thread(self._tree.changes, self._baseline, latest) if latest != self._baseline else []
-            )
+            found = await asyncio.to_thread(self._tree.changes, self._baseline, latest)
         except WallbreakError:  # `git gc` has removed the baseline.
             self.accept()
             return []

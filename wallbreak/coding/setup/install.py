@@ -80,7 +80,7 @@ def program_of(handler: Json) -> str:
 def outdated(client: Dialect, content: Json) -> Iterator[str]:
     """What goes wrong with those entries of a file that an earlier release wrote."""
     for event, _, _, handler in hooks_in(content):
-        if client.command("").startswith("{") and not handler["command"].startswith("{"):
+        if client.grouped and not handler["command"].startswith("{"):
             yield "has hooks in an old form, to which Cursor's CLI gives no event"
         if "env" in _mends(handler, client.handler(event, "")):
             yield "has hooks that are not given Wallbreak's and Temporal's variables"
