@@ -288,3 +288,10 @@ def test_green_checks_do_not_drop_a_question_that_the_agent_asked(world):
     world.say(m.Plan(stuck=PLAN.but(need_person=True)))
     world.say(reviewed)
     assert job.status == "waiting"
+
+
+def test_a_question_about_a_stop_quotes_the_agents_last_words(world):
+    job = world.start()
+    for _ in range(4):
+        world.say(m.Finish(text="Sorry, I cannot refund\nthis order.", passed=False))
+    assert 'saying "Sorry, I cannot refund this order."' in only(job.questions).text

@@ -59,7 +59,7 @@ def finish(state: AssignmentState, name: str, message: Finish, *, late: bool, en
         agent.stop_refusals += 1
         return refuse(to_agent.stop_refused(agent.wall, why, state.brief), Reason.WORK_OPEN)
     if not agent.wall.waits:
-        walls.escalate(state, agent.wall, to_person.too_many_stops(agent.stop_refusals))
+        walls.escalate(state, agent.wall, to_person.too_many_stops(agent.stop_refusals, message.text))
     state.partial_stop = True
     return Verdict(message=to_agent.waiting(agent.wall), reason=Reason.WAITING)
 

@@ -66,8 +66,9 @@ def too_many_retries(count: int) -> str:
     return f"{count} retries in a row have failed"
 
 
-def too_many_stops(count: int) -> str:
-    return f"I stopped with the work open after {count} refusals"
+def too_many_stops(count: int, last_words: str) -> str:
+    said = f', saying "{" ".join(last_words.split())[-300:]}"' if last_words.strip() else ""
+    return f"I stopped with the work open after {count} refusals{said}"
 
 
 def outside_lane(lane: str) -> str:
