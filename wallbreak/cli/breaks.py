@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from wallbreak.cli import session
-from wallbreak.cli.output import JsonOption, console, line, print_json, print_warning
+from wallbreak.cli.output import JsonOption, print_result, print_warning
 from wallbreak.edge import briefs
 from wallbreak.edge.operator import Operator
 from wallbreak.errors import UsageError
@@ -43,10 +43,7 @@ def announce(
     else:
         raise UsageError("Give --severity and --reason, or --from with a BREAK as JSON.")
     session.operate(lambda operator: operator.announce(id, signal, spread))
-    if as_json:
-        print_json(signal)
-    else:
-        console().print(line(f"Announced {to_person.break_reason(signal)} `wallbreak show {id}` follows it."))
+    print_result(as_json, signal, f"Announced {to_person.break_reason(signal)} `wallbreak show {id}` follows it.")
 
 
 def ack(
@@ -68,10 +65,7 @@ def ack(
     else:
         it = session.operate(lambda operator: _acked(operator, break_id, name, propose, wait=wait))
         shown = {"break_id": it.id, "state": it.state}
-    if as_json:
-        print_json(shown)
-    else:
-        console().print(line(f"{to_person.break_reason(it.signal)} It is {it.state}."))
+    print_result(as_json, shown, f"{to_person.break_reason(it.signal)} It is {it.state}.")
     raise typer.Exit(1 if wait and it.state == "ROLLED_BACK" else 0)
 
 

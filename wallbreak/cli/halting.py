@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from wallbreak.cli import session, states
-from wallbreak.cli.output import JsonOption, console, line, print_json, print_warning
+from wallbreak.cli.output import JsonOption, print_result, print_warning
 from wallbreak.edge.operator import Operator
 from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.details import Details
@@ -45,10 +45,8 @@ def eject(
         f"leave {owed} side effects in place, for `wallbreak rollback`": owed > 0,
     }
     actions = [action for action, applies in would.items() if applies]
-    if as_json:
-        print_json({"id": id, "state": state.status, "would": actions})
-    else:
-        console().print(line(f"{id} is {state.status}. Ejecting it would {'; '.join(actions)}."))
+    sentence = f"{id} is {state.status}. Ejecting it would {'; '.join(actions)}."
+    print_result(as_json, {"id": id, "state": state.status, "would": actions}, sentence)
 
 
 def _stands_still(state: AssignmentState) -> bool:

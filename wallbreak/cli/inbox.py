@@ -7,7 +7,7 @@ from rich.console import Group
 from rich.panel import Panel
 
 from wallbreak.cli import session, states
-from wallbreak.cli.output import JsonOption, console, line, plain, print_json, print_warning
+from wallbreak.cli.output import JsonOption, console, line, plain, print_json, print_result, print_warning
 from wallbreak.detect.walls.prevention import Prevention, suggest
 from wallbreak.edge.operator import Operator, as_kept
 from wallbreak.errors import UsageError, WallbreakError
@@ -74,11 +74,9 @@ def answer(
     question, unlaunched = session.operate(work, by)
     if altered := as_kept(text):
         print_warning(altered)
-    if as_json:
-        print_json({"id": question.id, "decision": question.answer.decision if question.answer else None})
-    else:
-        then = to_person.no_launcher(question.assignment) if unlaunched else ""
-        console().print(line(f"{to_person.answered(question)} {then}"), soft_wrap=True)
+    decided = {"id": question.id, "decision": question.answer.decision if question.answer else None}
+    then = to_person.no_launcher(question.assignment) if unlaunched else ""
+    print_result(as_json, decided, f"{to_person.answered(question)} {then}")
 
 
 async def _unlaunched(operator: Operator, id: str) -> bool:

@@ -8,12 +8,13 @@ from typing import Annotated
 import typer
 
 from wallbreak import settings
-from wallbreak.cli.output import JsonOption, console, line, plain, print_json
+from wallbreak.cli.output import JsonOption, console, line, plain, print_json, print_result
 from wallbreak.detect.redact import clip
-from wallbreak.errors import UnknownId, UsageError
+from wallbreak.errors import UsageError
 from wallbreak.protocol.lessons import MAX_PART, Lesson
 from wallbreak.store import Store
 from wallbreak.store.scope import SUNK
+from wallbreak.store.store import known
 
 app = typer.Typer()
 
@@ -49,9 +50,7 @@ def show(id: Id, as_json: JsonOption = False) -> None:
     """Show one lesson."""
     chosen = settings.load()
     with closing(Store(chosen)) as store:
-        lesson = store.lesson(id)
-    if lesson is None:
-        raise UnknownId(f"There is no lesson {id}. `wallbreak lessons list` shows them.")
+        lesson = known(store.lesson(id), "lesson", id)
     print_json(_as_json(lesson)) if as_json else _print(lesson, chosen.project)
 
 
@@ -82,7 +81,7 @@ def forget(ids: Annotated[list[str], typer.Argument(metavar="ID...")], as_json: 
     """Delete lessons. They are not learned again."""
     with closing(Store(settings.load())) as store:
         store.forget_lessons(ids)
-    print_json({"forgotten": ids}) if as_json else console().print(line(f"Forgot {', '.join(ids)}."))
+    print_result(as_json, {"forgotten": ids}, f"Forgot {', '.join(ids)}.")
 
 
 def _part(option: str, text: str | None) -> str | None:

@@ -47,6 +47,14 @@ def line(text: str, style: str = "") -> Text:
     return Text(" ".join(printable(text).split()), style)
 
 
+def print_result(as_json: bool, value: object, sentence: str) -> None:
+    """What a command has done: the value for a program, or else the sentence, which may hold untrusted text."""
+    if as_json:
+        print_json(value)
+    else:
+        console().print(line(sentence), soft_wrap=True)
+
+
 def print_error(message: str) -> None:
     console(stderr=True).print(Text.assemble(("error: ", "bold red"), plain(message)), soft_wrap=True)
 

@@ -11,11 +11,12 @@ from rich.markdown import Markdown
 from rich.table import Column, Table
 
 from wallbreak import settings
-from wallbreak.cli.output import JsonOption, console, line, print_json, printable
+from wallbreak.cli.output import JsonOption, console, line, print_json, print_result, printable
 from wallbreak.detect.redact import clip
-from wallbreak.errors import UnknownId, UsageError
+from wallbreak.errors import UsageError
 from wallbreak.protocol.postmortems import Postmortem, Progress
 from wallbreak.store import Store, markdown
+from wallbreak.store.store import known
 
 app = typer.Typer()
 
@@ -77,10 +78,8 @@ def close(
     with closing(Store(settings.load())) as store:
         postmortem = store.close_postmortem(id, at=time.time(), note=clip(note, MAX_NOTE), item=item)
     left = sum(action.state is Progress.OPEN for action in postmortem.actions)
-    if as_json:
-        print_json(postmortem)
-    else:
-        print(f"{postmortem.id} is {postmortem.state}." + (f" Open action items: {left}." if left else ""))
+    still_open = f" Open action items: {left}." if left else ""
+    print_result(as_json, postmortem, f"{postmortem.id} is {postmortem.state}.{still_open}")
 
 
 @app.command()
@@ -100,7 +99,4 @@ def export(
 
 def _find(id: str) -> Postmortem:
     with closing(Store(settings.load())) as store:
-        postmortem = store.postmortem(id)
-    if postmortem is None:
-        raise UnknownId(f"There is no postmortem {id}. `wallbreak postmortems list` shows them.")
-    return postmortem
+        return known(store.postmortem(id), "postmortem", id)

@@ -6,7 +6,7 @@ import typer
 
 from wallbreak import settings, telemetry
 from wallbreak.cli import session
-from wallbreak.cli.output import JsonOption, console, print_json, print_warning
+from wallbreak.cli.output import JsonOption, console, print_json, print_result, print_warning
 from wallbreak.coding.gateway.gateway import Gateway
 from wallbreak.edge.connection import Connection
 from wallbreak.local.resident import Resident
@@ -39,10 +39,7 @@ def stop(as_json: JsonOption = False) -> None:
     """Flush steps, records and spans, then stop all three. All state is kept."""
     home = session.usable_settings().home
     stopped = any([Gateway(home).stop(), Resident(home).stop()])  # The gateway has steps to deliver.
-    if as_json:
-        print_json({"stopped": stopped})
-    else:
-        console().print("Stopped. Its state is kept." if stopped else "It was not running.")
+    print_result(as_json, {"stopped": stopped}, "Stopped. Its state is kept." if stopped else "It was not running.")
 
 
 @server.command()

@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from wallbreak import settings
-from wallbreak.cli.output import JsonOption, console, line, print_json, print_warning
+from wallbreak.cli.output import JsonOption, console, line, print_json, print_result, print_warning
 from wallbreak.errors import Unavailable, UsageError
 from wallbreak.snapshots import pruning
 from wallbreak.store import Store
@@ -82,7 +82,7 @@ def import_(file: File, as_json: JsonOption = False) -> None:
             raise UsageError(f"Cannot read {file}: {error.strerror}") from None
         except UnicodeDecodeError:
             raise UsageError(f"{file} is not UTF-8 text. Nothing was imported.") from None
-        print_json(counts) if as_json else print(f"Imported {_listed(counts)}.", flush=True)
+        print_result(as_json, counts, f"Imported {_listed(counts)}.")
         if counts["lesson"] and (missing := store.warm()):
             print_warning(f"Recall by meaning is off: {missing}")
 
@@ -102,7 +102,7 @@ def prune(
         counts = store.prune(before, dry_run=dry_run)
     if files:
         counts.update(pruning.prune(loaded.home, before, dry_run=dry_run))
-    print_json(counts) if as_json else print(f"{'Would delete' if dry_run else 'Deleted'} {_listed(+counts)}.")
+    print_result(as_json, counts, f"{'Would delete' if dry_run else 'Deleted'} {_listed(+counts)}.")
 
 
 def _is_export(file: Path) -> bool:

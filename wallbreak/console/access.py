@@ -7,11 +7,9 @@ import time
 from base64 import urlsafe_b64decode, urlsafe_b64encode
 from pathlib import Path
 
-from filelock import FileLock
-
 from wallbreak.detect.redact import clip
 from wallbreak.errors import UsageError, WallbreakError
-from wallbreak.local.disk import private_folder, write_file
+from wallbreak.local.disk import locked, private_folder, write_file
 
 VARIABLE = "WALLBREAK_CONSOLE_TOKEN"
 SHORTEST = 16
@@ -35,7 +33,7 @@ class Access:
             return cls(_checked(token, VARIABLE))
         file = private_folder(home, "console") / "token"
         try:
-            with FileLock(f"{file}.lock"):
+            with locked(home, "console", "token"):
                 if not file.exists():
                     write_file(file, secrets.token_urlsafe(32).encode(), 0o600)
             file.chmod(0o600)

@@ -185,7 +185,7 @@ class Store:
     ) -> Lesson:
         """Reword a lesson. A new fix replaces the recorded calls too, and starts with no failures against it."""
         with self._database.write(alone=True) as connection:
-            lesson = _known(lessons.find(connection, id), "lesson", id)
+            lesson = known(lessons.find(connection, id), "lesson", id)
             lesson = lesson.but(edited_at=at, **_given(problem=problem, assumption=assumption))
             if fix is not None and fix != lesson.fix:
                 lesson = lesson.but(fix=fix, calls=(), misled=0)
@@ -196,7 +196,7 @@ class Store:
         """Delete all of them or none. They are never learned again."""
         with self._database.write(alone=True) as connection:
             for id in dict.fromkeys(ids):
-                lessons.forget(connection, _known(lessons.find(connection, id), "lesson", id).id)
+                lessons.forget(connection, known(lessons.find(connection, id), "lesson", id).id)
 
     def lessons(self, *, project: str | None = None, limit: int = 50, offset: int = 0) -> list[Lesson]:
         """Newest first."""
@@ -226,7 +226,7 @@ class Store:
     def close_postmortem(self, id: str, *, at: float, note: str = "", item: int | None = None) -> Postmortem:
         """Close one action item, counted from 1, or all. The postmortem closes with its last."""
         with self._database.write(alone=True) as connection:
-            postmortem = _known(postmortems.find(connection, id), "postmortem", id)
+            postmortem = known(postmortems.find(connection, id), "postmortem", id)
             if item is not None and not 1 <= item <= len(postmortem.actions):
                 raise UsageError(f"{id} has no action item {item}. It has {len(postmortem.actions)}.")
             postmortem = postmortem.close(at, note, item)
@@ -274,7 +274,8 @@ def _is_here(project: str) -> bool:
     return Path(project).is_absolute() and os.path.isdir(project)  # noqa: PTH112 (Path.is_dir can raise)
 
 
-def _known(record: Model | None, kind: str, id: str) -> Model:
+def known(record: Model | None, kind: str, id: str) -> Model:
+    """The lesson or postmortem that was looked up, or else `UnknownId`."""
     if record is None:
         raise UnknownId(f"There is no {kind} {id}. `wallbreak {kind}s list` shows them.")
     return record
