@@ -2,7 +2,9 @@
 
 import tomllib
 
-from wallbreak import Assignment, Policy
+from tests.support.agents import break_through, escalate, hit_wall
+from tests.support.waiting import eventually
+from wallbreak import Assignment, AsyncAssignment, Operator, Policy
 
 
 def test_a_bad_setting_does_not_keep_the_server_from_being_found_or_stopped(machine):
@@ -39,3 +41,17 @@ def test_a_mistyped_check_is_pointed_out_and_an_answer_says_how_to_go_on(machine
     done = machine.run("run", "Fix it", "--id", "job", "--no-wait", "--done", "pytset", "--", "sh", "-c", ask)
     assert (done.returncode, done.stdout.count("If it is mistyped")) == (3, 1)
     assert "wallbreak run" in machine.run("answer", "job", "Install it.").stdout
+
+
+async def test_a_forgotten_lesson_is_no_longer_quoted_at_an_open_wall(machine):
+    settings = machine.settings()
+    async with Operator(settings=settings) as operator:
+        async with AsyncAssignment("Fix the tests.", settings=settings) as first:
+            await hit_wall(first)
+            await break_through(first)
+        (lesson,) = await eventually(operator.store.lessons)
+        async with AsyncAssignment("Fix the tests.", settings=settings) as job:
+            await escalate(job)
+            await eventually(lambda: operator.store.open_walls([lesson.id]))
+            assert machine.json("lessons", "forget", lesson.id) == {"forgotten": [lesson.id]}
+            assert (await operator.show(job.id)).walls[0].lessons == ()

@@ -79,8 +79,9 @@ def edit(
 @app.command()
 def forget(ids: Annotated[list[str], typer.Argument(metavar="ID...")], as_json: JsonOption = False) -> None:
     """Delete lessons. They are not learned again."""
-    with closing(Store(settings.load())) as store:
-        store.forget_lessons(ids)
+    from wallbreak.cli import session  # Temporal's SDK is slow to import, and the other commands do without it.
+
+    session.operate(lambda operator: operator.forget(ids))
     print_result(as_json, {"forgotten": ids}, f"Forgot {', '.join(ids)}.")
 
 
