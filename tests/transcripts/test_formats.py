@@ -210,6 +210,15 @@ def test_gemini_calls_added_to_a_message_later_were_not_sent_together(runs_of):
     assert run.steps[0].turn != run.steps[1].turn
 
 
+def test_the_last_words_of_a_killed_gemini_stream_are_no_stop_of_the_next_session(runs_of):
+    def session(id):
+        said = [{"type": "message", "role": role, "content": f"{role} of {id}"} for role in ("user", "assistant")]
+        return [{"type": "init", "session_id": id}, *said]
+
+    killed, whole = runs_of([*session("one"), *session("two"), {"type": "result", "status": "success"}])
+    assert (killed.final, whole.stops, whole.final) == (None, (), "assistant of two")
+
+
 def test_a_gemini_command_that_was_killed_failed(runs_of):
     reply = [{"functionResponse": {"response": {"output": "Output: (empty)\nSignal: 9\nProcess Group PGID: 5"}}}]
     (run,) = runs_of([{"type": "gemini", "toolCalls": [{"name": "run_shell_command", "result": reply}]}])

@@ -103,6 +103,7 @@ class GeminiStream(Reader):
         time = record.get("timestamp")
         if record.get("type") == "init":
             self.end_agents()
+            self._pieces.clear()  # Any that are left are of a session that was cut off.
         run = self.agent(id=record.get("session_id"))
         if record.get("type") == "message" and record["role"] == "assistant":
             self._pieces.append(text_of(record["content"]))
