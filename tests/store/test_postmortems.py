@@ -1,6 +1,7 @@
 import re
 
 import pytest
+import structlog
 from markdown_it import MarkdownIt
 
 from tests.store.samples import ERROR, closing, summary, wall
@@ -130,3 +131,9 @@ def test_a_log_that_cannot_be_written_in_the_project_costs_no_lesson(open_any, p
     store = open_any("", wall_log=folder)
     store.conclude(closing(project=str(project)))
     assert (len(store.lessons()), list(project.parent.rglob("*.md"))) == (1, [])
+
+
+def test_a_log_that_cannot_be_written_is_not_reported_on_standard_output(open_any, project, capsys, caplog):
+    structlog.reset_defaults()
+    open_any("", wall_log="../outside").conclude(closing(project=str(project)))
+    assert (capsys.readouterr().out, "wall log not written" in caplog.text) == ("", True)

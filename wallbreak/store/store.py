@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-import structlog
 from sqlalchemy import ColumnElement, Select, func, select
 
 from wallbreak.errors import Unavailable, UnknownId, UsageError
+from wallbreak.logs import log
 from wallbreak.protocol.breaks import Break
 from wallbreak.protocol.details import JOURNAL
 from wallbreak.protocol.lessons import Lesson, draft
@@ -28,8 +28,6 @@ from wallbreak.store.tables import Model
 
 _BATCH = 500
 _PER_PROJECT = {"shared_projects", "recall_filters", "wall_log"}
-
-log = structlog.get_logger(__name__)
 
 
 class Store:
@@ -259,7 +257,7 @@ class Store:
             try:
                 markdown.write_wall(wall, Path(wall.project), folder)
             except (OSError, UsageError) as error:
-                log.warning("wall log not written", assignment=wall.assignment, wall=wall.id, error=str(error))
+                log().warning("wall log not written", assignment=wall.assignment, wall=wall.id, error=str(error))
 
     def _all(self, model: type[Model], bodies: Select[str]) -> list[Model]:
         with self._database.read() as connection:
