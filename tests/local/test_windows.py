@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from tests.support.waiting import until
+from wallbreak.cli import console
 from wallbreak.local import systems
 from wallbreak.local.process import run_in_shell
 
@@ -51,3 +52,13 @@ async def test_a_check_runs_and_is_cut_off_without_a_guard(tmp_path, monkeypatch
     hung = await run_in_shell("sleep 600 & echo $!; wait", cwd=tmp_path, timeout=1.5)
     assert hung.timed_out
     until(lambda: not psutil.pid_exists(pid := int(hung.output)) or psutil.Process(pid).status() == "zombie")
+
+
+def test_the_console_opens_a_browser(monkeypatch):
+    opened = []
+    monkeypatch.setattr(console.webbrowser, "open", opened.append)
+    monkeypatch.delattr(os, "uname")
+    with monkeypatch.context() as windows:
+        windows.setattr(sys, "platform", "win32")
+        console._open("link")
+    assert until(lambda: opened) == ["link"]

@@ -2,6 +2,7 @@
 
 import os
 import socket
+import sys
 import threading
 import webbrowser
 from contextlib import suppress
@@ -85,5 +86,5 @@ def _listen(host: str, port: int) -> socket.socket:
 
 def _open(link: str) -> None:
     """Only where there is a screen: a text browser would take over the terminal."""
-    if os.uname().sysname == "Darwin" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER"))):
+    if sys.platform in ("darwin", "win32") or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY", "BROWSER"))):
         threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
