@@ -11,6 +11,7 @@ from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
 from wallbreak.activities.inverses import Inverses
 from wallbreak.embedded.calls import Dispatcher, Dispatchers
+from wallbreak.embedded.failures import ErrorKind
 from wallbreak.embedded.hosting import Hosting, Options
 from wallbreak.embedded.selection import Selection, Selector
 from wallbreak.embedded.workflow_interceptor import WorkflowWatcher
@@ -25,7 +26,7 @@ class WallbreakPlugin(SimplePlugin):
     Give it to a `Worker`, or to the `Client` for all of its workers. The tools of a supervised model need no mention.
     For the calls of workflow code, `supervise` and `exclude` take activities, their names, glob patterns, and
     predicates on `activity.Info`. `dispatchers` says where an activity that runs many tools has the name and the
-    arguments, as in `{run_tool: ("name", "args")}`.
+    arguments, as in `{run_tool: ("name", "args")}`. `permanent` names further errors that no retry can mend.
 
     `policy` can be a dictionary of the fields that differ from the settings. `priors` are files that `stuck` must
     quote. `inverses` maps names to the functions that a rollback may run here. `serve=False` leaves the serving to
@@ -38,6 +39,7 @@ class WallbreakPlugin(SimplePlugin):
         *,
         exclude: Selector | Iterable[Selector] = (),
         dispatchers: Mapping[Any, Dispatcher] | None = None,
+        permanent: Sequence[ErrorKind] = (),
         policy: Policy | dict[str, Any] | None = None,
         priors: Sequence[Path | str] = (),
         inverses: Inverses | None = None,
@@ -46,7 +48,7 @@ class WallbreakPlugin(SimplePlugin):
     ) -> None:
         super().__init__("wallbreak.WallbreakPlugin", workflow_runner=_passing_through)
         chosen = Selection(supervise), Selection(exclude), Dispatchers(dispatchers or {})
-        self._options = Options(*chosen, policy, priors, inverses or {}, serve, settings)
+        self._options = Options(*chosen, permanent, policy, priors, inverses or {}, serve, settings)
 
     def configure_worker(self, config: WorkerConfig) -> WorkerConfig:
         Hosting.install(self._options, config)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import pytest
 from temporalio import activity
 from temporalio.common import RawValue
+from temporalio.exceptions import ApplicationError
 
 from tests.embedded.flows import Call, Each, Remote
 from tests.support.waiting import eventually, shown
@@ -99,6 +100,24 @@ async def test_a_models_wall_stops_neither_another_loop_nor_the_workflows_own_ca
         assert "CA" in await eventually(lambda: recalled(flow))
         details = await host.operator.show(flow.companion)
     assert (details.steps, [(wall.agent, wall.outcome) for wall in details.walls]) == (6, [("agent", "resolved")])
+
+
+async def test_a_named_error_reaches_the_model_at_once_and_a_policy_lets_it_give_up(host):
+    @activity.defn
+    async def refund(order: dict):
+        host.ran()
+        raise ApplicationError("amount must be integer cents", type="BadAmount")
+
+    plugin = host.plugin((), permanent=["BadAmount"], policy={"triggers": {"partial_stop": "notice"}})
+    async with host.worker(refund, plugins=[plugin]):
+        flow = await host.start(Remote)
+        assert "integer cents" in await flow.execute_update("use", args=["a", Call("refund", [{"amount": 1.5}])])
+        sorry = "Sorry, I can't refund this order. Please contact support."
+        assert await flow.execute_update("answer", args=["a", sorry]) == ""
+        (notice,) = await eventually(host.operator.store.inbox)
+    assert (host.runs["refund"], notice.topic, "integer cents" in notice.text) == (3, "notice", True)
+    with pytest.raises(UsageError, match="takes a list"):
+        host.worker(refund, plugins=[host.plugin(permanent="BadAmount")])
 
 
 async def recalled(flow):

@@ -2,10 +2,13 @@
 
 import builtins
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from temporalio.exceptions import ActivityError, ApplicationError, ApplicationErrorCategory
+
+ErrorKind = str | type[BaseException]
+"""An exception's class or its name, or the `type` of an `ApplicationError`."""
 
 _CAUSES = 4
 PERMANENT = (
@@ -43,23 +46,31 @@ def error_text(error: BaseException) -> str:
     return "\nCaused by: ".join([first if "Error:" in first else f"Error: {first}", *others])
 
 
-def is_permanent(error: BaseException) -> bool:
-    """Whether it is known that waiting will not help. The innermost cause decides, unless the activity has said."""
+def is_permanent(error: BaseException, named: Sequence[ErrorKind] = ()) -> bool:
+    """Whether it is known that waiting will not help. The innermost cause decides, unless the user has said."""
     chain = list(causes(error))
     for said in (cause for cause in chain if isinstance(cause, ApplicationError)):
         if said.next_retry_delay or said.category is ApplicationErrorCategory.BENIGN:
             return False  # This is how an activity polls, or honours a Retry-After.
         if said.non_retryable:
             return True
+    if any(_is_of(cause, kind) for cause in chain for kind in named):
+        return True
     root = chain[-1]
     if isinstance(root, ApplicationError):
-        named = getattr(builtins, root.type or "", None)
-        return isinstance(named, type) and issubclass(named, PERMANENT)
+        builtin = getattr(builtins, root.type or "", None)
+        return isinstance(builtin, type) and issubclass(builtin, PERMANENT)
     if status := next(filter(None, map(_http_status, chain)), None):
         return status in _REJECTED
     # A proxy's error page is no JSON, and a failed TLS handshake is both an OSError and a ValueError.
     garbled = isinstance(root, json.JSONDecodeError) or (isinstance(root, OSError) and isinstance(root, ValueError))
     return isinstance(root, PERMANENT) and not garbled
+
+
+def _is_of(error: BaseException, kind: ErrorKind) -> bool:
+    if isinstance(kind, type):
+        return isinstance(error, kind)
+    return kind == (error.type if isinstance(error, ApplicationError) else type(error).__name__)
 
 
 def _line(error: BaseException) -> str:

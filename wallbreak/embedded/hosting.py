@@ -17,12 +17,14 @@ from wallbreak.edge import briefs
 from wallbreak.edge.connection import Connection
 from wallbreak.embedded.calls import Dispatchers
 from wallbreak.embedded.companions import Companions
+from wallbreak.embedded.failures import ErrorKind
 from wallbreak.embedded.interceptor import ActivitySupervisor
 from wallbreak.embedded.pinning import Pinning
 from wallbreak.embedded.plumbing import own_client
 from wallbreak.embedded.selection import Selection
 from wallbreak.embedded.verbs import Verbs
 from wallbreak.embedded.workflow_interceptor import WorkflowWatcher
+from wallbreak.errors import UsageError
 from wallbreak.logs import log
 from wallbreak.protocol.policy import Policy
 from wallbreak.settings import Settings
@@ -39,6 +41,7 @@ class Options:
     selection: Selection
     exclusion: Selection
     dispatchers: Dispatchers
+    permanent: Sequence[ErrorKind]
     policy: Policy | dict[str, Any] | None
     priors: Sequence[Path | str]
     inverses: Inverses
@@ -51,6 +54,7 @@ class Options:
             self.selection | later.selection,
             self.exclusion | later.exclusion,
             Dispatchers(self.dispatchers.by_name | later.dispatchers.by_name),
+            [*self.permanent, *later.permanent],
             later.policy or self.policy,
             later.priors or self.priors,
             {**self.inverses, **later.inverses},
@@ -60,6 +64,8 @@ class Options:
 
     def resolved(self) -> tuple[Settings, Policy]:
         """Raises `UsageError` for whatever would keep a companion from starting."""
+        if isinstance(self.permanent, str | type) or not all(isinstance(it, str | type) for it in self.permanent):
+            raise UsageError('permanent takes a list of exception classes and names, such as ["BadAmount"].')
         settings = self.settings or configuration.load()
         if self.serve and "timeout" not in settings.model_fields_set:
             settings = settings.but(timeout=_SERVED_HERE)
@@ -73,7 +79,7 @@ class Hosting(ActivitySupervisor, WorkflowWatcher):
         settings, policy = options.resolved()
         companions = Companions(Connection(settings, own_client(client)), policy, options.priors)
         selection = options.selection | Selection(options.dispatchers.by_name)
-        super().__init__(selection, options.exclusion, options.dispatchers, companions)
+        super().__init__(selection, options.exclusion, options.dispatchers, options.permanent, companions)
         self.options = options
         self._verbs = Verbs(companions)
         self._activities = self._verbs.all()

@@ -3,7 +3,7 @@
 import asyncio
 import dataclasses
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from contextvars import ContextVar
 from typing import Any
@@ -46,6 +46,7 @@ class ActivitySupervisor(worker.Interceptor):
     selection: Selection
     exclusion: Selection
     dispatchers: calls.Dispatchers
+    permanent: Sequence[failures.ErrorKind]
     companions: Companions
 
     def intercept_activity(self, next: worker.ActivityInboundInterceptor) -> worker.ActivityInboundInterceptor:
@@ -133,7 +134,7 @@ class _Inbound(worker.ActivityInboundInterceptor):
             await _end(companion, attempt, error=cancelled)
             raise
         except Exception as error:
-            if verdict := await _end(companion, attempt, error=error):
+            if verdict := await _end(companion, attempt, error=error, permanent=self._supervisor.permanent):
                 raise
             raise companion.refusal(verdict) from error
         # A result is never withheld. If it has raised a wall, the next equal call is told.
@@ -193,7 +194,11 @@ async def _wait_out_hold(companion: Companion, attempt: Attempt) -> Verdict:
 
 
 async def _end(
-    companion: Companion, attempt: Attempt, result: Any = None, error: BaseException | None = None
+    companion: Companion,
+    attempt: Attempt,
+    result: Any = None,
+    error: BaseException | None = None,
+    permanent: Sequence[failures.ErrorKind] = (),
 ) -> Verdict:
     """Records an attempt. A cancellation is no failure, unless it is how a time-out arrived."""
     cancelled = isinstance(error, asyncio.CancelledError | exceptions.CancelledError)
@@ -203,7 +208,7 @@ async def _end(
         if (why and why.timed_out) or await companion.given_up(attempt):
             verdict = await companion.record(attempt, attempt.timeout_text(), failed=True, transient=True)
         elif error and not (cancelled or why):
-            verdict = await _failed(companion, attempt, error)
+            verdict = await _failed(companion, attempt, error, transient=not failures.is_permanent(error, permanent))
         elif not (error or attempt.move):  # The workflow reports what a model is shown.
             value = calls.fields(result)
             verdict = await companion.record(attempt, value, failed=None if isinstance(value, Mapping) else False)
@@ -211,8 +216,8 @@ async def _end(
     return verdict
 
 
-async def _failed(companion: Companion, attempt: Attempt, error: BaseException) -> Verdict:
-    retried, transient = retries.will_retry(attempt.info, error), not failures.is_permanent(error)
+async def _failed(companion: Companion, attempt: Attempt, error: BaseException, *, transient: bool) -> Verdict:
+    retried = retries.will_retry(attempt.info, error)
     if attempt.move and (not retried or (transient and retries.limit(attempt.info))):
         return ALLOWED  # Temporal ends these retries itself, and the workflow then reports the call.
     verdict = await companion.record(attempt, failures.error_text(error), failed=True, transient=transient)

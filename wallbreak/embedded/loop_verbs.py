@@ -7,6 +7,7 @@ from wallbreak.edge import model_tools
 from wallbreak.embedded.companion import Companion
 from wallbreak.protocol import messages as m
 from wallbreak.protocol.assignment import remember
+from wallbreak.protocol.findings import Trigger
 from wallbreak.protocol.gate import ALLOWED, Reason, Verdict
 from wallbreak.protocol.policy import Mode
 from wallbreak.protocol.records import Status
@@ -55,7 +56,7 @@ async def use(job: Companion, move: Move) -> Reply:
 
 
 async def stop(job: Companion, move: Move) -> Reply:
-    verdict = await job.finish(move.text, move.handoff)
+    verdict = await job.finish(move.text, move.handoff or _giving_up(job))
     # An agent that has been told of the ending may say its last words.
     return Reply() if _has_ended(job) else reply(job, verdict)
 
@@ -77,6 +78,15 @@ def reply(job: Companion, verdict: Verdict = ALLOWED) -> Reply:
     if verdict.reason is Reason.WAITING:
         return Reply(next=Next.WAIT)
     return Reply(next=Next.GO if verdict else Next.REFUSED, text=verdict.message, receipt=verdict.receipt)
+
+
+def _giving_up(job: Companion) -> m.Handoff | None:
+    """Where the policy lets an agent stop early, one that stops at a wall hands that wall to its owner."""
+    wall, tuning = job.gate.wall, job.brief.policy.triggers.get(Trigger.PARTIAL_STOP)
+    if wall is None or tuning is None or tuning.level not in ("notice", "off"):
+        return None
+    action = f"Run `wallbreak show {job.id}` and fix the cause of the wall at which the agent gave up: {wall.evidence}"
+    return m.Handoff(next_action=action, recipient=job.brief.owner())
 
 
 def _has_ended(job: Companion) -> bool:
