@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,11 +10,12 @@ from temporalio.client import Client
 
 from wallbreak import settings as configuration
 from wallbreak.detect.redact import clip
-from wallbreak.edge import briefs, faults, link, outage
+from wallbreak.edge import briefs, faults, outage
 from wallbreak.edge.advice import Advice
 from wallbreak.edge.connection import Connection
 from wallbreak.edge.judge import Judge, instructions
-from wallbreak.edge.link import DELIBERATE, Link
+from wallbreak.edge.link import DELIBERATE, ONCE, Link
+from wallbreak.edge.rate import Rate
 from wallbreak.errors import Unavailable, UsageError
 from wallbreak.logs import log
 from wallbreak.protocol import messages as m
@@ -29,7 +30,7 @@ from wallbreak.settings import Settings
 
 
 class Attachment:
-    """The base of `AsyncAssignment`, which adds the agent's verbs."""
+    """What a client knows of its assignment, and its line to it. `AsyncAssignment` adds the agent's verbs."""
 
     def __init__(
         self,
@@ -67,6 +68,7 @@ class Attachment:
         self._adopt(brief, ())
         self._link = Link(self._connection, self.id, clip(agent, 100), None if goal is None else brief, self._adopt)
         self._opening: asyncio.Future[Verdict | None] | None = None
+        self._rate = Rate()
         self._admitted: set[str] = set()
         self._told_of_outage = ""
         self._faulted: set[str] = set()
@@ -95,7 +97,8 @@ class Attachment:
             await asyncio.wait_for(briefs.refuse_cycle(self._connection, self.brief), timeout)
         self._opening = self._link.submit(m.Open())
         # The local worker is known to be up, and its first assignment is slow.
-        await self._link.wait(self._opening, max(timeout, DELIBERATE) if self._connection.local else timeout)
+        patience = max(timeout, DELIBERATE) if self._connection.local else timeout
+        await self._link.wait(asyncio.shield(self._opening), patience)
 
     async def close(self) -> None:
         """Delivers or spools what is queued. The assignment stays open."""
@@ -159,9 +162,14 @@ class Attachment:
         self._admitted.discard(call)
         await self._link.send(m.Settle(call=call, fate=fate, args=args))
 
-    def once(self, key: str) -> AbstractContextManager[None]:
+    @contextmanager
+    def once(self, key: str) -> Iterator[None]:
         """For a block that its host may run again. What it sends is applied once, and gets the first verdict again."""
-        return link.once(key)
+        token = ONCE.set(key)
+        try:
+            yield
+        finally:
+            ONCE.reset(token)
 
     def detection(self, brief: Brief) -> Policy:
         """The policy by which this client's detectors judge. A way in may override it. The constructor calls it."""
@@ -208,7 +216,7 @@ class Attachment:
         return to_agent.NOT_KEPT if self._link.disk_trouble else to_agent.OUT_OF_REACH
 
     def _say_outage(self) -> Verdict:
-        """Says it once in each outage, and again if the steps can no longer be kept."""
+        """Allows a call, and tells the agent of each outage once, and again if the steps can no longer be kept."""
         told, self._told_of_outage = self._told_of_outage, self._outage_text()
         if told == self._told_of_outage or self.brief.policy.mode is Mode.OBSERVE:
             return ALLOWED

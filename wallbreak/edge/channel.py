@@ -78,6 +78,8 @@ def _read(model: type[M], answer: Any) -> M:
 
 
 class Channel:
+    """Makes single calls to one assignment, with no queue and no cache."""
+
     def __init__(self, connection: Connection, id: str, brief: Callable[[], Brief | None] = lambda: None) -> None:
         """`brief` is asked, in a thread, only if Temporal does not know the id."""
         if not id.isprintable() or len(id) > _MAX_ID:
@@ -98,8 +100,7 @@ class Channel:
     async def send(self, batch: Batch) -> BatchReply:
         # Sending a batch again joins the first try, so that tries do not pile up against Temporal's limit of ten.
         id = f"{batch.sender}/{batch.envelopes[0].number}-{batch.envelopes[-1].number}"
-        client = await self._connection.client()
-        async with reaching(self._what), self._connection.healing():
+        async with self._calling() as client:
             while True:
                 try:
                     return _read(
@@ -121,15 +122,14 @@ class Channel:
         Temporal holds one query for a workflow that is busy, and turns the others away. The SDK would ask again only
         after a second, which is all the time that a call has, so this asks without the SDK's retries first.
         """
-        client = await self._connection.client()
-        id = wire.workflow_id(self.id)
-        converter = client.data_converter.with_context(
-            WorkflowSerializationContext(namespace=client.namespace, workflow_id=id)
-        )
-        request = QueryWorkflowRequest(namespace=client.namespace, execution=WorkflowExecution(workflow_id=id))
-        request.query.query_type = wire.LOOK
-        request.query.query_args.payloads.extend(await converter.encode([wire.pack(peek)]))
-        async with reaching(self._what), self._connection.healing():
+        async with self._calling() as client:
+            id = wire.workflow_id(self.id)
+            converter = client.data_converter.with_context(
+                WorkflowSerializationContext(namespace=client.namespace, workflow_id=id)
+            )
+            request = QueryWorkflowRequest(namespace=client.namespace, execution=WorkflowExecution(workflow_id=id))
+            request.query.query_type = wire.LOOK
+            request.query.query_args.payloads.extend(await converter.encode([wire.pack(peek)]))
             for pause in _QUERY_PAUSES:
                 try:
                     answer = await client.workflow_service.query_workflow(request, retry=False)
@@ -141,16 +141,17 @@ class Channel:
             return _read(Look, await self._handle(client).query(wire.LOOK, wire.pack(peek)))
 
     async def state(self) -> AssignmentState:
-        """Without the agents' windows."""
-        async with reaching(self._what):
-            while (state := await self._query(wire.STATE)) is None:  # noqa: ASYNC110 (It is another process.)
+        """The assignment's state, without the agents' windows."""
+        async with self._calling() as client:
+            while (state := await self._handle(client).query(wire.STATE)) is None:  # noqa: ASYNC110 (Another process.)
                 await asyncio.sleep(0.05)
         return _read(AssignmentState, state)
 
-    async def _query(self, name: str) -> Any:
+    @asynccontextmanager
+    async def _calling(self) -> AsyncIterator[temporal.Client]:
         client = await self._connection.client()
         async with reaching(self._what), self._connection.healing():
-            return await self._handle(client).query(name)
+            yield client
 
     def _handle(self, client: temporal.Client) -> temporal.WorkflowHandle[Any, Any]:
         return client.get_workflow_handle(wire.workflow_id(self.id))
@@ -182,7 +183,7 @@ class Channel:
         if run.status is temporal.WorkflowExecutionStatus.COMPLETED:
             return _read(AssignmentState, await client.get_workflow_handle(run.id, run_id=run.run_id).result())
         # It was terminated or cancelled, and a query still shows where it had got to.
-        if (whole := await self._query(wire.WHOLE)) is None:
+        if (whole := await self._handle(client).query(wire.WHOLE)) is None:
             return None
         state = _read(AssignmentState, whole)
         if state.rollback:

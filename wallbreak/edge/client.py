@@ -11,17 +11,19 @@ from wallbreak.detect.redact import clip
 from wallbreak.detect.steps import own_calls
 from wallbreak.detect.text.bounds import cut
 from wallbreak.edge import briefs, judge, outage, raw, recorded, supervised
-from wallbreak.edge.coordination import Coordination
+from wallbreak.edge.attachment import Attachment
+from wallbreak.edge.channel import Channel
 from wallbreak.edge.effects import Effect, FileEffect, fate
 from wallbreak.edge.link import DELIBERATE, ONCE
 from wallbreak.edge.waiting import Changes
-from wallbreak.errors import Refused, UsageError
+from wallbreak.errors import Refused, Unavailable, UsageError
 from wallbreak.local.process import run_in_shell
 from wallbreak.protocol import messages as m
 from wallbreak.protocol.assignment import remember
+from wallbreak.protocol.breaks import BreakSignal, Severity
 from wallbreak.protocol.digest import Kind
 from wallbreak.protocol.gate import ALLOWED, Reason, Verdict, refuse
-from wallbreak.protocol.policy import Mode
+from wallbreak.protocol.policy import Mode, Spread
 from wallbreak.protocol.records import RecallQuery, Status, Verb
 from wallbreak.protocol.steps import Change
 from wallbreak.protocol.undo import Fate, Undo
@@ -38,7 +40,7 @@ _LOOK_AGAIN = 1800
 _UNJUDGED = Verdict(reason=Reason.UNJUDGED)
 
 
-class AsyncAssignment(Coordination):
+class AsyncAssignment(Attachment):
     """Supervises an agent that you run. Use it with `async with`.
 
     With a goal it starts the assignment, or resumes the one with that `id`, whose terms stay as they were. With
@@ -153,8 +155,8 @@ class AsyncAssignment(Coordination):
 
     async def mail(self) -> str:
         """What the agent has yet to be told, such as a person's answer. Otherwise its next `check` carries it."""
-        if not self._link.fresh:
-            await self._link.refresh()
+        if not self.fresh:
+            await self.refresh()
         verdict = await self._link.send(m.Collect()) if self.gate.mail else None
         return to_agent.join(self.advice.take(), "" if verdict is None else verdict.message)
 
@@ -256,6 +258,44 @@ class AsyncAssignment(Coordination):
                     await changes.next([wire.workflow_id(self.id)], 1 if self.out_of_reach else _LOOK_AGAIN)
         return self.gate.state
 
+    async def keep(self) -> None:
+        """Makes the effects so far permanent: no rollback will undo them."""
+        await self._command(m.Keep())
+
+    async def announce(
+        self,
+        severity: Severity | str,
+        reason: str,
+        *,
+        recoverable: bool | None = None,
+        spread: Spread | None = None,
+    ) -> BreakSignal:
+        """Halts this assignment and its partners. By default only a transient BREAK is recoverable."""
+        signal = briefs.new_signal(severity, reason, recoverable)
+        self._rate.spend()
+        await self._command(m.Announce(signal=signal, spread=spread))
+        return signal
+
+    async def delegate(self, goal: str, *, done: Sequence[str] = (), lane: str | None = None) -> str:
+        """Offers part of the work as a new assignment, and returns its id. Its agent joins it and calls `accept`."""
+        mine = self.brief
+        part = briefs.brief(
+            self._connection.settings, goal, id=f"{self.id[:140]}.{briefs.new_id()}", done=done, policy=mine.policy,
+            lane=mine.lane if lane is None else lane, depends_on=[self.id], delegator=self.id,
+        ).but(project=mine.project, folder=mine.folder, priors=mine.priors)  # fmt: skip
+        self._rate.spend()
+        await self._command(m.Delegate(brief=part))
+        await Channel(self._connection, part.id, lambda: part).say(m.Open())
+        return part.id
+
+    async def accept(self) -> None:
+        """Takes on this assignment, which another has offered with `delegate`."""
+        await self._command(m.Take(accept=True))
+
+    async def decline(self, reason: str = "") -> None:
+        """Gives this assignment back to the one that offered it with `delegate`."""
+        await self._command(m.Take(accept=False, reason=clip(reason, judge.CELL)))
+
     def supervise(
         self, function: Callable[P, R], *, undo: Callable[P, Undo] | None = None, tool: str | None = None
     ) -> Callable[P, R]:
@@ -292,6 +332,15 @@ class AsyncAssignment(Coordination):
         finally:
             await self._link.send(await asyncio.to_thread(effect.settle, id, failed=error is not None))
             await self._leave(tool, args, id, error or effect.result)
+
+    async def _command(self, message: m.Message) -> None:
+        verdict = await self._link.send(message, insist=True, patience=DELIBERATE)
+        if verdict is None and (trouble := self._link.disk_trouble):
+            raise Unavailable(f"Temporal is out of reach, and the request cannot be spooled: {trouble}")
+        if verdict is None:
+            raise Unavailable("Temporal is out of reach. The request is spooled, and is made when it is back.")
+        if not verdict:
+            raise Refused(verdict.message)
 
     async def _done_check(self, command: str) -> bool:
         finished = await run_in_shell(command, cwd=self.brief.folder, timeout=self.brief.policy.check_timeout)
@@ -361,7 +410,7 @@ class AsyncAssignment(Coordination):
         self.advice.keep(verdict.message)
 
     async def _leave(self, tool: str, args: Any, id: str, result: Any) -> None:
-        """Reports such a call. An exception gets all that the agent has yet to be told, as a note."""
+        """Reports a call that `_enter` admitted. An exception gets all that the agent has yet to be told, as a note."""
         verdict = await self.report(tool, args, result, id=id)
         if isinstance(result, Exception) and (message := self.advice.before(verdict).message):
             result.add_note(message)
@@ -370,7 +419,7 @@ class AsyncAssignment(Coordination):
 
     @contextmanager
     def _judging(self, stage: str, *, of_a_step: bool = False) -> Iterator[None]:
-        """Like `guarding`, but the caller still hears of a mistake of its own."""
+        """Turns an exception in the block into a `fault`, unless it is a refusal or the caller's own mistake."""
         try:
             yield
         except (UsageError, Refused):

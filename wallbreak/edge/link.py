@@ -6,8 +6,8 @@ One task makes every call to Temporal, so the cached gate and window only ever m
 import asyncio
 import time
 import uuid
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from contextvars import ContextVar
 
 from wallbreak.edge import faults, spool
@@ -36,16 +36,9 @@ ONCE = ContextVar("wallbreak.once", default="")
 """The key of the `once` block that the running task is in."""
 
 
-@contextmanager
-def once(key: str) -> Iterator[None]:
-    token = ONCE.set(key)
-    try:
-        yield
-    finally:
-        ONCE.reset(token)
-
-
 class Link:
+    """Queues one agent's messages, delivers them in order, and caches the gate that comes back."""
+
     def __init__(
         self,
         connection: Connection,
@@ -60,10 +53,9 @@ class Link:
         self.down = False
         self.advice = Advice()
         self.holds = SeenHolds(connection.settings.home, id, agent)
-        self._connection = connection
-        self._channel = Channel(connection, id, lambda: self._header.brief)
-        self._header = spool.Header(sender=_new_sender(), agent=agent, assignment=id, brief=brief)
-        self._spool = spool.Spool(connection, self._header)
+        self._id, self._connection, self._brief = id, connection, brief
+        self._channel = Channel(connection, id, lambda: self._brief)
+        self._spool = self._new_spool()
         self._on_window = on_window
 
         self._number = 0
@@ -80,8 +72,8 @@ class Link:
 
     def start_from(self, parent: "Link") -> None:
         """Lets a sub-agent's line start the assignment, if an outage kept its parent's from doing so."""
-        self._header = self._header.but(brief=parent._header.brief)
-        self._spool = spool.Spool(self._connection, self._header)
+        self._brief = parent._brief
+        self._spool = self._new_spool()
 
     @property
     def fresh(self) -> bool:
@@ -119,11 +111,7 @@ class Link:
             self.post(message, expires=0)
             return None
         patience = max(patience, self._connection.settings.timeout)
-        future = self.submit(message, time.time() + self._skew + patience + _GRACE)
-        try:
-            return await self.wait(future, patience)
-        finally:
-            future.cancel()
+        return await self.wait(self.submit(message, time.time() + self._skew + patience + _GRACE), patience)
 
     async def refresh(self, *, insist: bool = False) -> bool:
         """Brings the gate up to date, and delivers what is queued. False if that could not be done in time."""
@@ -132,15 +120,16 @@ class Link:
         self._lookers = [looker for looker in self._lookers if not looker.done()]
         self._lookers.append(future := asyncio.get_running_loop().create_future())
         self._wake(hurry=True)
-        try:
-            return await self.wait(future, self._connection.settings.timeout) is not None
-        finally:
-            future.cancel()
+        return await self.wait(future, self._connection.settings.timeout) is not None
 
     async def wait(self, future: asyncio.Future[Verdict | None], patience: float) -> Verdict | None:
-        await asyncio.wait([future], timeout=patience)
-        if future.done():
-            return future.result()
+        """The future's verdict. If that takes too long, the future is cancelled and an outage has begun."""
+        try:
+            await asyncio.wait([future], timeout=patience)
+            if future.done():
+                return future.result()
+        finally:
+            future.cancel()
         self._go_down(f"no answer in {patience:g} s")
         return None
 
@@ -150,7 +139,7 @@ class Link:
             await self.refresh(insist=bool(self.disk_trouble))
         self._spool.keep(self._pending)
         if lost := sum(not self._spool.holds(envelope) for envelope in self._pending):
-            log(assignment=self._header.assignment).error(
+            log(assignment=self._id).error(
                 "messages are lost: Temporal is out of reach, and the disk does not take them",
                 messages=lost, cause=self.disk_trouble,
             )  # fmt: skip
@@ -163,7 +152,7 @@ class Link:
         if hurry:
             self._hurry.set()
         if self._pump is None or self._pump.done():
-            self._pump = asyncio.create_task(self._run(), name=f"wallbreak {self._header.assignment}")
+            self._pump = asyncio.create_task(self._run(), name=f"wallbreak {self._id}")
 
     async def _run(self) -> None:
         pause, backoff = _LINGER, 0.1
@@ -174,11 +163,11 @@ class Link:
             try:
                 await self._exchange()
             except UsageError as error:  # Sending it again cannot help.
-                log(assignment=self._header.assignment).error("messages refused", error=str(error))
+                log(assignment=self._id).error("messages refused", error=str(error))
                 refused = self._in_flight.envelopes if self._in_flight else ()
                 if not isinstance(error, UnknownId):  # Those who wait get the error. The rest must not be lost.
                     unheard = [envelope for envelope in refused if envelope.number not in self._waiters]
-                    spool.Spool(self._connection, self._header.but(sender=_new_sender())).set_aside(unheard)
+                    self._new_spool().set_aside(unheard)
                 self._give_up_waiting(error)
                 del self._pending[: len(refused)]
                 self._in_flight, self.down = None, False
@@ -193,14 +182,14 @@ class Link:
                 pause, backoff = 0 if backlog else _LINGER, 0.1
 
     async def _exchange(self) -> None:
-        header, lookers, started, asked_at = self._header, list(self._lookers), time.monotonic(), time.time()
+        lookers, started, asked_at = list(self._lookers), time.monotonic(), time.time()
         if self._count < 0:
-            await spool.drain(self._connection, header.assignment)
+            await spool.drain(self._connection, self._id)
         # The reply for a batch that is sent again may be the first try's, with an old gate.
         stale, last, had_mail = self._in_flight is not None, self._number, self.gate.mail
         verdicts: list[tuple[Envelope, Verdict]] = []
         if self._pending:
-            batch = self._in_flight = self._in_flight or spool.next_batch(header.sender, header.agent, self._pending)
+            batch = self._in_flight = self._in_flight or spool.next_batch(self._spool.header, self._pending)
             sent = time.time()
             reply = await self._channel.send(batch)
             del self._pending[: len(batch.envelopes)]
@@ -226,7 +215,7 @@ class Link:
             self._spool.clear()
         if self.down:  # Even with more queued since: a busy agent always has one more.
             self.down = False
-            log(assignment=self._header.assignment).info("Temporal is back, and the spooled steps have been delivered")
+            log(assignment=self._id).info("Temporal is back, and the spooled steps have been delivered")
 
     def _hand_over(self, envelope: Envelope, verdict: Verdict, *, had_mail: bool) -> None:
         waiter = self._waiters.pop(envelope.number, None)
@@ -238,7 +227,7 @@ class Link:
             self.advice.keep(verdict.message)
 
     async def _look(self) -> None:
-        look = await self._channel.look(Peek(agent=self._header.agent, count=self._count))
+        look = await self._channel.look(Peek(agent=self.agent, count=self._count))
         if look.gate.count >= 0:
             self.gate, self._count = look.gate, look.gate.count
         if look.brief:
@@ -247,9 +236,7 @@ class Link:
 
     def _go_down(self, why: str) -> None:
         if not self.down:
-            log(assignment=self._header.assignment).warning(
-                "out of reach: calls go ahead, and steps are spooled", cause=why
-            )
+            log(assignment=self._id).warning("out of reach: calls go ahead, and steps are spooled", cause=why)
         self.down = True
         self.last_seen()
         self._spool.keep(self._pending)
@@ -261,9 +248,13 @@ class Link:
             return
         self._spool.release()
         # Under the old name, a later message that arrived first would make the file's look like repeats.
-        self._header = self._header.but(sender=_new_sender())
-        self._spool = spool.Spool(self._connection, self._header)
+        self._spool = self._new_spool()
         self._pending, self._in_flight, self._count = [], None, -1
+
+    def _new_spool(self) -> spool.Spool:
+        """An empty spool, for a sender with a new name."""
+        header = spool.Header(sender=uuid.uuid4().hex[:16], agent=self.agent, assignment=self._id, brief=self._brief)
+        return spool.Spool(self._connection, header)
 
     def _give_up_waiting(self, error: WallbreakError | None) -> None:
         waiting = [*self._waiters.values(), *self._lookers]
@@ -272,10 +263,6 @@ class Link:
             if error and not future.done():
                 future.set_exception(error)
         _resolve(waiting, None)
-
-
-def _new_sender() -> str:
-    return uuid.uuid4().hex[:16]
 
 
 def _resolve(futures: Sequence[asyncio.Future[Verdict | None]], verdict: Verdict | None) -> None:

@@ -33,7 +33,7 @@ class Header(Value):
     brief: Brief | None
 
 
-def next_batch(sender: str, agent: str, envelopes: Sequence[Envelope]) -> Batch:
+def next_batch(header: Header, envelopes: Sequence[Envelope]) -> Batch:
     """The first of the envelopes, as many as one call should carry."""
     size, count = 0, 0
     for envelope in envelopes[:BATCH]:
@@ -41,7 +41,7 @@ def next_batch(sender: str, agent: str, envelopes: Sequence[Envelope]) -> Batch:
         if count and size > _BATCH_BYTES:
             break
         count += 1
-    return Batch(sender=sender, agent=agent, envelopes=tuple(envelopes[:count]))
+    return Batch(sender=header.sender, agent=header.agent, envelopes=tuple(envelopes[:count]))
 
 
 class Spool:
@@ -49,7 +49,7 @@ class Spool:
 
     def __init__(self, connection: Connection, header: Header) -> None:
         self._connection = connection
-        self._header = header
+        self.header = header
         self._file: IO[bytes] | None = None
         self._path = Path()
         self._last = 0
@@ -69,7 +69,7 @@ class Spool:
             self._last, self.trouble = new[-1].number, ""
         except (OSError, WallbreakError) as error:
             if not self.trouble:
-                log(assignment=self._header.assignment).warning("cannot spool; steps wait in memory", error=str(error))
+                log(assignment=self.header.assignment).warning("cannot spool; steps wait in memory", error=str(error))
             self.trouble = str(error)
 
     def set_aside(self, envelopes: Sequence[Envelope]) -> None:
@@ -95,11 +95,11 @@ class Spool:
 
     def _create(self) -> IO[bytes]:
         folder = private_folder(self._connection.settings.home, "spool", self._connection.key)
-        self._path = folder / f"{_prefix(self._header.assignment)}-{self._header.sender}.jsonl"
+        self._path = folder / f"{_prefix(self.header.assignment)}-{self.header.sender}.jsonl"
         file = self._path.open("wb", buffering=0)
         try:
             try_lock(file)
-            _write(file, self._header.model_dump_json().encode())
+            _write(file, self.header.model_dump_json().encode())
         except OSError:
             file.close()
             _remove(self._path)
@@ -122,7 +122,7 @@ async def drain(connection: Connection, assignment: str | None = None) -> None:
             channel = Channel(connection, header.assignment, lambda header=header: header.brief)  # type: ignore[misc]
             envelopes = list(_envelopes(file))
             while envelopes:
-                batch = next_batch(header.sender, header.agent, envelopes)
+                batch = next_batch(header, envelopes)
                 await channel.send(batch)
                 del envelopes[: len(batch.envelopes)]
             file.close()
