@@ -9,8 +9,9 @@ import pytest
 from temporalio.client import Client
 
 from tests.support.agents import EDIT, GREEN, RED, TABLE, TEST, do, escalate, hit_wall
-from wallbreak import AsyncAssignment, Change, Settings, Unavailable, Undo
+from wallbreak import Assignment, AsyncAssignment, Change, Settings, Unavailable, Undo
 from wallbreak.protocol.gate import Reason
+from wallbreak.workflows import wire
 
 PUSH = ("bash", {"command": "git push --force"})
 
@@ -73,6 +74,52 @@ async def test_a_fault_neither_opens_a_held_gate_nor_loses_an_inverse(live, monk
         await job.stuck(need_person=True, problem="no seat", question="which flight")
         assert (await job.check(*PUSH)).reason is Reason.WAITING
     assert [entry.fate for entry in (await live.operator.show(job.id)).undo] == ["happened"]
+
+
+SECRET = "password=hunter2hunter2"
+REDACTION = "detect.redact._HINTS.rows_in"
+
+
+async def history(live, id):
+    events = (await live.client.get_workflow_handle(wire.workflow_id(id)).fetch_history()).events
+    return b"".join(event.SerializeToString() for event in events)
+
+
+@pytest.mark.parametrize("blocking", [False, True])
+async def test_work_starts_and_runs_its_checks_when_redaction_fails(blocking, live, monkeypatch, tmp_path, caplog):
+    break_(monkeypatch, REDACTION)
+    terms = {"id": f"unredacted-{blocking}", "done": [f"touch one # {SECRET}", "touch two"], "folder": tmp_path}
+
+    def work():
+        with Assignment(f"Log in with {SECRET}", settings=live.settings, client=live.client, **terms) as job:
+            return job.finish("Logged in.")
+
+    if blocking:
+        assert await asyncio.to_thread(work)
+    else:
+        async with live.assignment(f"Log in with {SECRET}", **terms) as job:
+            async with job.subagent(SECRET) as one, job.subagent("two") as two:
+                assert len({job.agent, one.agent, two.agent}) == 3
+            assert await job.finish("Logged in.")
+    details = await live.operator.show(terms["id"])
+    assert (details.state, "redacting a text" in [it.stage for it in details.faults]) == ("done", True)
+    assert ((tmp_path / "one").exists(), (tmp_path / "two").exists()) == (True, True)
+    assert b"hunter2" not in await history(live, terms["id"]) + caplog.text.encode()
+
+
+async def test_a_delegation_and_a_break_go_through_when_redaction_fails(live, monkeypatch):
+    async with live.assignment("Ship it") as job:
+        break_(monkeypatch, REDACTION)
+        taken, left = [await job.delegate(f"Log in with {SECRET}", done=[f"false # {SECRET}"]) for _ in range(2)]
+        async with live.assignment(id=taken) as one, live.assignment(id=left) as other:
+            await one.accept()
+            assert await one.finish("Logged in.")
+            await other.decline(f"{SECRET} is wrong")
+        await job.announce("catastrophic", f"{SECRET} has leaked")
+        assert await job.wait() == "ejected"
+    assert "redacting a text" in [it.stage for it in (await live.operator.show(job.id)).faults]
+    assert "running the done checks" in [it.stage for it in (await live.operator.show(taken)).faults]
+    assert b"hunter2" not in b"".join([await history(live, id) for id in (job.id, taken, left)])
 
 
 @pytest.fixture

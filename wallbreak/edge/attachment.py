@@ -9,7 +9,7 @@ from typing import Any, Self
 from temporalio.client import Client
 
 from wallbreak import settings as configuration
-from wallbreak.detect.redact import clip
+from wallbreak.detect.text.noise import hashed
 from wallbreak.edge import briefs, faults, outage
 from wallbreak.edge.advice import Advice
 from wallbreak.edge.connection import Connection
@@ -57,16 +57,21 @@ class Attachment:
         else:
             self._connection = Connection(settings or load_settings(folder, under_way=goal is None), client)
         terms = {"partners": partners, "depends_on": depends_on, "surface": surface, "workflow_id": workflow_id}
+        self._early_faults: list[Exception] = []
+        """Of redaction in the constructor, which may have no event loop. `open` reports them."""
         brief = briefs.brief(
             self._connection.settings,
             "(not known yet)" if goal is None else goal,
-            id=id, folder=folder, done=done, priors=priors, lane=lane, policy=policy, **terms,
+            id=id, folder=folder, done=done, priors=priors, lane=lane, policy=policy,
+            on_fault=self._early_faults.append, **terms,
         )  # fmt: skip
         self.id = brief.id
         self._done = done
         self._instructions: dict[str, str] = {}
         self._adopt(brief, ())
-        self._link = Link(self._connection, self.id, clip(agent, 100), None if goal is None else brief, self._adopt)
+        if (name := faults.redacted(agent, 100, self._early_faults.append)) == faults.UNREAD:
+            name = f"agent {hashed(agent)}"  # Each sub-agent still needs a window of its own.
+        self._link = Link(self._connection, self.id, name, None if goal is None else brief, self._adopt)
         self._opening: asyncio.Future[Verdict | None] | None = None
         self._rate = Rate()
         self._admitted: set[str] = set()
@@ -96,6 +101,8 @@ class Attachment:
         with suppress(Unavailable, TimeoutError):
             await asyncio.wait_for(briefs.refuse_cycle(self._connection, self.brief), timeout)
         self._opening = self._link.submit(m.Open())
+        while self._early_faults:
+            self._redaction_failed(self._early_faults.pop())
         # The local worker is known to be up, and its first assignment is slow.
         patience = max(timeout, DELIBERATE) if self._connection.local else timeout
         await self._link.wait(asyncio.shield(self._opening), patience)
@@ -205,6 +212,9 @@ class Attachment:
             yield
         except Exception as error:
             self.fault(stage, error)
+
+    def _redaction_failed(self, error: Exception) -> None:
+        self.fault("redacting a text", error)
 
     def _adopt(self, brief: Brief, window: Sequence[Digest]) -> None:
         if brief.folder not in self._instructions:

@@ -14,7 +14,8 @@ from wallbreak.detect.redact import MARK, clip, holds_secret, redact
 from wallbreak.detect.text.bounds import bounded
 from wallbreak.edge.channel import Channel
 from wallbreak.edge.connection import Connection
-from wallbreak.errors import UnknownId, UsageError, explain
+from wallbreak.edge.faults import UNREAD, OnFault, redacted
+from wallbreak.errors import UnknownId, UsageError, WallbreakError, explain
 from wallbreak.protocol.breaks import BreakSignal, Severity
 from wallbreak.protocol.brief import MAX_GOAL, MAX_PARTNERS, Brief
 from wallbreak.protocol.limits import MAX_COMMAND, MAX_DEPTH, MAX_NAME, MAX_TERMS
@@ -23,6 +24,7 @@ from wallbreak.protocol.undo import MAX_ARGS, Undo
 from wallbreak.settings import Settings
 
 Model = TypeVar("Model", bound=BaseModel)
+_REASON = 1000
 
 
 def valid(model: type[Model], what: str, values: Any) -> Model:
@@ -46,12 +48,17 @@ def brief(
     priors: Sequence[Path | str] = (),
     lane: str | None = None,
     policy: Policy | dict[str, Any] | None = None,
+    on_fault: OnFault | None = None,
     **rest: Any,
 ) -> Brief:
-    """`policy` replaces the settings' one; as a dictionary, it replaces only the fields that it names."""
+    """The brief of a new assignment, or `UsageError`.
+
+    `policy` replaces the settings' one; as a dictionary, it replaces only the fields that it names. Given `on_fault`,
+    a text that cannot be redacted is left out, and the work can still start.
+    """
     if len(goal) > MAX_GOAL:
         raise UsageError(f"The goal is longer than {MAX_GOAL:,} characters. Put the detail in a file, as a prior.")
-    if not (goal := clip(goal, MAX_GOAL)).strip():
+    if not (goal := redacted(goal, MAX_GOAL, on_fault)).strip():
         raise UsageError("The goal is empty. Say what the agent is to do.")
     where = Path(folder or Path.cwd()).absolute()
     for name, many in (("done", done), ("priors", priors)):
@@ -59,7 +66,7 @@ def brief(
             raise UsageError(f"{name} takes a list, such as [{str(many)!r}].")
     for prior in priors:
         if not os.path.isfile(where / prior):  # noqa: PTH113 (Path's own raises for a name that is too long.)
-            raise UsageError(f"The prior {clip(str(prior), MAX_NAME)} is not a file in {where}.")
+            raise UsageError(f"The prior {redacted(str(prior), MAX_NAME, on_fault)} is not a file in {where}.")
     if not all(len(command) <= MAX_COMMAND and command.strip() for command in done):
         raise UsageError(f"A done check is a command of 1 to {MAX_COMMAND:,} characters. Put a longer one in a script.")
     for name in ("partners", "depends_on"):
@@ -76,7 +83,7 @@ def brief(
         "project": settings.project,
         "folder": str(where),
         "lane": settings.lane if lane is None else lane,
-        "done": [redact(command) for command in done],
+        "done": [redacted(command, None, on_fault) for command in done],
         "priors": [str(prior) for prior in priors],
         "policy": policy,
     }
@@ -106,6 +113,10 @@ def _json(value: Any, what: str, most: int, fix: str) -> str:
 
 def commands(started: Brief, given: Sequence[str]) -> list[str]:
     """The done checks as they must be run. The assignment has them only in redacted form."""
+    if len(given) == len(started.done) and UNREAD in started.done:
+        return list(given)
+    if UNREAD in started.done:
+        raise WallbreakError(f"A done check of {started.id} could not be redacted or stored. Give the checks again.")
     secret = {redact(command): command for command in given}
     kept = [secret.get(check, check) if isinstance(check, str) else "" for check in started.done]
     if any(MARK in command for command in kept):
@@ -138,8 +149,14 @@ def undo(given: Undo) -> Undo:
     return given
 
 
-def new_signal(severity: str, reason: str, recoverable: bool | None = None, break_id: str | None = None) -> BreakSignal:
-    """By default only a transient BREAK is recoverable."""
+def new_signal(
+    severity: str,
+    reason: str,
+    recoverable: bool | None = None,
+    break_id: str | None = None,
+    on_fault: OnFault | None = None,
+) -> BreakSignal:
+    """A BREAK with an id of Wallbreak's own making. By default only a transient one is recoverable."""
     fields = {
         "break_id": break_id or f"b-{new_id()}",
         "severity": severity,
@@ -147,9 +164,11 @@ def new_signal(severity: str, reason: str, recoverable: bool | None = None, brea
         "recoverable": severity == Severity.TRANSIENT if recoverable is None else recoverable,
         "timestamp": datetime.now(UTC),
     }
-    return signal(fields)
+    checked = valid(BreakSignal, "BREAK", fields)
+    return checked.but(reason=redacted(checked.reason, _REASON, on_fault))
 
 
 def signal(given: BreakSignal | dict[str, Any]) -> BreakSignal:
+    """A BREAK that was made outside, checked and redacted."""
     checked = valid(BreakSignal, "BREAK", given)
-    return checked.but(reason=clip(checked.reason, 1000), break_id=clip(checked.break_id, 200))
+    return checked.but(reason=clip(checked.reason, _REASON), break_id=clip(checked.break_id, 200))

@@ -10,7 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 from wallbreak.detect.redact import clip
 from wallbreak.detect.steps import own_calls
 from wallbreak.detect.text.bounds import cut
-from wallbreak.edge import briefs, judge, outage, raw, recorded, supervised
+from wallbreak.edge import briefs, faults, judge, outage, raw, recorded, supervised
 from wallbreak.edge.attachment import Attachment
 from wallbreak.edge.channel import Channel
 from wallbreak.edge.effects import Effect, FileEffect, fate
@@ -271,7 +271,7 @@ class AsyncAssignment(Attachment):
         spread: Spread | None = None,
     ) -> BreakSignal:
         """Halts this assignment and its partners. By default only a transient BREAK is recoverable."""
-        signal = briefs.new_signal(severity, reason, recoverable)
+        signal = briefs.new_signal(severity, reason, recoverable, on_fault=self._redaction_failed)
         self._rate.spend()
         await self._command(m.Announce(signal=signal, spread=spread))
         return signal
@@ -282,6 +282,7 @@ class AsyncAssignment(Attachment):
         part = briefs.brief(
             self._connection.settings, goal, id=f"{self.id[:140]}.{briefs.new_id()}", done=done, policy=mine.policy,
             lane=mine.lane if lane is None else lane, depends_on=[self.id], delegator=self.id,
+            on_fault=self._redaction_failed,
         ).but(project=mine.project, folder=mine.folder, priors=mine.priors)  # fmt: skip
         self._rate.spend()
         await self._command(m.Delegate(brief=part))
@@ -294,7 +295,7 @@ class AsyncAssignment(Attachment):
 
     async def decline(self, reason: str = "") -> None:
         """Gives this assignment back to the one that offered it with `delegate`."""
-        await self._command(m.Take(accept=False, reason=clip(reason, judge.CELL)))
+        await self._command(m.Take(accept=False, reason=faults.redacted(reason, judge.CELL, self._redaction_failed)))
 
     def supervise(
         self, function: Callable[P, R], *, undo: Callable[P, Undo] | None = None, tool: str | None = None

@@ -12,6 +12,7 @@ from wallbreak.detect.stopping import handoff
 from wallbreak.detect.text.bounds import cut
 from wallbreak.detect.walls import consent, evidence, risk, table
 from wallbreak.detect.watch import Watch
+from wallbreak.edge.faults import UNREAD
 from wallbreak.errors import UsageError
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.digest import Digest, Kind
@@ -34,7 +35,6 @@ PRIOR = 5_000_000
 _QUESTION = 2000
 _QUOTE = 20_000
 _INSTRUCTIONS = 100_000
-_UNREAD = "(Wallbreak failed to read this.)"
 
 
 class Judge:
@@ -156,7 +156,7 @@ class Judge:
         return any(Path(prior).name in text for prior in self.brief.priors)
 
     def _priors(self) -> dict[str, str]:
-        """Those that this edge can read. An agent is never asked to quote a file that has gone."""
+        """The texts of the priors that this edge can read. An agent is never asked to quote a file that has gone."""
         texts = {prior: _text(Path(self.brief.folder, prior), PRIOR) for prior in self.brief.priors}
         return {prior: text for prior, text in texts.items() if text.strip()}
 
@@ -175,17 +175,19 @@ def _text(path: Path, most: int) -> str:
 
 
 def unjudged_call(id: str) -> Ask:
-    """This and the next two stand in for what a `Judge` failed to make. They hold none of the agent's text."""
-    return Ask(call=Digest(id=id, kind=Kind.OTHER, summary=_UNREAD))
+    """Stands in for a call that a `Judge` failed to read. It holds none of the agent's text."""
+    return Ask(call=Digest(id=id, kind=Kind.OTHER, summary=UNREAD))
 
 
 def unjudged_plan(given: Stuck) -> Plan:
+    """Stands in for a plan that a `Judge` failed to read. It holds none of the agent's text."""
     told = {"need_person": given.need_person, "tier": given.tier, "concerns": given.concerns}
-    return Plan(stuck=Stuck(problem=_UNREAD, why_failed=_UNREAD, assumption=_UNREAD, next_attempt=_UNREAD).but(**told))
+    return Plan(stuck=Stuck(problem=UNREAD, why_failed=UNREAD, assumption=UNREAD, next_attempt=UNREAD).but(**told))
 
 
 def unjudged_stop(given: Handoff | None, passed: bool | None, *, waiting: bool) -> Finish:
-    return Finish(passed=passed, waiting=waiting, handoff=given and Handoff(next_action=_UNREAD))
+    """Stands in for a stop that a `Judge` failed to read. It holds none of the agent's text."""
+    return Finish(passed=passed, waiting=waiting, handoff=given and Handoff(next_action=UNREAD))
 
 
 def journal_entry(verb: Verb, text: str, next_action: str, to: str) -> Write:
