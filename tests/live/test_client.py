@@ -132,3 +132,11 @@ async def test_a_wait_asks_nothing_while_nothing_changes(live, monkeypatch):
         assert not waiting.done()
         await live.operator.resume(job.id)
         assert await asyncio.wait_for(waiting, 60) == "running"
+
+
+async def test_done_checks_that_differ_only_in_a_secret_each_run(live):
+    check = "sh -c 'printenv PASSWORD | grep -q fish'"
+    done = [f"PASSWORD={password} {check}" for password in ("hunter2hunter2", "swordfish9swordfish9")]
+    async with live.assignment("Let both accounts in", done=done) as job:
+        assert len(set(job.brief.done)) == 1
+        assert not await job.finish("Both accounts can log in.")

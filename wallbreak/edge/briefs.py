@@ -113,7 +113,9 @@ def _json(value: Any, what: str, most: int, fix: str) -> str:
 
 def commands(started: Brief, given: Sequence[str]) -> list[str]:
     """The done checks as they must be run. The assignment has them only in redacted form."""
-    if len(given) == len(started.done) and UNREAD in started.done:
+    # By position first, since checks that differ only in a secret have the same redacted form.
+    pairs = zip(started.done, given, strict=False)
+    if len(given) == len(started.done) and all(kept == UNREAD or kept == redact(command) for kept, command in pairs):
         return list(given)
     if UNREAD in started.done:
         raise WallbreakError(f"A done check of {started.id} could not be redacted or stored. Give the checks again.")
