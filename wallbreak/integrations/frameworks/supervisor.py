@@ -7,8 +7,7 @@ import asyncio
 import atexit
 import logging
 import weakref
-from collections.abc import AsyncIterator, Callable, Coroutine, Generator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Callable, Coroutine, Generator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Concatenate, Generic, ParamSpec, TypedDict, TypeVar
@@ -102,7 +101,7 @@ class _RunClient:
 
 
 _POOLS = weakref.WeakSet[Pool[_RunClient]]()
-"""Those on the bridge's loop. One that has clients is kept alive by its own timer, even if its adapter is dropped."""
+"""The pools on the bridge's loop. One with clients is kept alive by its own timer, even if its adapter is dropped."""
 
 
 def _close_pools() -> None:
@@ -126,17 +125,31 @@ class Pending(Generic[R]):
 
 
 def _verb(
-    method: Callable[Concatenate["Supervisor", P], Coroutine[Any, Any, R]],
-) -> Callable[Concatenate["Supervisor", P], Pending[R]]:
-    def pending(self: "Supervisor", /, *args: P.args, **kwargs: P.kwargs) -> Pending[R]:
-        # An AsyncAssignment belongs to the loop that opened it, which is the caller's.
-        return Pending(lambda: method(self, *args, **kwargs), bridged=not isinstance(self._given, AsyncAssignment))
+    method: Callable[Concatenate["Supervisor", _RunClient, Run, P], Coroutine[Any, Any, R]],
+) -> Callable[Concatenate["Supervisor", Run, P], Pending[R]]:
+    """Gives a method the open client of its run, and runs it on the event loop to which that client belongs."""
+
+    def pending(self: "Supervisor", run: Run, /, *args: P.args, **kwargs: P.kwargs) -> Pending[R]:
+        async def work() -> R:
+            async with self._clients.using(run.key, lambda: self._open(run)) as client:
+                try:
+                    if client.opened:
+                        await asyncio.shield(client.opened)
+                except Exception:
+                    await self._clients.release(run.key)
+                    raise
+                return await method(self, client, run, *args, **kwargs)
+
+        return Pending(work, bridged=self._bridged)
 
     return pending
 
 
 class Supervisor:
-    """Making one touches nothing outside it, so that a workflow's sandbox can load a module that does."""
+    """Supervises the runs of one adapter, with a client for each.
+
+    Making one touches nothing outside it, so that a workflow's sandbox can load a module that does.
+    """
 
     def __init__(
         self, surface: str, given: Assignment | AsyncAssignment | None, recall: str | None, terms: Terms
@@ -152,12 +165,15 @@ class Supervisor:
         self.offers = model_tools.compact(recall)
         self.host: Client | None = None
         """The client of the worker that this runs in, for want of one in the terms."""
-        self._surface, self._given, self._terms = surface, given, terms
+        self._surface, self._terms = surface, terms
+        self._given = behind(given) if isinstance(given, Assignment) else given
+        # An AsyncAssignment belongs to the loop that opened it, which is the caller's.
+        self._bridged = not isinstance(given, AsyncAssignment)
         self._connection: Connection | None = None
         self._clients = Pool[_RunClient]() if given else Pool[_RunClient](idle=_IDLE, most=KEPT_OPEN)
 
     def run(self, conversation: str | None, goal: str) -> Run:
-        """`conversation` is the framework's name for it, if it has one."""
+        """Names a run and its assignment. `conversation` is the framework's name for the run, if it has one."""
         fixed = self._given.id if self._given else self._terms.get("id")
         goal = self._terms.get("goal") or goal.strip()[:MAX_GOAL]
         return Run(id=fixed or assignment_id(conversation), goal=goal).placed()
@@ -170,120 +186,109 @@ class Supervisor:
             bridge.call(self._clients.close)
 
     @_verb
-    async def prompt(self, run: Run, said: Sequence[str] = (), *, first: bool = False, request: str = "") -> str:
+    async def prompt(
+        self, client: _RunClient, run: Run, said: Sequence[str] = (), *, first: bool = False, request: str = ""
+    ) -> str:
         """Before a request to the model. Passes on what people have `said`, and returns a message for the agent.
 
         A second try of one `request` is not heard again. Raises `Refused` if the agent will not end its turn.
         """
-        async with self._client(run) as client:
-            job = client.job
-            if run.agent or (run.inner and job.gate.wall) or (request and request == client.request):
-                said = ()
-            client.request = request
-            if len(client.shut_out) >= PATIENCE and not said:
-                await self._clients.release(run.key)
-                raise Refused(f"The agent went on calling tools while assignment {job.id} is {job.gate.state}.")
-            with job.guarding("passing on a prompt"):
-                for text in said:
-                    # Hearing the goal again would wipe the counts of a run that restarts.
-                    again = first and clip(text.strip()[:MAX_GOAL], MAX_GOAL) == job.brief.goal
-                    if text.strip() and (not again or job.gate.state is Status.DONE):
-                        await job.hear(text)
-                        client.handed_off = False
-                        client.shut_out.clear()
-                expected = job.gate.mail or (job.gate.wall and job.gate.wall.waits) or self._given
-                news = await job.mail() if expected else job.advice.take()
-                greeting = job.greeting if first and not client.greeted else ""
-                client.greeted = True
-                return signed(to_agent.join(greeting, news))
+        job = client.job
+        if run.agent or (run.inner and job.gate.wall) or (request and request == client.request):
+            said = ()
+        client.request = request
+        if len(client.shut_out) >= PATIENCE and not said:
+            await self._clients.release(run.key)
+            raise Refused(f"The agent went on calling tools while assignment {job.id} is {job.gate.state}.")
+        with job.guarding("passing on a prompt"):
+            for text in said:
+                # Hearing the goal again would wipe the counts of a run that restarts.
+                again = first and clip(text.strip()[:MAX_GOAL], MAX_GOAL) == job.brief.goal
+                if text.strip() and (not again or job.gate.state is Status.DONE):
+                    await job.hear(text)
+                    client.handed_off = False
+                    client.shut_out.clear()
+            expected = job.gate.mail or (job.gate.wall and job.gate.wall.waits) or self._given
+            news = await job.mail() if expected else job.advice.take()
+            greeting = job.greeting if first and not client.greeted else ""
+            client.greeted = True
+            return signed(to_agent.join(greeting, news))
         return ""
 
     @_verb
-    async def keep(self, run: Run, text: str) -> None:
+    async def keep(self, client: _RunClient, run: Run, text: str) -> None:
         """Takes back a message that could not be delivered. The next `prompt` or `check` has it again."""
-        async with self._client(run) as client:
-            client.job.advice.keep(text)
+        client.job.advice.keep(text)
 
     @_verb
-    async def unasked(self, run: Run) -> Verdict:
+    async def unasked(self, client: _RunClient, run: Run) -> Verdict:
         """What holds for a call that cannot be checked."""
-        async with self._client(run) as client:
-            return client.job.unasked()
+        return client.job.unasked()
 
     @_verb
-    async def check(self, run: Run, call: Call) -> Verdict:
-        async with self._client(run) as client:
-            with client.job.guarding("judging a call"):
-                verdict = await client.job.check(call.tool, call.args, id=call.id, turn=call.turn, text=call.text)
-                client.count(call, allowed=verdict.allowed)
-                return verdict
-            return client.job.unasked()
+    async def check(self, client: _RunClient, run: Run, call: Call) -> Verdict:
+        with client.job.guarding("judging a call"):
+            verdict = await client.job.check(call.tool, call.args, id=call.id, turn=call.turn, text=call.text)
+            client.count(call, allowed=verdict.allowed)
+            return verdict
+        return client.job.unasked()
 
     @_verb
     async def report(
-        self, run: Run, call: Call, result: Any, *, is_error: bool | None = None, exit_code: int | None = None
+        self,
+        client: _RunClient,
+        run: Run,
+        call: Call,
+        result: Any,
+        *,
+        is_error: bool | None = None,
+        exit_code: int | None = None,
     ) -> str:
-        """Returns what the agent is to be told with the result."""
-        async with self._client(run) as client:
-            client.handed_off, client.receipt = False, ""
-            with client.job.guarding("judging a step"):
-                verdict = await client.job.report(
-                    call.tool, call.args, result,
-                    is_error=is_error, exit_code=exit_code, id=call.id, turn=call.turn, text=call.text,
-                )  # fmt: skip
-                if run.spread:
-                    await client.job.state()
-                return verdict.message
+        """Records a call that ran, and returns what the agent is to be told with the result."""
+        client.handed_off, client.receipt = False, ""
+        with client.job.guarding("judging a step"):
+            verdict = await client.job.report(
+                call.tool, call.args, result,
+                is_error=is_error, exit_code=exit_code, id=call.id, turn=call.turn, text=call.text,
+            )  # fmt: skip
+            if run.spread:
+                await client.job.state()
+            return verdict.message
         return ""
 
     @_verb
-    async def answer(self, run: Run, call: Call) -> str:
+    async def answer(self, client: _RunClient, run: Run, call: Call) -> str:
         """The result of a call to one of the tools on offer. Bad arguments get an answer too."""
-        async with self._client(run) as client:
-            with client.job.guarding(f"answering {call.tool}"):
-                tool = next(offer for offer in self.offers if offer.name == call.tool)
-                answer = await model_tools.use(client.job, tool, call.args)
-                if answer.handoff:
-                    client.handed_off, client.receipt = True, answer.receipt
-                elif not tool.read_only:
-                    client.count(call, allowed=False)
-                return answer.text
+        with client.job.guarding(f"answering {call.tool}"):
+            tool = next(offer for offer in self.offers if offer.name == call.tool)
+            answer = await model_tools.use(client.job, tool, call.args)
+            if answer.handoff:
+                client.handed_off, client.receipt = True, answer.receipt
+            elif not tool.read_only:
+                client.count(call, allowed=False)
+            return answer.text
         return to_agent.OUT_OF_REACH
 
     @_verb
-    async def finish(self, run: Run, text: str, *, final: bool = True) -> Stop:
-        """The assignment bounds how often a stop is refused. A `final` one that is allowed closes the run's client."""
-        async with self._client(run) as client:
-            job, verdict = client.job, ALLOWED
-            with job.guarding("judging a stop"):
-                # After a handoff the last message only says so. Judging it would take the work up again.
-                if not (client.handed_off or (run.spread and await job.state() is Status.HANDED_OFF)):
-                    verdict = await job.finish(text, final=final)
-            if verdict and final:
-                await self._clients.release(run.key)
-            if receipt := (verdict.receipt or client.receipt) if final else "":
-                logging.getLogger("wallbreak").warning("Assignment %s: %s", job.id, receipt)
-            return Stop(objection="" if verdict else signed(verdict.message), state=job.gate.state, receipt=receipt)
+    async def finish(self, client: _RunClient, run: Run, text: str, *, final: bool = True) -> Stop:
+        """Judges an answer. The assignment bounds the refusals. A `final` one that stands closes the run's client."""
+        job, verdict = client.job, ALLOWED
+        with job.guarding("judging a stop"):
+            # After a handoff the last message only says so. Judging it would take the work up again.
+            if not (client.handed_off or (run.spread and await job.state() is Status.HANDED_OFF)):
+                verdict = await job.finish(text, final=final)
+        if verdict and final:
+            await self._clients.release(run.key)
+        if receipt := (verdict.receipt or client.receipt) if final else "":
+            logging.getLogger("wallbreak").warning("Assignment %s: %s", job.id, receipt)
+        return Stop(objection="" if verdict else signed(verdict.message), state=job.gate.state, receipt=receipt)
 
-    @_verb
-    async def release(self, run: Run) -> None:
-        """After a run that ended without a final answer. Its assignment stays open."""
-        await self._clients.release(run.key)
-
-    @asynccontextmanager
-    async def _client(self, run: Run) -> AsyncIterator[_RunClient]:
-        async with self._clients.using(run.key, lambda: self._open(run)) as client:
-            try:
-                if client.opened:
-                    await asyncio.shield(client.opened)
-            except Exception:
-                await self._clients.release(run.key)
-                raise
-            yield client
+    def release(self, run: Run) -> Pending[None]:
+        """Closes the client of a run that ended without a final answer. Its assignment stays open."""
+        return Pending(lambda: self._clients.release(run.key), bridged=self._bridged)
 
     def _open(self, run: Run) -> _RunClient:
-        if self._given:
-            given = behind(self._given) if isinstance(self._given, Assignment) else self._given
+        if given := self._given:
             return _RunClient.opening(given.subagent(run.agent)) if run.agent and not given.agent else _RunClient(given)
         terms: dict[str, Any] = dict(self._terms)
         settings, client = terms.pop("settings", None), terms.pop("client", self.host)
