@@ -18,7 +18,7 @@ from wallbreak.edge.model_tools import RECALL
 from wallbreak.errors import UsageError
 from wallbreak.integrations.frameworks import extras
 from wallbreak.integrations.frameworks.flows import Flow, Outside, follow, follow_async
-from wallbreak.integrations.frameworks.langchain_state import Messages, is_text, said
+from wallbreak.integrations.frameworks.langchain_state import StateMessages, extended, is_text, said, since_last_turn
 from wallbreak.integrations.frameworks.runs import Run, call_id, inside, words
 from wallbreak.integrations.frameworks.supervisor import Stop, Supervisor, Terms
 from wallbreak.protocol.records import Status
@@ -70,7 +70,7 @@ class Wallbreak(AgentMiddleware[Any, Any, Any]):
         **terms: Unpack[Terms],
     ) -> None:
         self._supervisor = Supervisor("langchain", assignment, recall, terms)
-        self._messages = Messages(messages_key)
+        self._messages = StateMessages(messages_key)
         self._unanswered: dict[str | None, set[str | None]] = {}
         """By turn, the calls that have yet to return before a graph ends."""
         self.tools: Sequence[BaseTool] = [
@@ -144,10 +144,9 @@ class Wallbreak(AgentMiddleware[Any, Any, Any]):
         added = yield from self._open(run, history)
         while True:
             output = yield from self._ask(run, self._messages.put(state, [*history, *added]) if added else state, added)
-            update = output.update if isinstance(output, Command) else output
             # A node may hand back the whole conversation, with its own message at the end.
             known = {id(message) for message in (*history, *added)}
-            given = self._messages.of(update)
+            given = self._messages.of(output)
             new = [message for message in given if id(message) not in known]
             objection = yield from self._judge(run, new)
             if not (objection or added):
@@ -155,12 +154,11 @@ class Wallbreak(AgentMiddleware[Any, Any, Any]):
             added += new
             if not objection:
                 whole = history and any(message is history[-1] for message in given)
-                update = self._messages.put(update, [*history, *added] if whole else added)
-                return replace(output, update=update) if isinstance(output, Command) else update
+                return self._messages.put(output, [*history, *added] if whole else added)
             added += objection
 
     def _open(self, run: Run, history: list[BaseMessage]) -> Flow[list[BaseMessage]]:
-        new = list(takewhile(lambda message: not isinstance(message, AIMessage), reversed(history)))[::-1]
+        new = since_last_turn(history)
         news = yield self._supervisor.prompt(run, said(new), first=len(new) == len(history), request=_task())
         return [HumanMessage(news)] if news else []
 
@@ -255,8 +253,7 @@ class Wallbreak(AgentMiddleware[Any, Any, Any]):
         advice = yield self._supervisor.report(run, call, real, is_error=failed or None)
         if advice := to_agent.join(verdict.message, advice):
             if reply and is_text(reply) and not (request.tool and request.tool.return_direct):
-                text = reply.content
-                reply.content = to_agent.join(text, advice) if isinstance(text, str) else [*text, _block(advice)]
+                reply.content = extended(reply.content, advice)
             else:
                 yield self._supervisor.keep(run, advice)
         return result
@@ -312,7 +309,3 @@ def _task() -> str:
         if info := getattr(get_runtime(), "execution_info", None):
             return str(info.task_id)
     return ""
-
-
-def _block(text: str) -> dict[str, str]:
-    return {"type": "text", "text": text}

@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import takewhile
-from typing import Any, Unpack
+from typing import Any, Self, Unpack, cast
 
 from wallbreak.edge import briefs
 from wallbreak.edge.blocking import Assignment
@@ -17,9 +17,10 @@ from wallbreak.edge.client import AsyncAssignment
 from wallbreak.edge.model_tools import RECALL
 from wallbreak.errors import UsageError
 from wallbreak.integrations.frameworks import extras
-from wallbreak.integrations.frameworks.openai_tools import Progress, attach, current, settled
+from wallbreak.integrations.frameworks.openai_tools import RunProgress, attach, current, settled
 from wallbreak.integrations.frameworks.runs import inside, is_signed, words
 from wallbreak.integrations.frameworks.supervisor import Supervisor, Terms
+from wallbreak.protocol.assignment import remember
 
 with extras.needing("openai-agents"):
     import agents
@@ -57,25 +58,14 @@ class Wallbreak:
         self._supervisor.close()
 
     async def run(self, starting_agent: agents.Agent[Any], input: Input, **options: Any) -> agents.RunResult:
-        legs = _Legs(self._supervisor, self._endings, starting_agent, input, options)
-        try:
+        async with _Legs(self._supervisor, self._endings, starting_agent, input, options) as legs:
             await legs.begin()
             while True:
                 # A task of its own, so that the caller's context never holds the run.
                 leg = agents.Runner.run(legs.agent, legs.input, **legs.options)
-                try:
-                    result = await asyncio.create_task(leg, context=legs.context())
-                except agents.InputGuardrailTripwireTriggered:
-                    if isinstance(legs.last, agents.RunResult):  # It took exception to Wallbreak's message.
-                        return legs.last
-                    raise
-                if not await legs.goes_on(result):
-                    return result
-        except agents.UserError as error:
-            await legs.blame(error)
-            raise
-        finally:
-            await legs.end()
+                if not await legs.goes_on(await asyncio.create_task(leg, context=legs.context())):
+                    break
+        return cast(agents.RunResult, legs.last)
 
     def run_sync(self, starting_agent: agents.Agent[Any], input: Input, **options: Any) -> agents.RunResult:
         """As the SDK does, it keeps the thread's event loop, to which sessions and HTTP clients are bound."""
@@ -116,7 +106,7 @@ class Stream:
         legs = self._legs
         if self._leg:
             raise UsageError("The events of a run can be read only once.")
-        try:
+        async with legs:
             await legs.begin()
             while not self._cancelled:
                 self._leg = legs.context().run(
@@ -126,15 +116,7 @@ class Stream:
                     yield event
                 if self._cancelled or not await legs.goes_on(self._leg):
                     return
-        except agents.InputGuardrailTripwireTriggered:
-            if not isinstance(legs.last, agents.RunResultStreaming):
-                raise
-            self._leg = legs.last
-        except agents.UserError as error:
-            await legs.blame(error)
-            raise
-        finally:
-            await legs.end()
+        self._leg = cast(agents.RunResultStreaming, legs.last)
 
 
 class _Legs:
@@ -152,21 +134,37 @@ class _Legs:
         self.agent, self.input, self.options = agent, input, options
         self.last: RunResultBase | None = None
         self._supervisor, self._endings = supervisor, endings
-        self._progress = Progress(supervisor, supervisor.run(None, ""))
+        self._progress = RunProgress(supervisor, supervisor.run(None, ""))
         self._turns = options.get("max_turns", DEFAULT_MAX_TURNS)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        """An input guardrail that trips in a later leg took exception to Wallbreak's message, so `last` stands."""
+        progress = self._progress
+        try:
+            if isinstance(error, agents.UserError) and error.__cause__:
+                # A tool that is set to end the run has failed. The SDK names the tool only in its message.
+                named = (id for id, call in progress.running.items() if call.tool in str(error))
+                await progress.report(next(named, ""), error.__cause__)
+        finally:
+            await self._supervisor.release(progress.run)
+        return isinstance(error, agents.InputGuardrailTripwireTriggered) and self.last is not None
 
     async def begin(self) -> None:
         input, options = self.input, self.options
+        items: list[Any] = []
+        new: list[Any] = []
         resumed = isinstance(input, agents.RunState)
-        items: list[Any] = (
-            [] if isinstance(input, agents.RunState) else agents.ItemHelpers.input_to_new_input_list(input)
-        )
-        new = list(takewhile(_is_input, reversed(items)))[::-1]
-        before = items[: len(items) - len(new)]
         if isinstance(input, agents.RunState):
-            before = [item.raw_item for item in input.get_interruptions()]
+            before: list[Any] = [item.raw_item for item in input.get_interruptions()]
             for option in _SERVER_KEPT:  # The next leg starts from no state, and would leave the conversation.
                 options[option] = options.get(option) or getattr(input, f"_{option}")
+        else:
+            items = agents.ItemHelpers.input_to_new_input_list(input)
+            new = list(takewhile(_is_input, reversed(items)))[::-1]
+            before = items[: len(items) - len(new)]
         # This comes first, because a session on OpenAI's side gets its id at its first use.
         remembered = (session := options.get("session")) is not None and await session.get_items(limit=1)
         name = options.pop("assignment_id", None) or getattr(session, "session_id", options.get("conversation_id"))
@@ -224,20 +222,9 @@ class _Legs:
         self.agent = result.last_agent
         options.update(context=result.context_wrapper.context, max_turns=turns)
 
-    async def blame(self, error: agents.UserError) -> None:
-        """Records the failure of a tool that is set to end the run. The SDK names the tool only in its message."""
-        for id, call in list(self._progress.running.items()):
-            if error.__cause__ and call.tool in str(error):
-                await self._progress.report(id, error.__cause__)
-                return
-
-    async def end(self) -> None:
-        await self._supervisor.release(self._progress.run)
-
     def _remember(self, *keys: str | None) -> None:
-        self._endings.update((key, self._progress.run.id) for key in keys if key)
-        while len(self._endings) > _REMEMBERED:
-            self._endings.pop(next(iter(self._endings)), None)
+        for key in filter(None, keys):
+            remember(self._endings, key, self._progress.run.id, _REMEMBERED)
 
     def _configured(self, config: agents.RunConfig | dict[str, Any] | None) -> agents.RunConfig | dict[str, Any]:
         theirs = vars(config) if isinstance(config, agents.RunConfig) else config or {}
@@ -264,7 +251,7 @@ class _Legs:
 class _Hooks(agents.RunHooks[Any]):
     """Follows the turns and the handoffs, and passes everything on to the user's hooks."""
 
-    def __init__(self, progress: Progress, theirs: agents.RunHooks[Any]) -> None:
+    def __init__(self, progress: RunProgress, theirs: agents.RunHooks[Any]) -> None:
         self._progress, self._theirs = progress, theirs
         for name in ("on_llm_start", "on_agent_start", "on_agent_end", "on_tool_start", "on_tool_end"):
             setattr(self, name, getattr(theirs, name))

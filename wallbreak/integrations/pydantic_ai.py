@@ -100,13 +100,10 @@ class Wallbreak(AbstractCapability[Any]):
         calls = next((it.tool_calls for it in reversed(ctx.messages) if isinstance(it, m.ModelResponse)), [])
         self._deferred = {it.tool_call_id: _call(ctx, it) for it in calls if it.tool_call_id not in answered}
         # Only what starts a run is a person's. Tools, hooks and their results can all speak in the user's role.
-        self._said = (
-            [_words(ctx.prompt)]
-            if ctx.prompt
-            else []
-            if self._deferred
-            else _said(it for it in new if not _results([it]))
-        )
+        if ctx.prompt:
+            self._said = [_words(ctx.prompt)]
+        else:
+            self._said = [] if self._deferred else _prompts(new)
         try:
             result = await handler()
             if self._receipt:  # A result has no public way to take metadata.
@@ -122,7 +119,7 @@ class Wallbreak(AbstractCapability[Any]):
         new = _since_last_response(ctx)
         said, self._said = self._said, []
         # Release 0.1.0 took content that was enqueued for a person's, and made an activity of it.
-        heard = self._prompted and _said(it for it in new if not _results([it])) and not _since_0_2()
+        heard = self._prompted and _prompts(new) and not _since_0_2()
         if heard or self._shut_out or not self._prompted:
             first, self._prompted = len(new) == len(ctx.messages), True
             opening = await _or(_Opening(unasked=self._unasked), self._prompt(ctx, self._run, said, first))
@@ -307,7 +304,7 @@ async def _or(fallback: R, operation: Awaitable[R]) -> R:
 
 
 def _ending(why: str) -> Exception:
-    """In a workflow, any other exception would fail only its task, for ever."""
+    """The exception that ends a run. In a workflow, any other would fail only its task, for ever."""
     return ApplicationError(why, type=Refused.__name__, non_retryable=True) if workflow.in_workflow() else Refused(why)
 
 
@@ -343,6 +340,11 @@ def _said(messages: Iterable[m.ModelMessage]) -> list[str]:
     return [text for text in texts if text and not is_signed(text)]
 
 
+def _prompts(messages: Iterable[m.ModelMessage]) -> list[str]:
+    """What is said in the user's role, in the messages that carry no tool's result."""
+    return _said(message for message in messages if not _results([message]))
+
+
 def _words(content: str | Sequence[m.UserContent]) -> str:
     if isinstance(content, str):
         return content
@@ -351,7 +353,7 @@ def _words(content: str | Sequence[m.UserContent]) -> str:
 
 
 def _shown(result: Any) -> str:
-    """As the model will see it."""
+    """A tool's result as the model will see it."""
     value = result.return_value if isinstance(result, m.ToolReturn) else result
     try:
         return m.ToolReturnPart("", value, "").model_response_str()

@@ -26,7 +26,7 @@ R = TypeVar("R")
 
 
 @dataclass
-class Progress:
+class RunProgress:
     """Where one supervised run stands."""
 
     supervisor: Supervisor
@@ -48,7 +48,7 @@ class Progress:
         return Call(tool=tool, args=args, id=call_id(id), turn=self.turn, text=self.text)
 
     async def admit(self, tool: str, args: Any, id: str) -> str:
-        """The refusal, if there is one."""
+        """Checks a call, and returns the refusal if there is one."""
         call = self.call(tool, args, id)
         verdict = await self.supervisor.check(self.run, call)
         if not verdict:
@@ -81,7 +81,7 @@ class Progress:
         return items
 
 
-current = ContextVar[Progress | None]("wallbreak_openai_agents", default=None)
+current = ContextVar[RunProgress | None]("wallbreak_openai_agents", default=None)
 """Tools find their run here, not in a closure: a run that waits for approval comes back with the tools that it had."""
 
 
@@ -122,22 +122,20 @@ class _ErrorFlag:
 
 
 def _gated(tool: agents.Tool) -> agents.Tool:
-    """Tools that run on OpenAI's side cannot be stopped, and stay as they are."""
-    if isinstance(tool, agents.FunctionTool):
-        return _function(tool)
-    if isinstance(tool, agents.ShellTool) and tool.executor:
-        shell = copy.copy(tool)
-        shell.executor = _shell(tool.name, tool.executor)
-        return shell
-    if isinstance(tool, agents.ApplyPatchTool):
-        patch = copy.copy(tool)
-        patch.editor = _Editor(tool.name, tool.editor)
-        return patch
-    if isinstance(tool, agents.CustomTool):
-        custom = copy.copy(tool)
-        custom.on_invoke_tool = _custom(tool.name, tool.on_invoke_tool)
-        return custom
-    return tool
+    """A copy of the tool, behind the gate. Tools that run on OpenAI's side cannot be stopped, and stay as they are."""
+    gated = copy.copy(tool)
+    match gated:
+        case agents.FunctionTool():
+            _guard_function(gated)
+        case agents.ShellTool() if gated.executor:
+            gated.executor = _shell(gated.name, gated.executor)
+        case agents.ApplyPatchTool():
+            gated.editor = _GatedEditor(gated.name, gated.editor)
+        case agents.CustomTool():
+            gated.on_invoke_tool = _custom(gated.name, gated.on_invoke_tool)
+        case _:
+            return tool
+    return gated
 
 
 def _offered(offer: model_tools.Tool) -> agents.FunctionTool:
@@ -150,11 +148,10 @@ def _offered(offer: model_tools.Tool) -> agents.FunctionTool:
     return agents.FunctionTool(offer.name, offer.description, offer.parameters(), answer, strict_json_schema=False)
 
 
-def _function(tool: agents.FunctionTool) -> agents.FunctionTool:
-    gated = copy.copy(tool)
-    gated.tool_input_guardrails = [*(tool.tool_input_guardrails or ()), _admit]
+def _guard_function(tool: agents.FunctionTool) -> None:
+    tool.tool_input_guardrails = [*(tool.tool_input_guardrails or ()), _admit]
     # The user's guardrails judge the real result, and one that rejects it hides it from those that follow.
-    gated.tool_output_guardrails = [_report, *(tool.tool_output_guardrails or ()), _advise]
+    tool.tool_output_guardrails = [_report, *(tool.tool_output_guardrails or ()), _advise]
     theirs = sdk.resolve_function_tool_failure_error_function(tool)
     # Errors of the default kind come through the run's formatter. Replacing that kind would put them in traces.
     if theirs not in (None, sdk.default_tool_error_function):
@@ -164,8 +161,7 @@ def _function(tool: agents.FunctionTool) -> agents.FunctionTool:
                 await progress.report(context.tool_call_id, error)
             return await settled(theirs(context, error))
 
-        sdk.set_function_tool_failure_error_function(gated, failed)
-    return gated
+        sdk.set_function_tool_failure_error_function(tool, failed)
 
 
 @agents.tool_input_guardrail(name="wallbreak")
@@ -220,7 +216,7 @@ def _custom(name: str, invoke: Callable[..., Any]) -> Callable[[ToolContext[Any]
     return run
 
 
-class _Editor:
+class _GatedEditor:
     def __init__(self, name: str, editor: agents.ApplyPatchEditor) -> None:
         self._name, self._editor = name, editor
 
@@ -254,7 +250,7 @@ async def _through(
     refused: Callable[[str], R],
     read: Callable[[R], tuple[Any, dict[str, Any]]] = lambda result: (result, {}),
 ) -> Any:
-    """For the kinds of tool that have no guardrails."""
+    """Checks, runs and reports a call, for the kinds of tool that have no guardrails."""
     if (progress := current.get()) is None:
         return await settled(work())
     if refusal := await progress.admit(tool, args, id):
