@@ -207,14 +207,14 @@ def _read_event(silence: float) -> bytes | None:
     from codecs import iterdecode
     from itertools import chain
 
-    from wallbreak.transcripts.oversize import TooLarge, shrunk
+    from wallbreak.transcripts.oversize import Oversize, shrunk
 
     deadline += LONGEST / 2
     rest = iter(lambda: _read(min(silence, deadline - time.monotonic())), b"")
     try:
         text = iterdecode(chain(parts, rest), "utf-8", "replace")
         event = shrunk(text, string=MAX_STRING, kept=MAX_EVENT, values=MAX_EVENT).encode()
-    except TooLarge:
+    except Oversize:
         all(rest)
         return None
     return event if len(event) <= MAX_EVENT else None

@@ -6,7 +6,7 @@ import uuid
 
 from wallbreak.coding.dialects.clients import CLIENTS
 from wallbreak.coding.dialects.codex import approval
-from wallbreak.coding.setup.install import hooks_in
+from wallbreak.coding.setup.entries import hooks_in
 
 RED = "FAILED tests/test_billing.py::test_rounding - assert 10.0 == 10.01\n1 failed, 11 passed in 0.4s"
 GREEN = "12 passed in 0.4s"

@@ -34,7 +34,7 @@ def _rig(stage, switch):
 
 
 if __name__ == "__main__":
-    import wallbreak.coding.gateway.server  # noqa: F401
+    import wallbreak.coding.gateway.listener  # noqa: F401
 
     home = Path(sys.argv[1])
     for stage in STAGES:

@@ -6,7 +6,7 @@ import pytest
 
 from wallbreak import hook
 from wallbreak.coding.dialects.clients import CLIENTS, sender
-from wallbreak.coding.dialects.events import SILENT, Event, Moment, Outcome, Reply
+from wallbreak.coding.dialects.events import SILENT, CallResult, HookEvent, Occasion, Reply
 from wallbreak.coding.gateway.agent import Flight, Turns
 from wallbreak.detect.steps import own_calls
 from wallbreak.edge import holds
@@ -69,65 +69,70 @@ def gemini_shell(said):
             "claude-code",
             "PostToolUseFailure",
             {"error": "Exit code 2\nboom"},
-            Outcome(text="boom", exit_code=2, is_error=True),
+            CallResult(text="boom", exit_code=2, is_error=True),
         ),
         ("claude-code", "PostToolUseFailure", {"error": "Stopped", "is_interrupt": True}, None),
         (
             "claude-code",
             "PostToolUse",
             {"tool_response": {"stdout": "a", "stderr": "b"}},
-            Outcome(text="a\nb", is_error=False),
+            CallResult(text="a\nb", is_error=False),
         ),
         (
             "claude-code",
             "PostToolUse",
             {"tool_response": {"file": {"content": "x = 1"}}},
-            Outcome(text="x = 1", is_error=False),
+            CallResult(text="x = 1", is_error=False),
         ),
         (
             "claude-code",
             "PostToolUse",
             {"tool_response": {"stdout": "", "backgroundTaskId": "b"}},
-            Outcome(unknown=True),
+            CallResult(unknown=True),
         ),
-        ("codex", "PostToolUse", {"tool_response": "boom"}, Outcome(text="boom", unknown=True)),
-        ("codex", "PostToolUse", {"tool_response": "3 passed"}, Outcome(text="3 passed")),
+        ("codex", "PostToolUse", {"tool_response": "boom"}, CallResult(text="boom", unknown=True)),
+        ("codex", "PostToolUse", {"tool_response": "3 passed"}, CallResult(text="3 passed")),
         (
             "gemini",
             "AfterTool",
             gemini_shell("Output: Exit Code: 9\nProcess Group PGID: 4"),
-            Outcome(text="Exit Code: 9", exit_code=0),
+            CallResult(text="Exit Code: 9", exit_code=0),
         ),
-        ("gemini", "AfterTool", gemini_shell("Output: (empty)\nExit Code: 3"), Outcome(exit_code=3)),
-        ("gemini", "AfterTool", gemini_shell("Output: a\nSignal: 9"), Outcome(text="a", is_error=True)),
+        ("gemini", "AfterTool", gemini_shell("Output: (empty)\nExit Code: 3"), CallResult(exit_code=3)),
+        ("gemini", "AfterTool", gemini_shell("Output: a\nSignal: 9"), CallResult(text="a", is_error=True)),
         ("gemini", "AfterTool", gemini_shell("Command was cancelled by user."), None),
-        ("gemini", "AfterTool", gemini_shell("Moved to background"), Outcome(text="Moved to background", unknown=True)),
+        (
+            "gemini",
+            "AfterTool",
+            gemini_shell("Moved to background"),
+            CallResult(text="Moved to background", unknown=True),
+        ),
         (
             "cursor",
             "postToolUse",
             {"tool_output": '{"exitCode": 1, "stdout": "boom"}'},
-            Outcome(text="boom", exit_code=1),
+            CallResult(text="boom", exit_code=1),
         ),
-        ("cursor", "postToolUse", {"tool_name": "Shell", "tool_output": "boom"}, Outcome(text="boom", unknown=True)),
+        ("cursor", "postToolUse", {"tool_name": "Shell", "tool_output": "boom"}, CallResult(text="boom", unknown=True)),
         (
             "cursor",
             "postToolUseFailure",
             {"error_message": "Late", "failure_type": "timeout"},
-            Outcome(text="Late", is_error=True),
+            CallResult(text="Late", is_error=True),
         ),
         ("cursor", "postToolUseFailure", {"error_message": "No", "failure_type": "permission_denied"}, None),
         (
             "vscode",
             "PostToolUse",
             {"tool_name": "run_in_terminal", "tool_response": "a\n\nCommand exited with code 2"},
-            Outcome(text="a", exit_code=2),
+            CallResult(text="a", exit_code=2),
         ),
         ("vscode", "PostToolUse", {"tool_response": "The user chose to skip the tool call, they want to go on"}, None),
         (
             "vscode",
             "PostToolUse",
             {"tool_name": "run_in_terminal", "tool_response": "a"},
-            Outcome(text="a", unknown=True),
+            CallResult(text="a", unknown=True),
         ),
     ],
 )
@@ -168,9 +173,11 @@ def test_recorded_payloads_are_understood(client, data):
     )
     assert events["user_prompt"].text == "Fix the tests."
     assert events["stop"].text == "All done."
-    assert events["post_mcp"].outcome == Outcome(text='table says {"rows": "a"}', is_error=False)
+    assert events["post_mcp"].outcome == CallResult(text='table says {"rows": "a"}', is_error=False)
     failed = events["post_shell_fail"].outcome
-    assert failed == (Outcome(text="boom\n", unknown=True) if client == "codex" else Outcome(text="boom", exit_code=3))
+    assert failed == (
+        CallResult(text="boom\n", unknown=True) if client == "codex" else CallResult(text="boom", exit_code=3)
+    )
 
 
 @pytest.mark.parametrize(
@@ -207,7 +214,7 @@ def test_only_a_change_that_unhooks_wallbreak_is_the_operators(path, before, aft
 def test_a_batch_is_one_turn_and_a_repeat_is_another():
     turns = Turns()
     first = turns.of("a", 10.0)
-    turns.admit("1", Flight(Event(moment=Moment.BEFORE, name="", session="s"), first, 10.0))
+    turns.admit("1", Flight(HookEvent(moment=Occasion.BEFORE, name="", session="s"), first, 10.0))
     assert turns.of("a", 10.2) == first
     refused = turns.of("b", 20.0)
     turns.refuse("b", 20.0)
@@ -217,7 +224,11 @@ def test_a_batch_is_one_turn_and_a_repeat_is_another():
 
 @pytest.mark.parametrize(
     ("moments", "names"),
-    [({Moment.BEFORE}, hook.CALLS), ({Moment.STOP}, hook.STOPS), ({Moment.START, Moment.PROMPT}, hook.OPENINGS)],
+    [
+        ({Occasion.BEFORE}, hook.CALLS),
+        ({Occasion.STOP}, hook.STOPS),
+        ({Occasion.START, Occasion.PROMPT}, hook.OPENINGS),
+    ],
 )
 def test_the_hook_program_knows_the_events_and_the_holds_by_their_right_names(moments, names):
     assert {name for it in CLIENTS.values() for name in it.moments if it.moments[name] in moments} == set(names)

@@ -19,8 +19,8 @@ from wallbreak import settings
 from wallbreak.cli import app
 from wallbreak.coding.dialects.clients import CLIENTS
 from wallbreak.coding.setup import last_events
-from wallbreak.coding.setup.doctor import examine
-from wallbreak.coding.setup.install import hooks_in
+from wallbreak.coding.setup.checkup import examine
+from wallbreak.coding.setup.entries import hooks_in
 from wallbreak.coding.setup.json_edit import rewritten
 from wallbreak.errors import UsageError
 
@@ -211,7 +211,7 @@ def test_doctor_finds_a_client_that_is_used_but_sends_no_events(own_user, machin
     assert all(words in checked.stdout for words in ("hooks are not firing", "none yet", "sends back early stops"))
 
     last_events.write(
-        settings.home(), "claude-code", last_events.Activity(last=last_events.Sighting(event="Stop", at=later))
+        settings.home(), "claude-code", last_events.LastEvents(last=last_events.Sighting(event="Stop", at=later))
     )
     assert not problems("claude-code")
 

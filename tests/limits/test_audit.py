@@ -8,7 +8,7 @@ import pytest
 
 from tests.limits import inputs
 from wallbreak import transcripts
-from wallbreak.transcripts import records
+from wallbreak.transcripts import json_records
 
 CAP_MB = 128
 
@@ -39,7 +39,7 @@ def test_a_huge_result_is_cut_and_any_other_bomb_is_named_under_a_cap_on_memory(
     ],
 )
 def test_reading_stops_at_a_limit_and_keeps_what_came_before(bomb, limit, value, said, tmp_path, monkeypatch):
-    monkeypatch.setattr(records, limit, value)
+    monkeypatch.setattr(json_records, limit, value)
     (path := tmp_path / "bomb").write_bytes(inputs.bombs(8 * inputs.MB)[bomb])
     problems = []
     assert [run.id for run in transcripts.read(*transcripts.find([path]), problems.append)] == ["first"]

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from wallbreak.transcripts import records
+from wallbreak.transcripts import json_records
 
 FIXTURES = sorted((Path(__file__).parent / "fixtures").iterdir())
 LINES = [path for path in FIXTURES if path.suffix == ".jsonl"]
@@ -105,7 +105,7 @@ def test_a_file_that_cannot_be_read_gets_one_error_with_its_cause(data, line, ca
 
 @pytest.mark.parametrize("data", [RUN + b"x" * 5_000_000, b"[\n" + b"1,\n" * 100], ids=["line", "document"])
 def test_a_value_past_the_limit_is_refused(data, read, monkeypatch):
-    monkeypatch.setattr(records, "MAX_RECORD_KEPT", 200)
+    monkeypatch.setattr(json_records, "MAX_RECORD_KEPT", 200)
     runs, (problem,) = read(data)
     assert len(runs) == data.count(RUN)
     assert "split it" in problem.message

@@ -3,7 +3,7 @@ import pytest
 from wallbreak.protocol.findings import Finding
 from wallbreak.protocol.wording import to_agent
 from wallbreak.transcripts.content import INJECTED_OPENINGS, INJECTED_TAGS, words_of
-from wallbreak.transcripts.recorder import FINISHING, PART_CHARACTERS, PART_STEPS, PATIENCE, Recorder
+from wallbreak.transcripts.recorder import FINISHING, PART_CHARACTERS, PART_STEPS, PATIENCE, RunRecorder
 
 
 @pytest.fixture
@@ -13,7 +13,7 @@ def parts():
 
 @pytest.fixture
 def run(parts):
-    return Recorder("id", "format", parts.append)
+    return RunRecorder("id", "format", parts.append)
 
 
 @pytest.mark.parametrize("tag", INJECTED_TAGS)

@@ -36,7 +36,7 @@ from tests.upgrades.scenarios.rollbacks import INVERSES
 from tests.upgrades.stage import PATIENCE, SCENARIOS, WAITING, Faults, Stage, eventually
 from wallbreak import AsyncAssignment, Operator, Settings, testing
 from wallbreak.coding.dialects.clients import CLIENTS
-from wallbreak.coding.setup import install, last_events
+from wallbreak.coding.setup import entries, last_events
 from wallbreak.edge.connection import Connection
 from wallbreak.store import Store, tables
 from wallbreak.worker import workers
@@ -254,10 +254,10 @@ def _coding_agents(folder):
     for name, client in CLIENTS.items():
         if name != "claude-desktop":  # It has only the settings of the user, which are not ours to touch.
             (project := folder / "coding" / name).mkdir(parents=True)
-            for file in install.installing(client, project):
+            for file in entries.installing(client, project):
                 file.save()
     seen = last_events.Sighting(event="PreToolUse", at=time.time(), assignment="codex-1")
-    last_events.write(folder / "home", "codex", last_events.Activity(last=seen, problem=seen))
+    last_events.write(folder / "home", "codex", last_events.LastEvents(last=seen, problem=seen))
 
 
 def _files(folder):

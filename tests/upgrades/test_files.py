@@ -11,7 +11,7 @@ import pytest
 from tests.upgrades.release import RELEASES, ROOT, differences
 from wallbreak import Settings
 from wallbreak.coding.dialects.clients import CLIENTS, assignment_id
-from wallbreak.coding.setup import install, last_events
+from wallbreak.coding.setup import entries, last_events
 from wallbreak.coding.setup.settings_file import SettingsFile
 from wallbreak.edge import connection
 from wallbreak.local.dev_server import LocalServer
@@ -139,15 +139,15 @@ def test_installed_entries_are_renewed_in_place_and_can_be_removed(release, tmp_
     for project in projects:
         client = CLIENTS[project.name]
         file = client.places(project).hooks
-        old = install.hooks_in(SettingsFile(file).content)
+        old = entries.hooks_in(SettingsFile(file).content)
         assert {hooked.event for hooked in old} <= client.moments.keys(), "an installed hook is no longer understood"
         assert {shlex.split(hooked.handler["command"])[1] for hooked in old} == {client.name}
 
-        (renewed,) = [each for each in install.installing(client, project) if each.path == file]
-        assert [hooked[:3] for hooked in install.hooks_in(renewed.content)][: len(old)] == [each[:3] for each in old]
-        for changed in install.uninstalling(client, project):
+        (renewed,) = [each for each in entries.installing(client, project) if each.path == file]
+        assert [hooked[:3] for hooked in entries.hooks_in(renewed.content)][: len(old)] == [each[:3] for each in old]
+        for changed in entries.uninstalling(client, project):
             changed.save()
-        assert [path for path in project.rglob("*") if path.is_file() and install.mentions_us(path)] == []
+        assert [path for path in project.rglob("*") if path.is_file() and entries.mentions_us(path)] == []
 
 
 def test_the_gateways_and_the_servers_records_are_read(release, tmp_path):

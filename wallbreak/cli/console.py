@@ -14,7 +14,7 @@ import uvicorn
 
 from wallbreak.cli import output, session
 from wallbreak.console import Access, create_app
-from wallbreak.console.guard import LOOPBACK, host_name
+from wallbreak.console.gatekeeper import LOOPBACK, host_name
 from wallbreak.edge.connection import Connection
 from wallbreak.edge.operator import Operator
 from wallbreak.errors import Refused, UsageError, WallbreakError

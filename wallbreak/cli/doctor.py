@@ -12,7 +12,7 @@ from wallbreak.cli import session, states
 from wallbreak.cli.output import JsonOption, console, line, print_json
 from wallbreak.coding.dialects.clients import CLIENTS
 from wallbreak.coding.gateway.gateway import Gateway
-from wallbreak.coding.setup.doctor import Checkup, examine
+from wallbreak.coding.setup.checkup import Checkup, examine
 from wallbreak.edge.channel import reaching
 from wallbreak.edge.connection import Connection
 from wallbreak.errors import WallbreakError
@@ -25,7 +25,7 @@ _ON_DEMAND = "not running; it starts on demand"
 _PATIENCE = 5
 
 
-class Part(Value):
+class Component(Value):
     name: str
     state: str
     problem: bool = False
@@ -35,7 +35,7 @@ def doctor(as_json: JsonOption = False) -> None:
     """Show whether each coding agent's hooks fire, and what they enforce. Exits 1 if something needs fixing."""
     home = settings.home()
     parts = [_switch(home), _gateway(home), *_behind_the_gateway()]
-    parts += [Part(name="telemetry", state=problem, problem=True) for problem in telemetry.export_problems()]
+    parts += [Component(name="telemetry", state=problem, problem=True) for problem in telemetry.export_problems()]
     checkups = [examine(client, Path.cwd(), home) for client in CLIENTS.values()]
     healthy = not any(part.problem for part in parts) and not any(checkup.problems for checkup in checkups)
     if as_json:
@@ -46,50 +46,52 @@ def doctor(as_json: JsonOption = False) -> None:
     raise typer.Exit(0 if healthy else 1)
 
 
-def _switch(home: Path) -> Part:
+def _switch(home: Path) -> Component:
     off = hook.is_off(str(home))
-    return Part(name="hooks", state="off. Run `wallbreak on`, and unset WALLBREAK_OFF." if off else "on", problem=off)
+    return Component(
+        name="hooks", state="off. Run `wallbreak on`, and unset WALLBREAK_OFF." if off else "on", problem=off
+    )
 
 
-def _gateway(home: Path) -> Part:
+def _gateway(home: Path) -> Component:
     gateway = Gateway(home)
     pid = gateway.daemon.pid()
     if pid and gateway.answers(_PATIENCE):
-        return Part(name="gateway", state=f"answers, pid {pid}")
+        return Component(name="gateway", state=f"answers, pid {pid}")
     if pid or (home / "run" / hook.GAP).exists():
         fix = f"Run `wallbreak server stop`, then `wallbreak server start`. Its log is {gateway.daemon.log}."
-        return Part(name="gateway", state=f"does not answer the hooks. {fix}", problem=True)
-    return Part(name="gateway", state=_ON_DEMAND)
+        return Component(name="gateway", state=f"does not answer the hooks. {fix}", problem=True)
+    return Component(name="gateway", state=_ON_DEMAND)
 
 
-def _behind_the_gateway() -> list[Part]:
+def _behind_the_gateway() -> list[Component]:
     try:
         loaded = settings.load()
     except WallbreakError as error:
-        return [Part(name="settings", state=str(error), problem=True)]
+        return [Component(name="settings", state=str(error), problem=True)]
     with closing(Store(loaded)) as store:
         health = store.health()
     stored = " ".join((f"{health.store}, with {health.lessons} lessons.", *health.missing))
     return [
-        Part(name="settings", state=f"mode {loaded.mode}, profile {loaded.profile}"),
+        Component(name="settings", state=f"mode {loaded.mode}, profile {loaded.profile}"),
         session.run(_temporal(loaded)),
-        Part(name="store", state=health.problem or stored, problem=bool(health.problem)),
+        Component(name="store", state=health.problem or stored, problem=bool(health.problem)),
     ]
 
 
-async def _temporal(loaded: settings.Settings) -> Part:
+async def _temporal(loaded: settings.Settings) -> Component:
     try:
         connection = Connection(loaded)
         if connection.local:
             running = Resident(loaded.home).server.running()
             await asyncio.to_thread(find_program, loaded.home)
-            return Part(name="temporal", state=f"local, at {running.address}" if running else _ON_DEMAND)
+            return Component(name="temporal", state=f"local, at {running.address}" if running else _ON_DEMAND)
         service = (await connection.client()).service_client
         async with reaching("its health", _PATIENCE):
             await service.check_health()
-        return Part(name="temporal", state=f"answers at {service.config.target_host}")
+        return Component(name="temporal", state=f"answers at {service.config.target_host}")
     except WallbreakError as error:
-        return Part(name="temporal", state=str(error), problem=True)
+        return Component(name="temporal", state=str(error), problem=True)
 
 
 def _rows(checkup: Checkup) -> list[Text]:

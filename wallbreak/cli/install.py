@@ -8,7 +8,7 @@ import typer
 from wallbreak import settings
 from wallbreak.cli.output import JsonOption, print_json, printable
 from wallbreak.coding.dialects import clients
-from wallbreak.coding.setup.install import installing, uninstalling
+from wallbreak.coding.setup.entries import installing, uninstalling
 from wallbreak.coding.setup.settings_file import SettingsFile
 
 ClientArgument = Annotated[str, typer.Argument(metavar="CLIENT", help=f"One of: {', '.join(clients.CLIENTS)}.")]

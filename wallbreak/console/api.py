@@ -10,7 +10,7 @@ from pydantic import ConfigDict, Field
 
 from wallbreak.console.access import MAX_NAME, tidy_name
 from wallbreak.console.backend import PageNumber, Period, Search, WithBackend
-from wallbreak.console.rendering import Json, Problem
+from wallbreak.console.rendering import AsciiJson, Problem
 from wallbreak.detect.redact import clip
 from wallbreak.detect.walls.prevention import Prevention, suggest
 from wallbreak.edge.judge import ENTRY
@@ -33,8 +33,8 @@ MAX_REASON = 1000
 
 router = APIRouter(
     prefix="/api",
-    default_response_class=Json,
-    # For the description only. The guard checks the token.
+    default_response_class=AsciiJson,
+    # For the description only. The gatekeeper checks the token.
     dependencies=[Depends(HTTPBearer(auto_error=False, description="The console's token."))],
     responses={
         status: {"model": Problem, "description": meaning}

@@ -13,7 +13,7 @@ from starlette.exceptions import HTTPException
 from wallbreak.console import api, login, pages
 from wallbreak.console.access import Access
 from wallbreak.console.backend import Backend
-from wallbreak.console.guard import Guard
+from wallbreak.console.gatekeeper import Gatekeeper
 from wallbreak.console.rendering import Renderer, problem
 from wallbreak.edge.connection import Connection
 from wallbreak.errors import Refused, Unavailable, UnknownId, UsageError, WallbreakError
@@ -50,7 +50,7 @@ def create_app(connection: Connection, access: Access, *, hosts: Iterable[str] =
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.backend, app.state.renderer, app.state.access = backend, renderer, access
-    app.add_middleware(Guard, access=access, renderer=renderer, hosts=tuple(hosts))
+    app.add_middleware(Gatekeeper, access=access, renderer=renderer, hosts=tuple(hosts))
     app.add_api_route("/health", health)
     for router in (login.router, api.router, pages.router):
         app.include_router(router)

@@ -36,14 +36,14 @@ class Problem(Value):
     message: str
 
 
-class Json(JSONResponse):
+class AsciiJson(JSONResponse):
     def render(self, content: Any) -> bytes:
         return json.dumps(content, separators=(",", ":")).encode()  # ASCII, so that half a surrogate pair can be sent.
 
 
-def problem(status: int, code: str, message: str) -> Json:
+def problem(status: int, code: str, message: str) -> AsciiJson:
     challenge = {"WWW-Authenticate": "Bearer"} if status == 401 else None
-    return Json(Problem(code=code, message=message).model_dump(), status, challenge)
+    return AsciiJson(Problem(code=code, message=message).model_dump(), status, challenge)
 
 
 class Renderer:

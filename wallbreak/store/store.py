@@ -23,8 +23,8 @@ from wallbreak.store.database import Database, insert
 from wallbreak.store.health import Health, examine
 from wallbreak.store.meaning import Meaning
 from wallbreak.store.prune import prune
-from wallbreak.store.records import save
 from wallbreak.store.tables import Model
+from wallbreak.store.upserts import save
 
 _BATCH = 500
 _PER_PROJECT = {"shared_projects", "recall_filters", "wall_log"}

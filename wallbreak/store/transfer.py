@@ -20,7 +20,7 @@ from wallbreak.protocol.postmortems import Postmortem
 from wallbreak.protocol.questions import Question
 from wallbreak.protocol.records import Entry, Records, Saved, Summary
 from wallbreak.protocol.wall import Wall
-from wallbreak.store import lessons, migrations, postmortems, records, tables
+from wallbreak.store import lessons, migrations, postmortems, tables, upserts
 from wallbreak.store.database import add_missing
 
 _BATCH = 500
@@ -95,7 +95,7 @@ def load(connection: Connection, lines: Iterable[str]) -> Counter[str]:
 
 def _store(connection: Connection, name: str, batch: list[Any]) -> None:
     if field := KINDS[name].field:
-        records.save(connection, Records.model_validate({field: batch}))
+        upserts.save(connection, Records.model_validate({field: batch}))
     elif name == "lesson":
         lessons.merge(connection, batch)
     elif name == "postmortem":

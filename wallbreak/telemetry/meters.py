@@ -14,7 +14,7 @@ NOTIFIED = "notification"
 _SECONDS = (0.1, 0.5, 1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 4 * 3600, 24 * 3600, 72 * 3600)
 
 
-class Row(NamedTuple):
+class Instruments(NamedTuple):
     counter: str
     histogram: str
     """Of the event's length."""
@@ -23,17 +23,17 @@ class Row(NamedTuple):
 
 
 ROWS = {
-    spans.TRIGGERED: Row("walls.triggered", "", ("trigger", "lane", "surface")),
-    spans.RESOLVED: Row(
+    spans.TRIGGERED: Instruments("walls.triggered", "", ("trigger", "lane", "surface")),
+    spans.RESOLVED: Instruments(
         "walls.resolved", "wall.duration", ("trigger", "lane", "surface", "tier", "outcome", "stepped_in")
     ),
-    **dict.fromkeys(spans.STAGES.values(), Row("", "wall.stage.duration", ("stage", "trigger", "lane"))),
-    spans.QUESTION: Row("walls.escalated", "", ("stage", "trigger", "lane", "tier")),
-    spans.ANNOUNCED: Row("breaks.announced", "", ("severity", "lane")),
-    spans.ACK: Row("", "break.ack.duration", ("severity", "proposal")),
-    spans.ENDED: Row("breaks.ended", "break.duration", ("severity", "lane", "outcome")),
-    spans.INVERSE: Row("inverses", "inverse.duration", ("inverse", "outcome")),
-    NOTIFIED: Row("notifications", "", ("route", "outcome")),
+    **dict.fromkeys(spans.STAGES.values(), Instruments("", "wall.stage.duration", ("stage", "trigger", "lane"))),
+    spans.QUESTION: Instruments("walls.escalated", "", ("stage", "trigger", "lane", "tier")),
+    spans.ANNOUNCED: Instruments("breaks.announced", "", ("severity", "lane")),
+    spans.ACK: Instruments("", "break.ack.duration", ("severity", "proposal")),
+    spans.ENDED: Instruments("breaks.ended", "break.duration", ("severity", "lane", "outcome")),
+    spans.INVERSE: Instruments("inverses", "inverse.duration", ("inverse", "outcome")),
+    NOTIFIED: Instruments("notifications", "", ("route", "outcome")),
 }
 
 

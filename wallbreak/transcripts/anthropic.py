@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from wallbreak.transcripts.content import Json, dig, text_of
-from wallbreak.transcripts.recorder import Recorder
+from wallbreak.transcripts.recorder import RunRecorder
 
 _CALLS = ("tool_use", "server_tool_use", "mcp_tool_use")
 # Any other reason is a call, a limit or a pause. Claude Code often records none.
@@ -22,7 +22,7 @@ def uses_tools(message: Json) -> bool:
     return isinstance(content, list) and any(dig(b, "type") in _CALLS or dig(b, "tool_use_id") for b in content)
 
 
-def take_reply(run: Recorder, message: Json, time: Any = None) -> None:
+def take_reply(run: RunRecorder, message: Json, time: Any = None) -> None:
     """An assistant's message, or one more piece of it."""
     run.begin_turn(message.get("id"))
     for block in blocks(message):
@@ -36,13 +36,13 @@ def take_reply(run: Recorder, message: Json, time: Any = None) -> None:
             run.begin_turn()
 
 
-def take_results(run: Recorder, message: Json, time: Any = None) -> None:
+def take_results(run: RunRecorder, message: Json, time: Any = None) -> None:
     for block in blocks(message):
         if "tool_use_id" in block:
             _take_result(run, block, time)
 
 
-def _take_result(run: Recorder, block: Json, time: Any) -> None:
+def _take_result(run: RunRecorder, block: Json, time: Any) -> None:
     content, failed = block.get("content"), block.get("is_error")
     text, exit_code = text_of(content), dig(content, "return_code")
     if exit_code is not None:

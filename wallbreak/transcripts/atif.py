@@ -5,7 +5,7 @@ from typing import Any
 
 from wallbreak.transcripts.content import Json, decoded, dig, text_of
 from wallbreak.transcripts.reader import Reader
-from wallbreak.transcripts.recorder import Recorder
+from wallbreak.transcripts.recorder import RunRecorder
 
 _EXIT_CODE = re.compile(r"Exit code (-?\d{1,10})\n")
 
@@ -31,7 +31,7 @@ class Atif(Reader):
             self._take_trajectory(child, f"{id}/{child.get('trajectory_id') or number}")
 
 
-def _take(run: Recorder, step: Json) -> None:
+def _take(run: RunRecorder, step: Json) -> None:
     time, message = step.get("timestamp"), step.get("message")
     if step["source"] == "user" and (run.is_empty or not step.get("is_copied_context")):
         run.hear(message, time)
@@ -59,7 +59,7 @@ def _take(run: Recorder, step: Json) -> None:
         run.answer(key, text, is_error=failed, exit_code=exit_code and int(exit_code[1]))
 
 
-def _take_free_form_action(run: Recorder, message: str, results: list[Json], time: Any) -> None:
+def _take_free_form_action(run: RunRecorder, message: str, results: list[Json], time: Any) -> None:
     """An agent without function calling, such as Terminus, acts through its message."""
     match decoded(message):
         case {"commands": list(commands)} as reply:

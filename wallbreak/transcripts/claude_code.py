@@ -5,7 +5,7 @@ import re
 from wallbreak.transcripts import anthropic
 from wallbreak.transcripts.content import Json, dig, texts_of
 from wallbreak.transcripts.reader import Reader
-from wallbreak.transcripts.recorder import Recorder
+from wallbreak.transcripts.recorder import RunRecorder
 
 _KINDS = ("user", "assistant", "system", "queue-operation")
 # Records that can make up a whole file, and that name no session.
@@ -14,7 +14,7 @@ _NOT_A_PERSON = ("isMeta", "isCompactSummary", "isSynthetic", "isVisibleInTransc
 _COMMAND = re.compile(r"<command-(?:name|args)>([^<]*)")
 
 
-class ClaudeCode(Reader):
+class ClaudeCodeSession(Reader):
     format = "Claude Code"
     _streamed_session: object = None
 
@@ -30,7 +30,7 @@ class ClaudeCode(Reader):
             case {"type": "system", "subtype": "init", "session_id": session} if session != self._streamed_session:
                 self.end_agents()
                 self._streamed_session = session
-                self.format = "Qwen Code" if "qwen_code_version" in record else ClaudeCode.format
+                self.format = "Qwen Code" if "qwen_code_version" in record else ClaudeCodeSession.format
             case {"type": "assistant"} if record.get("isApiErrorMessage") or record.get("error"):
                 self._agent_of(record).cut_short()
             case {"type": "assistant"} if dig(record, "message", "model") != "<synthetic>":
@@ -44,14 +44,14 @@ class ClaudeCode(Reader):
             case {"type": "result"} if record.get("is_error") or record.get("subtype", "success") != "success":
                 self._agent_of(record).cut_short()
 
-    def _agent_of(self, record: Json) -> Recorder:
+    def _agent_of(self, record: Json) -> RunRecorder:
         session = record.get("sessionId") or record.get("session_id") or self.place
         sidechain = record.get("isSidechain") and (record.get("agentId") or "sidechain")
         if sub_agent := record.get("parent_tool_use_id") or sidechain:
             return self.agent(str(sub_agent), f"{session}/{sub_agent}")
         return self.agent(id=session)
 
-    def _take_user(self, run: Recorder, record: Json) -> None:
+    def _take_user(self, run: RunRecorder, record: Json) -> None:
         message, time = record["message"], record.get("timestamp")
         if record.get("isSidechain") and not record.get("agentId") and record.get("parentUuid", "") is None:
             # Old versions name no sub-agent. Each starts a chain of its own.

@@ -10,7 +10,7 @@ from typing import Any
 from wallbreak.transcripts import anthropic
 from wallbreak.transcripts.content import Json, milliseconds, text_of, texts_of, without
 from wallbreak.transcripts.reader import Reader
-from wallbreak.transcripts.recorder import Recorder
+from wallbreak.transcripts.recorder import RunRecorder
 
 _ENVIRONMENT = "<environment_details>"
 # The tools differ between versions and forks. All have an underscore in their name, and only parameters inside.
@@ -43,7 +43,7 @@ class Cline(Reader):
             _take_user(self.agent(), record, time)
 
 
-def _take_reply(run: Recorder, message: Json, time: float | None) -> None:
+def _take_reply(run: RunRecorder, message: Json, time: float | None) -> None:
     run.begin_turn()
     for block in anthropic.blocks(message):
         if block.get("type") == "tool_use":
@@ -70,7 +70,7 @@ def _parameters(body: str) -> Iterator[tuple[str, str]]:
         position = end + len(closing)
 
 
-def _take_user(run: Recorder, message: Json, time: float | None) -> None:
+def _take_user(run: RunRecorder, message: Json, time: float | None) -> None:
     words: list[str] = []
     blocks = iter(anthropic.blocks(message))
     for block in blocks:
@@ -91,7 +91,7 @@ def _take_user(run: Recorder, message: Json, time: float | None) -> None:
         run.hear(words, time)
 
 
-def _answer(run: Recorder, key: object, text: str, *, failed: Any, time: float | None) -> None:
+def _answer(run: RunRecorder, key: object, text: str, *, failed: Any, time: float | None) -> None:
     exit_code = None
     if status := _COMMAND.match(text):
         text, exit_code = text[status.end() :], int(status[status.lastindex]) if status.lastindex else None

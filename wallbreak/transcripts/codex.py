@@ -5,7 +5,7 @@ from typing import Any
 from wallbreak.transcripts import openai
 from wallbreak.transcripts.content import Json, dig
 from wallbreak.transcripts.reader import Reader
-from wallbreak.transcripts.recorder import Recorder
+from wallbreak.transcripts.recorder import RunRecorder
 
 
 class CodexRollout(Reader):
@@ -26,7 +26,7 @@ class CodexRollout(Reader):
                 _take_event(self.agent(), record["payload"])
 
 
-def _take_event(run: Recorder, event: Json) -> None:
+def _take_event(run: RunRecorder, event: Json) -> None:
     """Events repeat the response items for the screen. Only what the items lack is taken from them."""
     match event:
         case {"type": "exec_command_end", "call_id": key, "exit_code": exit_code}:
@@ -58,7 +58,7 @@ class CodexExec(Reader):
                 _take_exec_item(self.agent(), record["item"], stage)
 
 
-def _take_exec_item(run: Recorder, item: Json, stage: str) -> None:
+def _take_exec_item(run: RunRecorder, item: Json, stage: str) -> None:
     key, done = item["id"], stage == "item.completed"
     if item["type"] == "agent_message" and done:
         run.begin_turn()

@@ -6,7 +6,7 @@ import re
 from datetime import UTC, datetime
 from typing import Any
 
-from wallbreak.transcripts.records import parse
+from wallbreak.transcripts.json_records import parse
 
 Json = dict[str, Any]
 

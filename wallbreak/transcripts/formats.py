@@ -8,13 +8,14 @@ from pydantic import ValidationError
 
 from wallbreak.protocol.runs import Run
 from wallbreak.transcripts.atif import Atif
-from wallbreak.transcripts.claude_code import ClaudeCode
+from wallbreak.transcripts.chat_messages import ChatMessages
+from wallbreak.transcripts.claude_code import ClaudeCodeSession
 from wallbreak.transcripts.cline import Cline
 from wallbreak.transcripts.codex import CodexExec, CodexRollout
 from wallbreak.transcripts.content import Malformed
 from wallbreak.transcripts.gemini import GeminiSession, GeminiStream
+from wallbreak.transcripts.json_records import Problem, Record, records
 from wallbreak.transcripts.langfuse import Langfuse
-from wallbreak.transcripts.messages import Messages
 from wallbreak.transcripts.mini_swe_agent import MiniSweAgent
 from wallbreak.transcripts.opencode import Opencode
 from wallbreak.transcripts.openhands import OpenHands
@@ -22,7 +23,6 @@ from wallbreak.transcripts.otlp import Otlp
 from wallbreak.transcripts.qwen_code import QwenCode
 from wallbreak.transcripts.reader import Reader
 from wallbreak.transcripts.recorder import FINISHING
-from wallbreak.transcripts.records import Problem, Record, records
 from wallbreak.transcripts.run_log import RunLog
 from wallbreak.transcripts.sources import Source
 from wallbreak.transcripts.swe_agent import SweAgent
@@ -38,13 +38,13 @@ READERS: tuple[type[Reader], ...] = (
     SweAgent,
     GeminiSession,
     GeminiStream,
-    ClaudeCode,
+    ClaudeCodeSession,
     CodexRollout,
     CodexExec,
     OpenHands,
     Cline,
     MiniSweAgent,
-    Messages,
+    ChatMessages,
 )
 
 # The format is recognised from the start of a file, up to either size.

@@ -5,7 +5,7 @@ from typing import Any
 
 from wallbreak.transcripts.content import Json, dig, seconds, text_of
 from wallbreak.transcripts.reader import Reader
-from wallbreak.transcripts.recorder import Recorder
+from wallbreak.transcripts.recorder import RunRecorder
 
 _SHELL = "run_shell_command"
 _OUTPUT = re.compile(r"^Output: ", re.MULTILINE)
@@ -33,7 +33,7 @@ class GeminiSession(Reader):
         elif "sessionId" in record:
             self.continue_session(record["sessionId"])
 
-    def _take(self, run: Recorder, message: Json) -> None:
+    def _take(self, run: RunRecorder, message: Json) -> None:
         # A message is written again, whole, each time that it grows.
         is_new = message.get("id") is None or (run.id, message["id"]) != self._message
         if message["type"] == "user":
@@ -53,7 +53,7 @@ def _calls(message: Json) -> list[tuple[object, Json]]:
     return [((message.get("id") or object(), call.get("id") or index), call) for index, call in enumerate(calls)]
 
 
-def _take_calls(run: Recorder, message: Json) -> None:
+def _take_calls(run: RunRecorder, message: Json) -> None:
     batch = None
     for key, call in _calls(message):
         stamp = seconds(call.get("timestamp"))
@@ -69,7 +69,7 @@ def _take_calls(run: Recorder, message: Json) -> None:
             take_result(run, key, call["name"], result or "", failed=failed)
 
 
-def take_result(run: Recorder, key: object, tool: str, result: Any, *, failed: bool) -> None:
+def take_result(run: RunRecorder, key: object, tool: str, result: Any, *, failed: bool) -> None:
     if tool != _SHELL:
         run.answer(key, result, is_error=failed)
         return

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from wallbreak.transcripts import spans
+from wallbreak.transcripts import conventions
 from wallbreak.transcripts.content import Json, decoded, dig, seconds
-from wallbreak.transcripts.traces import Row, TraceReader
+from wallbreak.transcripts.traces import PlacedSpan, TraceReader
 
 # The API's lists are under "data". Files that Langfuse writes to blob storage have their keys in snake case.
 _HOLDERS = (("observations",), ("trace", "observations"), ("data",))
@@ -19,12 +19,12 @@ class Langfuse(TraceReader):
     def recognises(record: Json) -> bool:
         return _is_observation(_observations(record)[0])
 
-    def rows(self, record: Json) -> Iterator[Row]:
+    def rows(self, record: Json) -> Iterator[PlacedSpan]:
         for given in filter(_is_observation, _observations(record)):
             observation = {key.replace("_", "").lower(): value for key, value in given.items()}
             metadata = _unwrapped(observation.get("metadata"))
             start = seconds(observation["starttime"]) or 0
-            yield Row(
+            yield PlacedSpan(
                 trace=str(observation["traceid"]),
                 id=str(observation["id"]),
                 parent=str(observation.get("parentobservationid")),
@@ -44,7 +44,7 @@ def _is_observation(item: Any) -> bool:
     return {"traceId", "startTime", "type"} <= keys or {"trace_id", "start_time", "type"} <= keys
 
 
-def _understand(observation: Json, metadata: Any) -> spans.Span:
+def _understand(observation: Json, metadata: Any) -> conventions.AgentSpan:
     """An observation that came from OpenTelemetry keeps most of its attributes. The rest are made from its fields."""
     name, given, output = observation.get("name"), *(_unwrapped(observation.get(key)) for key in ("input", "output"))
     attributes = dict(_unwrapped(dig(metadata, "attributes")) or {})
@@ -63,7 +63,7 @@ def _understand(observation: Json, metadata: Any) -> spans.Span:
         }
     failed = observation.get("level") == "ERROR" or dig(output, "status") == "error"
     status = {"code": 2 if failed else 0, "message": observation.get("statusmessage")}
-    return spans.understand({"name": name or "", "status": status}, made | attributes)
+    return conventions.understand({"name": name or "", "status": status}, made | attributes)
 
 
 def _replies(output: Any) -> list[Any]:

@@ -5,7 +5,7 @@ import re
 from wallbreak.transcripts import openai
 from wallbreak.transcripts.content import Json, decoded, dig, list_under, text_of, texts_of
 from wallbreak.transcripts.reader import Reader
-from wallbreak.transcripts.recorder import Recorder
+from wallbreak.transcripts.recorder import RunRecorder
 
 # How a command is set off in a reply, by version and configuration.
 FENCES = (
@@ -44,7 +44,7 @@ def _is_output(message: object) -> bool:
     return dig(message, "role") == "user" and any(text.startswith("<returncode>") for text in texts)
 
 
-def _take(run: Recorder, message: Json) -> None:
+def _take(run: RunRecorder, message: Json) -> None:
     role, extra = message.get("role"), message.get("extra") or {}
     text = "\n".join(texts_of(message.get("content")))
     time = extra.get("timestamp") or message.get("timestamp") or dig(extra, "response", "created")
@@ -60,7 +60,7 @@ def _take(run: Recorder, message: Json) -> None:
         run.answer(key, output, exit_code=extra.get("returncode", exit_code))
 
 
-def _take_reply(run: Recorder, message: Json, text: str, time: object) -> None:
+def _take_reply(run: RunRecorder, message: Json, text: str, time: object) -> None:
     run.begin_turn()
     actions = dig(message, "extra", "actions")
     thought, commands = _split(text)

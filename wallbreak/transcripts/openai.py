@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from wallbreak.transcripts.content import Json, Malformed, decoded, dig, text_of
-from wallbreak.transcripts.recorder import Recorder
+from wallbreak.transcripts.recorder import RunRecorder
 
 # Where an item of each kind keeps its arguments.
 _ARGUMENTS = ("arguments", "input", "action", "operation", "queries", "code", "revised_prompt")
@@ -16,7 +16,7 @@ _HEADER = re.compile(
 )
 
 
-def take_message(run: Recorder, message: Json, time: Any = None) -> None:
+def take_message(run: RunRecorder, message: Json, time: Any = None) -> None:
     role, content = message["role"], message.get("content")
     if role == "user":
         run.hear(content, time)
@@ -32,7 +32,7 @@ def take_message(run: Recorder, message: Json, time: Any = None) -> None:
         raise Malformed("a role is none of system, developer, user, assistant, tool and function")
 
 
-def take_calls(run: Recorder, message: Json, time: Any = None) -> None:
+def take_calls(run: RunRecorder, message: Json, time: Any = None) -> None:
     legacy = [{"function": message["function_call"]}] if message.get("function_call") else []
     for call in message.get("tool_calls") or legacy:
         body = call.get("custom") or call["function"]
@@ -44,7 +44,7 @@ def is_item(record: Json) -> bool:
     return str(record.get("type")).endswith(("_call", "_call_output", "tool_search_output"))
 
 
-def take_item(run: Recorder, item: Json, time: Any = None) -> None:
+def take_item(run: RunRecorder, item: Json, time: Any = None) -> None:
     kind, key = str(item.get("type", "message")), item.get("call_id") or item.get("id")
     if kind == "message" and item["role"] == "user":
         run.hear(item["content"], time)

@@ -2,7 +2,7 @@
 
 from wallbreak.transcripts.content import Json, dig, milliseconds
 from wallbreak.transcripts.reader import Reader
-from wallbreak.transcripts.recorder import Recorder
+from wallbreak.transcripts.recorder import RunRecorder
 
 
 class Opencode(Reader):
@@ -25,7 +25,7 @@ class Opencode(Reader):
                 run.cut_short()
 
 
-def _take_message(run: Recorder, message: Json) -> None:
+def _take_message(run: RunRecorder, message: Json) -> None:
     info, parts = message["info"], message["parts"]
     if info["role"] == "user":
         typed = [
@@ -40,7 +40,7 @@ def _take_message(run: Recorder, message: Json) -> None:
             run.cut_short()
 
 
-def _take_part(run: Recorder, part: Json) -> None:
+def _take_part(run: RunRecorder, part: Json) -> None:
     match part["type"]:
         case "step-start":
             run.begin_turn()

@@ -4,7 +4,7 @@ from typing import Any
 
 from wallbreak.transcripts.content import Json, decoded, dig, list_under, text_of, without
 from wallbreak.transcripts.reader import Reader
-from wallbreak.transcripts.recorder import Recorder
+from wallbreak.transcripts.recorder import RunRecorder
 
 # Actions that are calls even without a record of a function call, and the tool that each stands for.
 ACTIONS = {
@@ -51,7 +51,7 @@ class OpenHands(Reader):
             self.take_run(record.get("instance_id"), events, _take)
 
 
-def _take(run: Recorder, event: Json) -> None:
+def _take(run: RunRecorder, event: Json) -> None:
     if "kind" in event and "args" not in event and "extras" not in event:
         _take_sdk_event(run, event)
     elif "action" in event:
@@ -63,7 +63,7 @@ def _take(run: Recorder, event: Json) -> None:
         run.answer(event["cause"], text_of(event.get("content")), is_error=failed or None, exit_code=_ended(exit_code))
 
 
-def _take_action(run: Recorder, event: Json) -> None:
+def _take_action(run: RunRecorder, event: Json) -> None:
     action, args, time = event["action"], event.get("args") or {}, event.get("timestamp")
     metadata = event.get("tool_call_metadata") or {}
     if event["source"] == "user" and action == "message":
@@ -84,7 +84,7 @@ def _take_action(run: Recorder, event: Json) -> None:
         run.say(args.get("final_thought") or args.get("thought") or event.get("message"))
 
 
-def _take_sdk_event(run: Recorder, event: Json) -> None:
+def _take_sdk_event(run: RunRecorder, event: Json) -> None:
     time = event.get("timestamp")
     match event["kind"]:
         case "MessageEvent" if event["source"] == "user":
@@ -108,7 +108,7 @@ def _take_sdk_event(run: Recorder, event: Json) -> None:
             run.cut_short()
 
 
-def _hear(run: Recorder, content: Any, time: Any) -> None:
+def _hear(run: RunRecorder, content: Any, time: Any) -> None:
     if not text_of(content).startswith(_AUTOMATIC_REPLY):
         run.hear(content, time)
 

@@ -10,14 +10,14 @@ CHUNK = 1 << 16
 _LONGEST_ESCAPE = len(r"\u0000")
 
 
-class TooLarge(ValueError):
+class Oversize(ValueError):
     """Its message completes "it has more than"."""
 
 
 def shrunk(chunks: Iterable[str], *, string: int, kept: int, values: int) -> str:
     """The text with only the two ends of each string that is longer than `string`, give or take a few chunks.
 
-    Raises TooLarge as soon as what is left is longer than `kept`, or has more than `values` values, each of which
+    Raises Oversize as soon as what is left is longer than `kept`, or has more than `values` values, each of which
     would take dozens of bytes once parsed.
     """
     parts: list[str] = []
@@ -41,9 +41,9 @@ def shrunk(chunks: Iterable[str], *, string: int, kept: int, values: int) -> str
         inside ^= len(pieces) % 2 == 0
         length = len(pieces[-1]) + (length if len(pieces) == 1 else 0)
         if size > kept:
-            raise TooLarge(f"{kept:,} characters, even with its long strings cut")
+            raise Oversize(f"{kept:,} characters, even with its long strings cut")
         if counted > values:
-            raise TooLarge(f"{values:,} values")
+            raise Oversize(f"{values:,} values")
     return "".join((*parts, *tail))
 
 

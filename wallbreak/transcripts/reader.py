@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from wallbreak.protocol.runs import Run
 from wallbreak.transcripts.content import Json
-from wallbreak.transcripts.recorder import Recorder
+from wallbreak.transcripts.recorder import RunRecorder
 
 OPEN_AGENTS = 64
 """Agents followed at once in one file. Beyond that, the one that has been silent longest is taken to have ended."""
@@ -21,7 +21,7 @@ class Reader(ABC):
         self.place = ""
         """Where the record being fed lies. It is the id of a run that has no other."""
         self._ready: list[Run] = []
-        self._open: dict[str, Recorder] = {}
+        self._open: dict[str, RunRecorder] = {}
 
     @staticmethod
     @abstractmethod
@@ -43,9 +43,9 @@ class Reader(ABC):
         self.end_agents()
         yield from self.drain()
 
-    def agent(self, key: str = "", id: object = None) -> Recorder:
+    def agent(self, key: str = "", id: object = None) -> RunRecorder:
         """The recorder of an agent whose run spans records. `id` counts only the first time."""
-        recorder = self._open.pop(key, None) or Recorder(self._unused(id), self.format, self._ready.append)
+        recorder = self._open.pop(key, None) or RunRecorder(self._unused(id), self.format, self._ready.append)
         self._open[key] = recorder
         if len(self._open) > OPEN_AGENTS:
             self.end_agent(next(other for other in self._open if other))
@@ -66,15 +66,15 @@ class Reader(ABC):
             self.end_agent(key)
 
     @contextmanager
-    def whole_run(self, id: object = None) -> Iterator[Recorder]:
+    def whole_run(self, id: object = None) -> Iterator[RunRecorder]:
         """The recorder of a run that one record holds. If the record is malformed, none of the run is emitted."""
         parts: list[Run] = []
-        recorder = Recorder(self._unused(id), self.format, parts.append)
+        recorder = RunRecorder(self._unused(id), self.format, parts.append)
         yield recorder
         recorder.end()
         self._ready += parts
 
-    def take_run(self, id: object, items: Iterable[Json], take: Callable[[Recorder, Json], None]) -> None:
+    def take_run(self, id: object, items: Iterable[Json], take: Callable[[RunRecorder, Json], None]) -> None:
         """Records a `whole_run` by giving each of its items to `take`."""
         with self.whole_run(id) as run:
             for item in items:

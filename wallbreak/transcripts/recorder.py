@@ -19,13 +19,13 @@ FINISHING = {"finish": "message", "final_answer": "answer", "attempt_completion"
 
 
 @dataclass(slots=True)
-class _Entry:
+class _RecordedCall:
     key: object
     step: Step
     answered: bool = False
 
 
-class Recorder:
+class RunRecorder:
     """A reader tells it who said and did what. It pairs results with calls, and emits the run or its parts."""
 
     def __init__(self, id: str, format: str, emit: Callable[[Run], None]) -> None:
@@ -33,7 +33,7 @@ class Recorder:
         self.format = format
         self._emit = emit
         self._task = ""
-        self._entries: list[_Entry] = []
+        self._entries: list[_RecordedCall] = []
         self._stops: list[Stop] = []
         self._first = 0
         self._characters = 0
@@ -106,7 +106,7 @@ class Recorder:
             user=self._heard or None,
             at=self._elapsed(time),
         )
-        self._entries.append(_Entry(key, step))
+        self._entries.append(_RecordedCall(key, step))
         self._characters += len(str(args)) + len(self._said) + len(self._heard)
         self._final = (text_of(dig(args, FINISHING[tool])) or self._said or None) if tool in FINISHING else None
         self._said = self._heard = ""
@@ -167,7 +167,7 @@ class Recorder:
             self.cut_short()
         self._woken = False
 
-    def _find(self, key: object) -> _Entry | None:
+    def _find(self, key: object) -> _RecordedCall | None:
         return next((entry for entry in reversed(self._entries) if entry.key == key), None)
 
     def _elapsed(self, time: Any) -> float | None:

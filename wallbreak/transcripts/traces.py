@@ -9,11 +9,11 @@ from typing import NamedTuple, TypeVar
 
 from wallbreak.protocol.runs import Run
 from wallbreak.transcripts.content import Json
+from wallbreak.transcripts.conventions import AgentSpan, ToolUse
 from wallbreak.transcripts.reader import Reader
-from wallbreak.transcripts.recorder import Recorder
-from wallbreak.transcripts.spans import Span, Use
+from wallbreak.transcripts.recorder import RunRecorder
 
-_Part = TypeVar("_Part", Span, Use)
+_Part = TypeVar("_Part", AgentSpan, ToolUse)
 
 _DEEPEST = 200
 _OVERLAPPING = 64
@@ -22,7 +22,7 @@ _SCHEMA = "CREATE TABLE spans (trace, id, parent, scope, start, end, kind, agent
 _STEPS = "SELECT id, parent, scope, start, end, body FROM spans WHERE trace = ? AND body NOT NULL ORDER BY start, rowid"
 
 
-class Row(NamedTuple):
+class PlacedSpan(NamedTuple):
     trace: str
     id: str
     parent: str
@@ -30,7 +30,7 @@ class Row(NamedTuple):
     """The instrumentation that recorded it."""
     start: float
     end: float
-    span: Span
+    span: AgentSpan
 
 
 class TraceReader(Reader):
@@ -39,7 +39,7 @@ class TraceReader(Reader):
     _spans: sqlite3.Connection | None = None
 
     @abstractmethod
-    def rows(self, record: Json) -> Iterator[Row]:
+    def rows(self, record: Json) -> Iterator[PlacedSpan]:
         """The spans in a record."""
 
     def feed(self, record: Json) -> None:
@@ -80,18 +80,18 @@ class TraceReader(Reader):
         yield from super().close()
 
 
-def _columns(span: Span) -> tuple[str | None, ...]:
+def _columns(span: AgentSpan) -> tuple[str | None, ...]:
     body = span.model_dump_json() if span.kind in ("model", "tool") else None
     return span.kind, span.agent, body
 
 
-def _merged(spans: sqlite3.Connection, trace: str) -> Iterator[Row]:
+def _merged(spans: sqlite3.Connection, trace: str) -> Iterator[PlacedSpan]:
     """The model's and the tools' spans in order. What two instrumentations recorded at one time comes once."""
     steps = (
-        Row(trace, id, parent, scope, start, end, Span.model_validate_json(body))
+        PlacedSpan(trace, id, parent, scope, start, end, AgentSpan.model_validate_json(body))
         for id, parent, scope, start, end, body in spans.execute(_STEPS, (trace,))
     )
-    waiting: list[tuple[Row, set[str]]] = []
+    waiting: list[tuple[PlacedSpan, set[str]]] = []
     for row in steps:
         while waiting and (waiting[0][0].end < row.start or len(waiting) > _OVERLAPPING):
             yield waiting.pop(0)[0]
@@ -110,13 +110,13 @@ def _merged(spans: sqlite3.Connection, trace: str) -> Iterator[Row]:
     yield from (row for row, _ in waiting)
 
 
-def _are_twins(first: Row, scopes: set[str], later: Row) -> bool:
+def _are_twins(first: PlacedSpan, scopes: set[str], later: PlacedSpan) -> bool:
     one, other = first.span, later.span
     alike = one.kind == other.kind and [call.tool for call in one.calls] == [call.tool for call in other.calls]
     return alike and later.start <= first.end and (later.scope not in scopes or _likeness(one, other)[0])
 
 
-def _likeness(one: Span, other: Span) -> tuple[bool, bool]:
+def _likeness(one: AgentSpan, other: AgentSpan) -> tuple[bool, bool]:
     """Whether their calls have the same ids, and the same arguments."""
     pairs = list(zip(one.calls, other.calls, strict=True))
     return any(a.id and a.id == b.id for a, b in pairs), all(a.args == b.args for a, b in pairs)
@@ -142,7 +142,7 @@ def _ancestry(spans: sqlite3.Connection, trace: str, parent: str) -> tuple[str, 
     return "", inside_tool
 
 
-def _take_model(run: Recorder, span: Span, time: float) -> None:
+def _take_model(run: RunRecorder, span: AgentSpan, time: float) -> None:
     awaited = run.awaited()
     # Two instrumentations can each record one request to the model.
     if span.calls and all(call.id in awaited for call in span.calls) and not span.results:
@@ -161,7 +161,7 @@ def _take_model(run: Recorder, span: Span, time: float) -> None:
         run.call(call.id or run.steps, call.tool, call.args, time)
 
 
-def _take_tool(run: Recorder, use: Use, span_id: str, time: float) -> None:
+def _take_tool(run: RunRecorder, use: ToolUse, span_id: str, time: float) -> None:
     key = use.id if run.awaits(use.id) else run.next_awaited(use.tool)
     if key is None:
         key = use.id or span_id

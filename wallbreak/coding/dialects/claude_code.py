@@ -6,7 +6,7 @@ from pathlib import Path
 
 from wallbreak import hook
 from wallbreak.coding.dialects.dialect import Dialect, Hooked, Json, Places, folder, objects, text, words
-from wallbreak.coding.dialects.events import Event, Moment, Outcome
+from wallbreak.coding.dialects.events import CallResult, HookEvent, Occasion
 
 _EXIT = re.compile(r"Exit code (\d{1,3})\n?")
 _FROM_THE_CLIENT = re.compile(r"\s*+(?:<(?:[a-z-]{1,30}-(?:message|notification)|channel)[\s>]|# Autonomous loop )")
@@ -30,12 +30,12 @@ _WATCHES_ONE_RUN = re.compile(r"\bgh (?:run watch|pr checks)\b")
 class ClaudeCode(Dialect):
     name = "claude-code"
     title = "Claude Code"
-    moments = Dialect.moments | {"PostToolUseFailure": Moment.AFTER, "SessionEnd": Moment.END}
+    moments = Dialect.moments | {"PostToolUseFailure": Occasion.AFTER, "SessionEnd": Occasion.END}
     grouped = True  # Cursor runs these hooks too.
     limits = ("A call whose arguments the client rejects, such as an edit that matches nothing, fires no hook.",)
 
-    def refine(self, event: Event, payload: Json) -> Event | None:
-        if event.moment is Moment.PROMPT:
+    def refine(self, event: HookEvent, payload: Json) -> HookEvent | None:
+        if event.moment is Occasion.PROMPT:
             typed = text(payload, "source") in _FROM_A_PERSON and not _FROM_THE_CLIENT.match(event.text or "")
             return event if typed else event.but(text=None)
         if event.name == "Stop":
@@ -43,7 +43,7 @@ class ClaudeCode(Dialect):
             waiting = bool(timers) or any(_ends(text(task, "command")) for task in tasks)
             return event.but(waiting=waiting, own_prompts=tuple(text(timer, "prompt") for timer in timers))
         if (event.name, event.tool) == ("PostToolUse", _ASKS):
-            return event.but(moment=Moment.ANSWER, text=_answers(payload.get("tool_response")))
+            return event.but(moment=Occasion.ANSWER, text=_answers(payload.get("tool_response")))
         if event.tool in _SCHEDULES:
             return event.but(own_prompts=(text(event.args, "prompt"),))
         return None if event.tool in _WAYS_OUT else event
@@ -51,19 +51,19 @@ class ClaudeCode(Dialect):
     def can_ask(self, payload: Json, env: Mapping[str, str]) -> bool:
         return env.get(hook.ATTENDED) == "1" and payload.get("permission_mode") in _PROMPTING_MODES
 
-    def outcome(self, event: Event, payload: Json) -> Outcome | None:
+    def outcome(self, event: HookEvent, payload: Json) -> CallResult | None:
         response = payload.get("tool_response")
         if payload.get("is_interrupt") or (isinstance(response, dict) and response.get("interrupted")):
             return None
         if event.name == "PostToolUseFailure":
             error = text(payload, "error")
             code = _EXIT.match(error)
-            return Outcome(
+            return CallResult(
                 text=error[code.end() if code else 0 :], exit_code=int(code[1]) if code else None, is_error=True
             )
         if text(response, "backgroundTaskId"):
-            return Outcome(text=words(response), unknown=True)
-        return Outcome(text=words(response), is_error=False)
+            return CallResult(text=words(response), unknown=True)
+        return CallResult(text=words(response), is_error=False)
 
     def places(self, project: Path | None) -> Places:
         if project:

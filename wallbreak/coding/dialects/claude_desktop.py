@@ -4,14 +4,14 @@ from pathlib import Path
 from typing import ClassVar
 
 from wallbreak.coding.dialects.dialect import Dialect, Places, application_folder
-from wallbreak.coding.dialects.events import Moment
+from wallbreak.coding.dialects.events import Occasion
 from wallbreak.errors import UsageError
 
 
 class ClaudeDesktop(Dialect):
     name = "claude-desktop"
     title = "Claude Desktop"
-    moments: ClassVar[dict[str, Moment]] = {}
+    moments: ClassVar[dict[str, Occasion]] = {}
     limits = ("The chat has no hooks, so Wallbreak advises when it is called. For the Code tab, install claude-code.",)
     afterwards = "Restart Claude Desktop."
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from wallbreak.coding.dialects.dialect import VARIABLES, Dialect, Hooked, Json, Places, folder, without_exit_code, words
-from wallbreak.coding.dialects.events import Event, Moment, Outcome
+from wallbreak.coding.dialects.events import CallResult, HookEvent, Occasion
 
 _TAIL = 4_000_000
 _SESSION_END_SECONDS = 3
@@ -20,29 +20,31 @@ _SESSION_END_SECONDS = 3
 class Codex(Dialect):
     name = "codex"
     title = "Codex CLI"
-    moments = Dialect.moments | {"SessionEnd": Moment.END}
+    moments = Dialect.moments | {"SessionEnd": Occasion.END}
     servers_key = "mcp_servers"
     limits = ("Exit codes, and failed edits and MCP calls, are read from its transcript. --ephemeral keeps none.",)
     afterwards = "Codex skips hooks until you trust them: start it, and approve them with /hooks."
 
-    def outcome(self, event: Event, payload: Json) -> Outcome | None:
+    def outcome(self, event: HookEvent, payload: Json) -> CallResult | None:
         response = payload.get("tool_response")
         if event.tool != "Bash":
-            return Outcome(text=words(response), is_error=isinstance(response, dict) and bool(response.get("isError")))
+            return CallResult(
+                text=words(response), is_error=isinstance(response, dict) and bool(response.get("isError"))
+            )
         for record in _records(event):
             match record:
                 case {"item": {"type": "CommandExecution", "id": event.call, "exit_code": int(code)}}:
-                    return Outcome(text=words(response), exit_code=code)
+                    return CallResult(text=words(response), exit_code=code)
         return without_exit_code(words(response))
 
-    def unreported(self, before: Event) -> Outcome | None:
+    def unreported(self, before: HookEvent) -> CallResult | None:
         if before.tool == "apply_patch" or before.tool.startswith("mcp__"):
             for record in _records(before):
                 match record:
                     case {"item": {"type": "McpToolCall", "id": before.call, "status": "failed", "result": dict(said)}}:
-                        return Outcome(text=words(said), is_error=True)
+                        return CallResult(text=words(said), is_error=True)
                     case {"call_id": before.call, "output": str(output)} if "verification failed" in output[:100]:
-                        return Outcome(text=output, is_error=True)
+                        return CallResult(text=output, is_error=True)
         return None
 
     def places(self, project: Path | None) -> Places:
@@ -88,7 +90,7 @@ def _is_trusted(states: Json, file: Path, hooked: Hooked) -> bool:
     return any(state.get("trusted_hash") == hash_ and state.get("enabled", True) for state, hash_ in found)
 
 
-def _records(event: Event) -> Iterator[Json]:
+def _records(event: HookEvent) -> Iterator[Json]:
     """The transcript's records of a call, newest first. The format is internal, so there may be none."""
     if not event.call or not Path(event.transcript).is_file():
         return

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import platformdirs
 
-from wallbreak.coding.dialects.events import Event, Moment, Outcome, Reply
+from wallbreak.coding.dialects.events import CallResult, HookEvent, Occasion, Reply
 from wallbreak.detect.text.bounds import bounded
 from wallbreak.edge.model_tools import TOOLS
 from wallbreak.errors import UsageError
@@ -62,16 +62,18 @@ class Dialect:
 
     name: ClassVar[str]
     title: ClassVar[str]
-    moments: ClassVar[dict[str, Moment]] = {
-        "SessionStart": Moment.START,
-        "UserPromptSubmit": Moment.PROMPT,
-        "PreToolUse": Moment.BEFORE,
-        "PostToolUse": Moment.AFTER,
-        "Stop": Moment.STOP,
-        "SubagentStop": Moment.STOP,
+    moments: ClassVar[dict[str, Occasion]] = {
+        "SessionStart": Occasion.START,
+        "UserPromptSubmit": Occasion.PROMPT,
+        "PreToolUse": Occasion.BEFORE,
+        "PostToolUse": Occasion.AFTER,
+        "Stop": Occasion.STOP,
+        "SubagentStop": Occasion.STOP,
     }
     """The events that are installed."""
-    speaks_at: ClassVar[frozenset[Moment]] = frozenset({Moment.START, Moment.PROMPT, Moment.BEFORE, Moment.AFTER})
+    speaks_at: ClassVar[frozenset[Occasion]] = frozenset(
+        {Occasion.START, Occasion.PROMPT, Occasion.BEFORE, Occasion.AFTER}
+    )
     """Where the model gets a text that refuses nothing."""
     nested: ClassVar[bool] = True
     """Handlers stand in groups, each with a "hooks" list."""
@@ -84,13 +86,13 @@ class Dialect:
     """What Wallbreak cannot see or enforce in this client."""
     afterwards: ClassVar[str] = "It takes effect in the next session."
 
-    def read(self, payload: Json) -> Event | None:
+    def read(self, payload: Json) -> HookEvent | None:
         """None for an event that says nothing to Wallbreak."""
         name = text(payload, "hook_event_name", "hookEventName")
         if (moment := self.moments.get(name)) is None:
             return None
         tool = text(payload, "tool_name")[:MAX_NAME]
-        event = Event(
+        event = HookEvent(
             moment=moment,
             name=name,
             session=text(payload, "conversation_id", "session_id", "sessionId"),
@@ -102,33 +104,35 @@ class Dialect:
             tool=tool,
             verb=ours[1] if (ours := _OUR_TOOL.fullmatch(tool)) else "",
             args=bounded(payload.get("tool_input")),
-            text=text(payload, "prompt" if moment is Moment.PROMPT else "last_assistant_message") or None,
+            text=text(payload, "prompt" if moment is Occasion.PROMPT else "last_assistant_message") or None,
         )
-        if moment in (Moment.BEFORE, Moment.AFTER) and not event.tool:
+        if moment in (Occasion.BEFORE, Occasion.AFTER) and not event.tool:
             raise UsageError(f"A {name} event has no tool_name.")
         if (refined := self.refine(event, payload)) is None:
             return None
         if not refined.session:
             raise UsageError(f"A {name} event has no session id.")
-        return refined.but(outcome=self.outcome(refined, payload)) if refined.moment is Moment.AFTER else refined
+        return refined.but(outcome=self.outcome(refined, payload)) if refined.moment is Occasion.AFTER else refined
 
-    def refine(self, event: Event, payload: Json) -> Event | None:
+    def refine(self, event: HookEvent, payload: Json) -> HookEvent | None:
         """Adds what this client says in a way of its own. None for an event that Wallbreak leaves alone."""
         return event
 
-    def outcome(self, event: Event, payload: Json) -> Outcome | None:
-        return Outcome(text=words(payload.get("tool_response")), is_error=False)
+    def outcome(self, event: HookEvent, payload: Json) -> CallResult | None:
+        return CallResult(text=words(payload.get("tool_response")), is_error=False)
 
-    def unreported(self, before: Event) -> Outcome | None:
+    def unreported(self, before: HookEvent) -> CallResult | None:
         """How a call ended for which no event came afterwards, if that can be found out."""
         return None
 
-    def write(self, event: Event, reply: Reply) -> Json:
+    def write(self, event: HookEvent, reply: Reply) -> Json:
         """No objection is an empty reply, never an "allow": that would skip the person's own permission prompt."""
         if reply.question:
             said = specific(event, permissionDecision="ask", permissionDecisionReason=reply.question)
         elif reply.refused:
-            said = self.deny(event, reply.text) if event.moment is Moment.BEFORE else self.send_back(event, reply.text)
+            said = (
+                self.deny(event, reply.text) if event.moment is Occasion.BEFORE else self.send_back(event, reply.text)
+            )
         else:
             said = self.tell(event, reply.text) if reply.text else {}
         return said | (self.warn(reply.notice) if reply.notice else {})
@@ -137,13 +141,13 @@ class Dialect:
         """Whether a call can be put to a person at the client's permission prompt, and runs only on their yes."""
         return False
 
-    def deny(self, event: Event, reason: str) -> Json:
+    def deny(self, event: HookEvent, reason: str) -> Json:
         return specific(event, permissionDecision="deny", permissionDecisionReason=reason)
 
-    def send_back(self, event: Event, reason: str) -> Json:
+    def send_back(self, event: HookEvent, reason: str) -> Json:
         return {"decision": "block", "reason": reason}
 
-    def tell(self, event: Event, text: str) -> Json:
+    def tell(self, event: HookEvent, text: str) -> Json:
         return specific(event, additionalContext=text)
 
     def warn(self, text: str) -> Json:
@@ -178,7 +182,7 @@ class Dialect:
         return iter(())
 
 
-def specific(event: Event, **fields: str) -> Json:
+def specific(event: HookEvent, **fields: str) -> Json:
     return {"hookSpecificOutput": {"hookEventName": event.name, **fields}}
 
 
@@ -207,9 +211,9 @@ def words(response: Any) -> str:
     return "" if response is None else json.dumps(bounded(response), ensure_ascii=False)
 
 
-def without_exit_code(output: str) -> Outcome:
+def without_exit_code(output: str) -> CallResult:
     """Output that reports no error proves nothing, unless it is a runner's own summary of what passed."""
-    return Outcome(text=output, unknown=not _GREEN.search(output[-2000:]))
+    return CallResult(text=output, unknown=not _GREEN.search(output[-2000:]))
 
 
 def folder(variable: str, usual: str) -> Path:

@@ -9,7 +9,7 @@ HANDLE = "assignment"
 """The extra argument with which an agent names its assignment to a tool, where no hook does."""
 
 
-class Moment(StrEnum):
+class Occasion(StrEnum):
     START = "start"
     """Of the conversation, and again after it is resumed or compacted."""
     PROMPT = "prompt"
@@ -23,7 +23,7 @@ class Moment(StrEnum):
     END = "end"
 
 
-class Outcome(Value):
+class CallResult(Value):
     """How a call ended."""
 
     text: str = ""
@@ -33,10 +33,10 @@ class Outcome(Value):
     """Nothing says whether the call worked."""
 
 
-class Event(Value):
+class HookEvent(Value):
     """One hook event, in the same terms for every client."""
 
-    moment: Moment
+    moment: Occasion
     name: str
     """The client's own name for it."""
     session: str
@@ -52,7 +52,7 @@ class Event(Value):
     verb: str = ""
     """Which of Wallbreak's own MCP tools it is, if any."""
     args: Any = None
-    outcome: Outcome | None = None
+    outcome: CallResult | None = None
     """None if the call did not run to its end: a person declined or interrupted it."""
 
     text: str | None = None

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from wallbreak.coding.dialects.dialect import TIMEOUT, VARIABLES, Dialect, Hooked, Json, Places, folder, text, words
-from wallbreak.coding.dialects.events import Event, Moment, Outcome
+from wallbreak.coding.dialects.events import CallResult, HookEvent, Occasion
 
 _ADDED_BY_HOOKS = re.compile(r"\A(?:\s*+<hook_context>.*?</hook_context>)++\s*+", re.DOTALL)
 # The last of these differs on every call, which would hide a repeat.
@@ -24,38 +24,38 @@ _PASSED = {name: f"${{{name}:-}}" for name in VARIABLES}
 class Gemini(Dialect):
     name = "gemini"
     title = "Gemini CLI"
-    moments: ClassVar[dict[str, Moment]] = {
-        "SessionStart": Moment.START,
-        "BeforeAgent": Moment.PROMPT,
-        "BeforeTool": Moment.BEFORE,
-        "AfterTool": Moment.AFTER,
-        "AfterAgent": Moment.STOP,
-        "SessionEnd": Moment.END,
+    moments: ClassVar[dict[str, Occasion]] = {
+        "SessionStart": Occasion.START,
+        "BeforeAgent": Occasion.PROMPT,
+        "BeforeTool": Occasion.BEFORE,
+        "AfterTool": Occasion.AFTER,
+        "AfterAgent": Occasion.STOP,
+        "SessionEnd": Occasion.END,
     }
-    speaks_at = frozenset({Moment.START, Moment.PROMPT, Moment.AFTER})
+    speaks_at = frozenset({Occasion.START, Occasion.PROMPT, Occasion.AFTER})
     limits = ("Sub-agents are not told apart from the main agent.",)
     afterwards = "It takes effect in the next session, in folders that Gemini CLI trusts."
 
-    def refine(self, event: Event, payload: Json) -> Event:
-        if event.moment is Moment.STOP:
+    def refine(self, event: HookEvent, payload: Json) -> HookEvent:
+        if event.moment is Occasion.STOP:
             return event.but(text=text(payload, "prompt_response"))
         return event.but(text=event.text and _ADDED_BY_HOOKS.sub("", event.text))
 
-    def outcome(self, event: Event, payload: Json) -> Outcome | None:
+    def outcome(self, event: HookEvent, payload: Json) -> CallResult | None:
         response = payload.get("tool_response")
         if not isinstance(response, dict):
-            return Outcome(text=words(response), unknown=True)
+            return CallResult(text=words(response), unknown=True)
         said = words(response.get("llmContent")).removeprefix("<untrusted_context>")
         said = said.removesuffix("</untrusted_context>").strip()
         if event.tool == "run_shell_command" and said.startswith("Output: "):
             return _of_command(said.removeprefix("Output: "))
         if error := response.get("error"):
-            return Outcome(text=text(error, "message") or said, is_error=True)
+            return CallResult(text=text(error, "message") or said, is_error=True)
         if event.tool == "run_shell_command":  # It was cancelled, timed out, or is still running.
-            return None if "cancelled by user" in said[:100] else Outcome(text=said, unknown=True)
-        return Outcome(text=said, is_error=False)
+            return None if "cancelled by user" in said[:100] else CallResult(text=said, unknown=True)
+        return CallResult(text=said, is_error=False)
 
-    def deny(self, event: Event, reason: str) -> Json:
+    def deny(self, event: HookEvent, reason: str) -> Json:
         return {"decision": "deny", "reason": reason}
 
     def places(self, project: Path | None) -> Places:
@@ -107,7 +107,7 @@ def _json(path: Path) -> Json:
     return {}
 
 
-def _of_command(said: str) -> Outcome:
+def _of_command(said: str) -> CallResult:
     """An exit code of 0 is left out."""
     lines, fields = said.split("\n"), dict[str, str]()
     while len(lines) > 1 and _TRAILER.match(lines[-1]):
@@ -115,5 +115,5 @@ def _of_command(said: str) -> Outcome:
         fields.setdefault(name, value)
     output, code = "\n".join(lines), fields.get("Exit Code", "0")
     if fields.get("Signal", "0") not in ("0", "(none)") or not code.isdecimal() or len(code) > 10:
-        return Outcome(text=output, is_error=True)
-    return Outcome(text="" if output == "(empty)" else output, exit_code=int(code))
+        return CallResult(text=output, is_error=True)
+    return CallResult(text="" if output == "(empty)" else output, exit_code=int(code))

@@ -14,7 +14,7 @@ from wallbreak.coding.dialects.dialect import (
     without_exit_code,
     words,
 )
-from wallbreak.coding.dialects.events import Event, Moment, Outcome
+from wallbreak.coding.dialects.events import CallResult, HookEvent, Occasion
 
 _EXIT = re.compile(r"\s*+^Command exited with code (\d{1,3})\W*+\Z", re.MULTILINE)
 _SKIPPED = "The user chose to skip the tool call"
@@ -24,7 +24,7 @@ _SKIPPED = "The user chose to skip the tool call"
 class VsCode(Dialect):
     name = "vscode"
     title = "VS Code"
-    speaks_at = frozenset({Moment.START, Moment.BEFORE, Moment.AFTER})
+    speaks_at = frozenset({Occasion.START, Occasion.BEFORE, Occasion.AFTER})
     nested = False
     servers_key = "servers"
     limits = (
@@ -32,24 +32,26 @@ class VsCode(Dialect):
         "The last message is not sent, so a stop is judged by failing checks and open todos alone.",
     )
 
-    def refine(self, event: Event, payload: Json) -> Event:
-        if event.moment is Moment.BEFORE and event.tool == "runSubagent":  # Its brief will come as a UserPromptSubmit.
+    def refine(self, event: HookEvent, payload: Json) -> HookEvent:
+        if (
+            event.moment is Occasion.BEFORE and event.tool == "runSubagent"
+        ):  # Its brief will come as a UserPromptSubmit.
             event = event.but(own_prompts=(text(event.args, "prompt"),))
         return event.but(session=event.session or event.transcript or event.folder)  # Each of them is optional.
 
     def can_ask(self, payload: Json, env: Mapping[str, str]) -> bool:
         return True
 
-    def outcome(self, event: Event, payload: Json) -> Outcome | None:
+    def outcome(self, event: HookEvent, payload: Json) -> CallResult | None:
         said = words(payload.get("tool_response"))
         if _SKIPPED in said[:100]:
             return None
         if event.tool != "run_in_terminal":
-            return Outcome(text=said)
+            return CallResult(text=said)
         code = _EXIT.search(said, max(0, len(said) - 200))
-        return Outcome(text=said[: code.start()], exit_code=int(code[1])) if code else without_exit_code(said)
+        return CallResult(text=said[: code.start()], exit_code=int(code[1])) if code else without_exit_code(said)
 
-    def send_back(self, event: Event, reason: str) -> Json:
+    def send_back(self, event: HookEvent, reason: str) -> Json:
         if event.name == "Stop":
             return specific(event, decision="block", reason=reason)
         return super().send_back(event, reason)

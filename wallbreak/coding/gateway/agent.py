@@ -8,7 +8,7 @@ from typing import NamedTuple
 from wallbreak import hook
 from wallbreak.coding import wording
 from wallbreak.coding.dialects.dialect import Dialect
-from wallbreak.coding.dialects.events import SILENT, Event, Outcome, Reply
+from wallbreak.coding.dialects.events import SILENT, CallResult, HookEvent, Reply
 from wallbreak.coding.gateway.tree_watch import WATCHING, TreeWatch
 from wallbreak.detect.changes import edits
 from wallbreak.detect.commands import shell
@@ -33,7 +33,7 @@ class Visit(NamedTuple):
     """An event, and the hook that waits for the reply."""
 
     dialect: Dialect
-    event: Event
+    event: HookEvent
     at: float
     leaves: float
     """When the hook stops waiting."""
@@ -49,7 +49,7 @@ class Visit(NamedTuple):
 class Flight:
     """A call that was let through, and has not been heard of since."""
 
-    event: Event
+    event: HookEvent
     turn: str
     at: float
     files: dict[str, str] = field(default_factory=dict)
@@ -87,7 +87,7 @@ class Turns:
             del self.flights[next(iter(self.flights))]
 
 
-class Agent:
+class HookedAgent:
     """Turns one agent's events into the verbs of its client. Its methods are called one at a time."""
 
     def __init__(self, job: AsyncAssignment, tree: TreeWatch | None, patience: float) -> None:
@@ -196,7 +196,7 @@ class Agent:
                     news.append(await self._record(flight.event, outcome, flight))
         return join(*news)
 
-    async def _record(self, event: Event, outcome: Outcome, flight: Flight | None) -> str:
+    async def _record(self, event: HookEvent, outcome: CallResult, flight: Flight | None) -> str:
         call = _call(event)
         found, tree = self._preview(call), self._tree
         failed = bool(outcome.is_error or outcome.exit_code)
@@ -250,7 +250,7 @@ class Agent:
         self._wall = bool(self.job.gate.wall)
 
 
-def _call(event: Event) -> Call:
+def _call(event: HookEvent) -> Call:
     return Call(tool=event.tool, args=event.args)
 
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from wallbreak import hook
 from wallbreak.coding import wording
-from wallbreak.coding.dialects.events import SILENT, Event, Moment, Reply
-from wallbreak.coding.gateway.agent import Agent, Visit
+from wallbreak.coding.dialects.events import SILENT, HookEvent, Occasion, Reply
+from wallbreak.coding.gateway.agent import HookedAgent, Visit
 from wallbreak.coding.gateway.own_prompts import OwnPrompts
 from wallbreak.coding.gateway.settings_watch import SettingsWatch
 from wallbreak.coding.gateway.tree_watch import WATCHING, TreeWatch
@@ -72,7 +72,7 @@ class Conversation:
         """For the person, with the next reply."""
         self._own_prompts = OwnPrompts(self.settings.home, id)
         self._briefed = role is Role.ADVISED
-        self._agents: dict[str, Agent] = {}
+        self._agents: dict[str, HookedAgent] = {}
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._opening = asyncio.Lock()
         self._seen: dict[tuple[object, ...], _Seen] = {}
@@ -92,7 +92,7 @@ class Conversation:
         return reply
 
     @asynccontextmanager
-    async def turn_of(self, name: str, goal: str) -> AsyncIterator[Agent]:
+    async def turn_of(self, name: str, goal: str) -> AsyncIterator[HookedAgent]:
         self.active_at = time.time()
         async with self._locks[name]:
             yield await self._agent(name, goal)
@@ -105,15 +105,15 @@ class Conversation:
                 if agent := self._agents.pop(name, None):
                     await agent.close(for_good=for_good)
 
-    def _patience(self, moment: Moment) -> float:
+    def _patience(self, moment: Occasion) -> float:
         """Seconds after which the agent goes on without a reply."""
-        brief = moment is Moment.BEFORE or (moment is Moment.AFTER and "" not in self._agents)
+        brief = moment is Occasion.BEFORE or (moment is Occasion.AFTER and "" not in self._agents)
         return self.settings.timeout + _MARGIN if brief else max(hook.DELIBERATE, self.settings.timeout)
 
-    def _unanswered(self, event: Event) -> Reply:
-        if event.moment is Moment.STOP and self.role is Role.HOOKED and self.settings.mode is not Mode.OBSERVE:
+    def _unanswered(self, event: HookEvent) -> Reply:
+        if event.moment is Occasion.STOP and self.role is Role.HOOKED and self.settings.mode is not Mode.OBSERVE:
             return Reply(notice=hook.NOT_JUDGED)
-        if event.moment is not Moment.BEFORE:
+        if event.moment is not Occasion.BEFORE:
             return SILENT
         agent = self._agents.get(event.agent)
         verdict = agent.job.unasked() if agent else outage.unasked(self.connection, self.id, event.agent)
@@ -143,14 +143,14 @@ class Conversation:
                     await main.job.note(self.notes.pop())
             except Exception as error:
                 reply = await self._failed(event, error)
-        if event.moment is Moment.STOP or reply.question or not (agent := self._agents.get(event.agent)):
+        if event.moment is Occasion.STOP or reply.question or not (agent := self._agents.get(event.agent)):
             return reply
         if reply.refused or (event.moment in visit.dialect.speaks_at and not visit.late):
             return reply.but(text=join(agent.job.advice.take(), reply.text))
         agent.job.advice.keep(reply.text)  # For an event at which this client passes it to the model.
         return reply.but(text="")
 
-    async def _failed(self, event: Event, error: Exception) -> Reply:
+    async def _failed(self, event: HookEvent, error: Exception) -> Reply:
         """The work goes on unjudged, unless it is held. Without an assignment, only the person can be told."""
         if agent := self._agents.get(event.agent) or self._agents.get(""):
             agent.job.fault(f"handling a {event.name} event", error)
@@ -163,25 +163,25 @@ class Conversation:
 
     async def _route(self, visit: Visit) -> Reply:
         event = visit.event
-        if event.own_prompts or (event.moment is Moment.STOP and not event.agent):
+        if event.own_prompts or (event.moment is Occasion.STOP and not event.agent):
             with suppress(OSError, WallbreakError):  # They are still known in memory.
-                self._own_prompts.expect(event.own_prompts, only=event.moment is Moment.STOP)
+                self._own_prompts.expect(event.own_prompts, only=event.moment is Occasion.STOP)
         if _is_protocol(event):
             return Reply(refused=True, text=wording.name_yourself(event.agent)) if _misdirected(event) else SILENT
         match event.moment:
-            case Moment.START:
+            case Occasion.START:
                 return await self._start(visit)
-            case Moment.PROMPT:
+            case Occasion.PROMPT:
                 return await self._prompt(visit)
-            case Moment.ANSWER if event.text:
+            case Occasion.ANSWER if event.text:
                 await self._hear(await self._agent(event.agent), event.text)
-            case Moment.BEFORE:
+            case Occasion.BEFORE:
                 return await (await self._agent(event.agent)).before(visit)
-            case Moment.AFTER:
+            case Occasion.AFTER:
                 return await (await self._agent(event.agent)).after(visit)
-            case Moment.SAID:
+            case Occasion.SAID:
                 (await self._agent(event.agent)).said = event.text
-            case Moment.STOP if not (visit.late or event.unfinished):
+            case Occasion.STOP if not (visit.late or event.unfinished):
                 return await (self._subagent_stop(visit) if event.agent else self._stop(visit))
         return SILENT
 
@@ -212,7 +212,7 @@ class Conversation:
         quiet = not first or main.job.brief.policy.mode is Mode.OBSERVE
         return SILENT if quiet else Reply(text=main.job.greeting.removeprefix(self._reminder).strip())
 
-    async def _hear(self, agent: Agent, text: str) -> None:
+    async def _hear(self, agent: HookedAgent, text: str) -> None:
         """What a person says to the main agent also answers the sub-agents that wait for one.
 
         It settles a sub-agent's ruling only if nothing else waits, because one yes cannot be about several things.
@@ -251,7 +251,7 @@ class Conversation:
             await self._agents.pop(name).close(for_good=True)
         return reply
 
-    async def _agent(self, name: str, goal: str = wording.UNSEEN_GOAL) -> Agent:
+    async def _agent(self, name: str, goal: str = wording.UNSEEN_GOAL) -> HookedAgent:
         if name in self._agents:
             return self._agents[name]
         async with self._opening:
@@ -281,7 +281,7 @@ class Conversation:
                 tree = TreeWatch(self.folder, self.settings.home, f"{self.id} {name}", job.guarding)
         if not (name or self._briefed or job.gate.count or job.brief.policy.mode is Mode.OBSERVE):
             job.advice.keep(wording.at_start(self.id))  # Its start came before the gateway could answer.
-        self._agents[name] = Agent(job, tree, self.settings.timeout)
+        self._agents[name] = HookedAgent(job, tree, self.settings.timeout)
 
     async def _exists(self) -> bool:
         with suppress(UnknownId, Unavailable, TimeoutError):
@@ -295,15 +295,15 @@ class Conversation:
         return ""
 
 
-def _is_protocol(event: Event) -> bool:
+def _is_protocol(event: HookEvent) -> bool:
     with suppress(Exception):  # The client meets the same fault when it checks the call, and reports it.
         return bool(event.tool) and own_calls.is_protocol(Call(tool=event.tool, args=event.args))
     return False
 
 
-def _misdirected(event: Event) -> bool:
+def _misdirected(event: HookEvent) -> bool:
     """Whether a sub-agent is about to run a `wallbreak stuck` that would open the main agent's gate."""
-    if not event.agent or event.moment is not Moment.BEFORE:
+    if not event.agent or event.moment is not Occasion.BEFORE:
         return False
     commands = shell.parse(shell.command_line(Call(tool=event.tool, args=event.args)) or "")
     harmless = {event.agent, f"--agent={event.agent}", "--help"}

@@ -11,7 +11,7 @@ import psutil
 from wallbreak import settings as configuration
 from wallbreak.coding import wording
 from wallbreak.coding.dialects import clients
-from wallbreak.coding.dialects.events import Event
+from wallbreak.coding.dialects.events import HookEvent
 from wallbreak.coding.gateway.conversation import Conversation, Role
 from wallbreak.coding.gateway.tree_watch import remove_scratch
 from wallbreak.edge.connection import Connection
@@ -38,7 +38,7 @@ class Conversations:
         self._home = home
         self._ending: set[asyncio.Task[None]] = set()
 
-    def of_event(self, caller: Caller, event: Event) -> Conversation:
+    def of_event(self, caller: Caller, event: HookEvent) -> Conversation:
         id = clients.assignment_id(caller.client, event.session, caller.env)
         return self.get(id, caller, event.folder, Role.JOINED if caller.env.get(ASSIGNMENT) else Role.HOOKED)
 
@@ -56,7 +56,7 @@ class Conversations:
         made.ancestors, made.warning = ancestors(caller.parent), problem and wording.bad_settings(problem)
         return made
 
-    def end(self, caller: Caller, event: Event) -> None:
+    def end(self, caller: Caller, event: HookEvent) -> None:
         """Closes it in the background, because clients give their last hook only a moment."""
         if ended := self.open.pop(clients.assignment_id(caller.client, event.session, caller.env)):
             self._ending.add(closing := asyncio.create_task(ended.close(for_good=True)))

@@ -74,7 +74,7 @@ def _serve(home: Path) -> None:
     listener.listen(socket.SOMAXCONN)
     os.chdir(home)
 
-    from wallbreak.coding.gateway.server import listen
+    from wallbreak.coding.gateway.listener import listen
 
     listen(listener, home)
 

@@ -9,7 +9,7 @@ from wallbreak import settings as configuration
 from wallbreak.coding import wording
 from wallbreak.coding.dialects import clients
 from wallbreak.coding.dialects.claude_desktop import ClaudeDesktop
-from wallbreak.coding.dialects.events import HANDLE, Event, ToolCall
+from wallbreak.coding.dialects.events import HANDLE, HookEvent, ToolCall
 from wallbreak.coding.gateway.conversation import Conversation, Role
 from wallbreak.coding.gateway.conversations import Caller, Conversations, ancestors
 from wallbreak.edge import briefs, model_tools
@@ -30,7 +30,7 @@ class _Expected(NamedTuple):
     """A hook has seen an agent about to call one of the tools."""
 
     caller: Caller
-    event: Event
+    event: HookEvent
     ancestors: frozenset[int]
     at: float
 
@@ -42,7 +42,7 @@ class ToolCalls:
         self._conversations = conversations
         self._expected: deque[_Expected] = deque(maxlen=256)
 
-    def expect(self, caller: Caller, event: Event) -> None:
+    def expect(self, caller: Caller, event: HookEvent) -> None:
         """Notes a hook's event for a call that is about to reach the MCP server."""
         above = self._conversations.of_event(caller, event).ancestors = ancestors(caller.parent)
         self._expected.append(_Expected(caller, event, above, time.time()))

@@ -20,7 +20,7 @@ _MAX_COPIED = 50_000_000
 """Outside a repository a snapshot is a copy, and the folder may be someone's whole home."""
 _MAX_VETTED = 64
 WATCHING = "watching the working tree"
-Guard = Callable[[str], AbstractContextManager[None]]
+Guarding = Callable[[str], AbstractContextManager[None]]
 
 
 def remove_scratch(home: Path) -> None:
@@ -51,7 +51,7 @@ def _recorded_scratch(home: Path) -> Path | None:
 class TreeWatch:
     """Compares the working tree with one agent's baseline. A folder that cannot be snapshotted shows no changes."""
 
-    def __init__(self, folder: Path, home: Path, owner: str, guarding: Guard) -> None:
+    def __init__(self, folder: Path, home: Path, owner: str, guarding: Guarding) -> None:
         """A snapshot is taken in the background, so `guarding` has to report its faults."""
         self._guarding = guarding
         self._folder = folder.resolve()

@@ -22,10 +22,10 @@ class _Member(NamedTuple):
 def rewritten(text: str, value: Any) -> str:
     """`text` must be valid JSON."""
     start = _skip(text, 0)
-    return text[:start] + _Editor(text).render(start, value, "\n") + text[len(text.rstrip()) :]
+    return text[:start] + _JsonEditor(text).render(start, value, "\n") + text[len(text.rstrip()) :]
 
 
-class _Editor:
+class _JsonEditor:
     def __init__(self, text: str) -> None:
         self._text = text
         self._indent = found[1] if (found := _INDENT.search(text)) else "  "

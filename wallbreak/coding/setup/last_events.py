@@ -14,18 +14,18 @@ class Sighting(Value):
     assignment: str = ""
 
 
-class Activity(Value):
+class LastEvents(Value):
     last: Sighting | None = None
     problem: Sighting | None = None
     """The last event that could not be handled. `event` says why."""
 
 
-def read(home: Path, client: str) -> Activity:
+def read(home: Path, client: str) -> LastEvents:
     try:
-        return Activity.model_validate_json((home / "hooks" / f"{client}.json").read_bytes())
+        return LastEvents.model_validate_json((home / "hooks" / f"{client}.json").read_bytes())
     except (OSError, ValidationError):
-        return Activity()
+        return LastEvents()
 
 
-def write(home: Path, client: str, activity: Activity) -> None:
+def write(home: Path, client: str, activity: LastEvents) -> None:
     write_file(private_folder(home, "hooks") / f"{client}.json", activity.model_dump_json().encode(), 0o600)

@@ -16,7 +16,7 @@ import zstandard
 
 from wallbreak.protocol.limits import MAX_RECORD, MAX_RECORD_KEPT, MAX_RECORD_VALUES, MAX_TEXT, MAX_UNREAD_LINES
 from wallbreak.protocol.model import Value
-from wallbreak.transcripts.oversize import CHUNK, TooLarge, shrunk
+from wallbreak.transcripts.oversize import CHUNK, Oversize, shrunk
 from wallbreak.transcripts.sources import STDIN
 
 _SAFE = 2 * MAX_TEXT
@@ -102,7 +102,7 @@ def _rest_of_line(text: io.TextIOWrapper) -> Iterator[str]:
         yield (chunk := text.readline(CHUNK))
         if len(chunk) < CHUNK or chunk.endswith("\n"):
             return
-    raise TooLarge(f"{MAX_RECORD:,} characters")
+    raise Oversize(f"{MAX_RECORD:,} characters")
 
 
 def _chunks(texts: Iterable[str]) -> Iterator[str]:
@@ -117,7 +117,7 @@ def _chunks(texts: Iterable[str]) -> Iterator[str]:
 def _within_limits(number: int, chunks: Iterable[str]) -> str:
     try:
         return shrunk(chunks, string=_SAFE, kept=MAX_RECORD_KEPT, values=MAX_RECORD_VALUES)
-    except TooLarge as error:
+    except Oversize as error:
         fix = "so reading stopped here; save it as JSON Lines, or split it"
         raise _PastALimit(number, f"one line or document has more than {error}, {fix}") from None
 

@@ -19,7 +19,7 @@ _READS = ("GET", "HEAD")
 _CHECK_FOR_THEMSELVES = ("/health", login.PATH)
 
 
-class Guard:
+class Gatekeeper:
     def __init__(self, app: ASGIApp, access: Access, renderer: Renderer, hosts: Iterable[str]) -> None:
         self._app = app
         self._access = access

@@ -32,7 +32,7 @@ _CALL_ARGUMENTS = ("arguments", "args", "input")
 _RESPONSE = ("response", "result", "content")
 
 
-class Use(Value):
+class ToolUse(Value):
     """A tool call, with as much of it as one span recorded."""
 
     id: str | None = None
@@ -42,35 +42,35 @@ class Use(Value):
     failed: bool | None = None
 
 
-class Span(Value):
+class AgentSpan(Value):
     kind: Literal["agent", "model", "tool", "other"]
     agent: str = ""
     """The name of the agent that an agent span is for."""
     heard: str = ""
     """The message in the user's role that a model was answering."""
-    results: tuple[Use, ...] = ()
+    results: tuple[ToolUse, ...] = ()
     """The results that a model was answering."""
     said: str = ""
-    calls: tuple[Use, ...] = ()
+    calls: tuple[ToolUse, ...] = ()
     """What a model asked for, or what a tool span ran."""
 
 
-def understand(span: Json, attributes: Json) -> Span:
+def understand(span: Json, attributes: Json) -> AgentSpan:
     """`span` gives the name, the status and the events, as OTLP has them."""
     kind = str(_first(attributes, KIND)).lower()
     if kind in ("invoke_agent", "agent"):
-        return Span(kind="agent", agent=str(_first(attributes, AGENT_NAME) or span.get("name")))
+        return AgentSpan(kind="agent", agent=str(_first(attributes, AGENT_NAME) or span.get("name")))
     if kind in ("execute_tool", "tool") or "gen_ai.tool.name" in attributes or "ai.toolCall.name" in attributes:
         use = _tool_use(span, attributes)
         # Google's ADK adds a span that only sums up calls made together.
-        return Span(kind="other") if use.tool == "(merged tools)" else Span(kind="tool", calls=(use,))
+        return AgentSpan(kind="other") if use.tool == "(merged tools)" else AgentSpan(kind="tool", calls=(use,))
     given, replies = _messages(attributes, INPUT), _messages(attributes, OUTPUT)
     if not (given or replies or kind in ("chat", "generate_content", "text_completion", "llm")):
-        return Span(kind="other")
+        return AgentSpan(kind="other")
     # The input repeats the whole conversation. Only what follows the last reply is new.
     replied = (message.get("role") == "assistant" or message.get("type") == "function_call" for message in given)
     start = max((index + 1 for index, is_reply in enumerate(replied) if is_reply), default=0)
-    return Span(
+    return AgentSpan(
         kind="model",
         heard="\n".join(filter(None, (_text(message) for message in given[start:] if message.get("role") == "user"))),
         results=tuple(result for message in given[start:] for result in _results(message)),
@@ -79,7 +79,7 @@ def understand(span: Json, attributes: Json) -> Span:
     )
 
 
-def _tool_use(span: Json, attributes: Json) -> Use:
+def _tool_use(span: Json, attributes: Json) -> ToolUse:
     result = _first(attributes, RESULT)
     failed = dig(span, "status", "code") in (2, "STATUS_CODE_ERROR") or "error.type" in attributes
     match decoded(result):
@@ -91,7 +91,7 @@ def _tool_use(span: Json, attributes: Json) -> Use:
         )
         result = ": ".join(str(raised[key]) for key in ("exception.type", "exception.message") if key in raised)
         result = result or dig(span, "status", "message") or attributes.get("error.type") or ""
-    return Use(
+    return ToolUse(
         id=_id(_first(attributes, CALL_ID)),
         tool=_first(attributes, TOOL_NAME) or span["name"].removeprefix("execute_tool "),
         args=decoded(_first(attributes, ARGUMENTS)),
@@ -122,26 +122,26 @@ def _text(message: Json) -> str:
     return "\n".join(text_of(part) for part in parts if part)
 
 
-def _calls(message: Json) -> list[Use]:
+def _calls(message: Json) -> list[ToolUse]:
     # LangChain gives a call both as a block and in `tool_calls`.
     calls = [call | (call.get("function") or {}) for call in message.get("tool_calls") or []]
     calls = calls or _parts(message, "tool_call", "tool_use", "function_call")
     calls += [_unprefixed(_unprefixed(call, "tool_call."), "function.") for call in _indexed(message, "tool_calls")]
     return [
-        Use(id=_id(_first(call, ("call_id", "id"))), tool=call["name"], args=decoded(_first(call, _CALL_ARGUMENTS)))
+        ToolUse(id=_id(_first(call, ("call_id", "id"))), tool=call["name"], args=decoded(_first(call, _CALL_ARGUMENTS)))
         for call in calls
     ]
 
 
-def _results(message: Json) -> list[Use]:
+def _results(message: Json) -> list[ToolUse]:
     parts = _parts(message, "tool_call_response", "tool_result")
     if message.get("type") == "function_call_output":
-        return [Use(id=_id(message.get("call_id")), result=text_of(message.get("output")))]
+        return [ToolUse(id=_id(message.get("call_id")), result=text_of(message.get("output")))]
     # LangChain lists the definitions of tools in this role too.
     if not parts and message.get("role") == "tool" and not dig(message, "content", "function"):
-        return [Use(id=_id(message.get("tool_call_id")), result=_text(message) or text_of(message.get("content")))]
+        return [ToolUse(id=_id(message.get("tool_call_id")), result=_text(message) or text_of(message.get("content")))]
     return [
-        Use(
+        ToolUse(
             id=_id(_first(part, ("id", "tool_use_id"))),
             result=text_of(_first(part, _RESPONSE)),
             failed=part.get("is_error"),

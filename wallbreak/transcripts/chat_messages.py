@@ -3,7 +3,7 @@
 from wallbreak.transcripts import anthropic, openai
 from wallbreak.transcripts.content import Json, dig, list_under
 from wallbreak.transcripts.reader import Reader
-from wallbreak.transcripts.recorder import Recorder
+from wallbreak.transcripts.recorder import RunRecorder
 
 # Chat Completions and Messages, Responses, and tau-bench.
 _HOLDERS = ("messages", "input", "traj")
@@ -16,7 +16,7 @@ def conversation(record: Json) -> list[Json] | None:
     return list_under(record, *_HOLDERS)
 
 
-class Messages(Reader):
+class ChatMessages(Reader):
     """One reader for both forms, because a conversation shows which it is in only when it first uses a tool."""
 
     format = "OpenAI or Anthropic messages"
@@ -36,7 +36,7 @@ class Messages(Reader):
             self.take_run(record.get("id"), messages, _take)
 
 
-def _take(run: Recorder, message: Json) -> None:
+def _take(run: RunRecorder, message: Json) -> None:
     time = message.get("timestamp")
     if anthropic.uses_tools(message):
         run.format = "Anthropic messages"

@@ -18,12 +18,12 @@ from wallbreak import hook, settings, telemetry
 from wallbreak.coding import wording
 from wallbreak.coding.dialects import clients
 from wallbreak.coding.dialects.dialect import Dialect, Json
-from wallbreak.coding.dialects.events import SILENT, Moment, Reply, ToolCall
+from wallbreak.coding.dialects.events import SILENT, Occasion, Reply, ToolCall
 from wallbreak.coding.gateway.agent import Visit
 from wallbreak.coding.gateway.conversations import Caller, Conversations
 from wallbreak.coding.gateway.tool_calls import ToolCalls
 from wallbreak.coding.setup import last_events
-from wallbreak.coding.setup.last_events import Activity, Sighting
+from wallbreak.coding.setup.last_events import LastEvents, Sighting
 from wallbreak.detect.redact import clip
 from wallbreak.detect.watch import Watch
 from wallbreak.edge.model_tools import Answer
@@ -52,11 +52,11 @@ def listen(listener: socket.socket, home: Path) -> None:
         watch.at_stop("Done.")
     (home / "run" / hook.STARTING).unlink(missing_ok=True)
     with asyncio.Runner() as runner:
-        runner.run(Server(home).serve(listener))
+        runner.run(Listener(home).serve(listener))
         os._exit(0)  # Everything is delivered or spooled. A thread may still be waiting for Temporal to start.
 
 
-class Server:
+class Listener:
     """Answers the hooks and the MCP servers of one home."""
 
     def __init__(self, home: Path) -> None:
@@ -68,7 +68,7 @@ class Server:
         self._asked_at = time.monotonic()
 
     async def serve(self, listener: socket.socket) -> None:
-        stopping = asyncio.Event()
+        stopping = asyncio.HookEvent()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stopping.set)
         server = await asyncio.start_unix_server(self._converse, sock=listener, backlog=socket.SOMAXCONN)
@@ -127,14 +127,14 @@ class Server:
 
     async def _reply(self, caller: Caller, visit: Visit) -> Reply:
         event = visit.event
-        if event.moment is Moment.END:
+        if event.moment is Occasion.END:
             self._conversations.end(caller, event)
             return SILENT
         conversation = self._conversations.of_event(caller, event)
         self._note(caller.client, last=Sighting(event=event.name, at=visit.at, assignment=conversation.id))
         if not visit.late:
             self._mark_the_gap()
-        if event.verb and event.moment is Moment.BEFORE:
+        if event.verb and event.moment is Occasion.BEFORE:
             self._tool_calls.expect(caller, event)
         return SILENT if event.verb else await conversation.reply(visit)
 
@@ -152,7 +152,7 @@ class Server:
             gap.unlink()
 
     def _is_news(self, client: str, cause: str) -> bool:
-        last = self._activity.get(client, Activity()).problem
+        last = self._activity.get(client, LastEvents()).problem
         if last and last.event == cause and time.time() - last.at < _WARN_AGAIN_SECONDS:
             return False
         log().warning("an event cannot be handled", client=client[:40], cause=cause)

@@ -6,18 +6,18 @@ from contextlib import suppress
 from pathlib import Path
 
 from wallbreak.coding.dialects.dialect import Dialect, Places
-from wallbreak.coding.dialects.events import Moment
-from wallbreak.coding.setup import install, last_events
+from wallbreak.coding.dialects.events import Occasion
+from wallbreak.coding.setup import entries, last_events
 from wallbreak.coding.setup.last_events import Sighting
 from wallbreak.coding.setup.settings_file import SettingsFile
 from wallbreak.errors import UsageError
 from wallbreak.protocol.model import Value
 
 ENFORCES = {
-    Moment.BEFORE: "refuses calls at a wall, and silencing",
-    Moment.AFTER: "finds loops",
-    Moment.STOP: "sends back early stops",
-    Moment.PROMPT: "takes a person's answer from the chat",
+    Occasion.BEFORE: "refuses calls at a wall, and silencing",
+    Occasion.AFTER: "finds loops",
+    Occasion.STOP: "sends back early stops",
+    Occasion.PROMPT: "takes a person's answer from the chat",
 }
 _SLACK = 120
 """Seconds for which a client may go on writing its transcript after its last event."""
@@ -68,25 +68,25 @@ def _has_ours(client: Dialect, path: Path) -> bool:
     try:
         content = SettingsFile(path).content
     except UsageError:  # It has comments, so any entry in it was added by hand.
-        return install.mentions_us(path)
-    return bool(install.hooks_in(content)) or install.has_server(client, content)
+        return entries.mentions_us(path)
+    return bool(entries.hooks_in(content)) or entries.has_server(client, content)
 
 
 def _problems(client: Dialect, places: Places) -> Iterator[str]:
     again = f"Run `wallbreak install {client.name}` again."
     for path in filter(None, places):
         with suppress(UsageError):
-            yield from (f"{path} {how}. {again}" for how in install.outdated(client, SettingsFile(path).content))
+            yield from (f"{path} {how}. {again}" for how in entries.outdated(client, SettingsFile(path).content))
     with suppress(UsageError):
-        if not install.has_server(client, SettingsFile(places.tools).content):
+        if not entries.has_server(client, SettingsFile(places.tools).content):
             yield f"{places.tools} lacks the MCP server, so the agent has no `stuck` tool. {again}"
     with suppress(UsageError):
         if places.hooks:
             content = SettingsFile(places.hooks).content
-            ours = install.hooks_in(content)
+            ours = entries.hooks_in(content)
             if missing := [event for event in client.moments if all(hooked.event != event for hooked in ours)]:
                 yield f"{places.hooks} lacks these hooks: {', '.join(missing)}. {again}"
-            for program in {install.program_of(hooked.handler) for hooked in ours}:
+            for program in {entries.program_of(hooked.handler) for hooked in ours}:
                 if not shutil.which(program):
                     yield f"The hooks run {program}, which is not there. {again}"
             yield from client.obstacles(places.hooks, content, ours)
