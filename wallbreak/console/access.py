@@ -18,7 +18,7 @@ SESSION_SECONDS = 30 * 86400
 
 
 class Access:
-    """Keeps no list of sessions, so they outlive a restart, and a new token ends them all."""
+    """Checks tokens and sessions. It keeps no list of sessions: they outlive a restart, and a new token ends all."""
 
     def __init__(self, token: str) -> None:
         self.token = token

@@ -1,4 +1,4 @@
-"""Who gets in. It stands before the router, so that a new route is closed without anyone thinking of it."""
+"""Decides which requests reach the console. It stands before the router, so that a new route starts out closed."""
 
 from collections.abc import Iterable
 from urllib.parse import urlsplit

@@ -23,7 +23,9 @@ _RECORD_AND_RUN = 'echo $$ > "$0" && exec "$@"'
 
 
 class Daemon:
-    """The process inherits a lock on its pid record, and the kernel releases that lock when the process dies.
+    """Starts, finds and stops one background process of a home.
+
+    The process inherits a lock on its pid record, and the kernel releases that lock when the process dies.
 
     A pid counts only while the lock is held, so one left by a crash or a reboot is never believed or signalled.
     The command must not close descriptors that it did not open.

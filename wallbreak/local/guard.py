@@ -97,7 +97,10 @@ class ProcessTree:
 
 
 class TrackedTree(ProcessTree):
-    """The same on macOS, where an orphan goes to init. It is known by its group, a variable or an earlier look."""
+    """A command and its descendants, on macOS.
+
+    There an orphan goes to init, so it is known by its group, a variable or an earlier look.
+    """
 
     MARK = f"_WALLBREAK_GUARD_{os.getpid()}_{time.time_ns()}"
 

@@ -1,4 +1,4 @@
-"""The store's one door."""
+"""`Store`, through which all reads and writes of records, lessons and postmortems go."""
 
 import os
 from collections import Counter
@@ -31,7 +31,7 @@ _PER_PROJECT = {"shared_projects", "recall_filters", "wall_log"}
 
 
 class Store:
-    """Synchronous and safe to share between threads. It opens on first use.
+    """Keeps records, lessons and postmortems. It is synchronous, safe between threads, and opens on first use.
 
     Any method raises `Unavailable` while the database is down, locked or full, and works again once that has passed.
     """

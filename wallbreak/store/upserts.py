@@ -1,4 +1,4 @@
-"""Writing what workflows report."""
+"""Writes the records that workflows report, keeping the highest revision of each."""
 
 from collections.abc import Iterable
 

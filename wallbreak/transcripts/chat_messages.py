@@ -17,7 +17,7 @@ def conversation(record: Json) -> list[Json] | None:
 
 
 class ChatMessages(Reader):
-    """One reader for both forms, because a conversation shows which it is in only when it first uses a tool."""
+    """Reads OpenAI's and Anthropic's messages. A conversation shows which it has only when it first uses a tool."""
 
     format = "OpenAI or Anthropic messages"
 

@@ -87,7 +87,7 @@ def read(source: Source, report: Callable[[Problem], None]) -> Iterator[Run]:
 
 
 class _Tally:
-    """What a file's runs lack. That is also how a format shows that was taken for another."""
+    """Counts the calls and results that a file's runs lack, which is also how a mistaken format shows."""
 
     def __init__(self) -> None:
         self._runs = self._without_calls = self._calls = self._without_results = 0

@@ -49,7 +49,7 @@ class Record(NamedTuple):
 
 
 class _PastALimit(Exception):
-    """Its arguments are the line, and the message."""
+    """A file is too large to read on. The arguments are the line's number and the message."""
 
 
 def records(path: Path) -> Iterator[Record | Problem]:

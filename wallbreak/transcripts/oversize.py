@@ -11,7 +11,7 @@ _LONGEST_ESCAPE = len(r"\u0000")
 
 
 class Oversize(ValueError):
-    """Its message completes "it has more than"."""
+    """JSON text is past a limit. The message names that limit, as in "it has more than ..."."""
 
 
 def shrunk(chunks: Iterable[str], *, string: int, kept: int, values: int) -> str:

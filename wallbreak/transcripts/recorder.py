@@ -26,7 +26,7 @@ class _RecordedCall:
 
 
 class RunRecorder:
-    """A reader tells it who said and did what. It pairs results with calls, and emits the run or its parts."""
+    """Is told by a reader who said and did what. It pairs results with calls, and emits the run or its parts."""
 
     def __init__(self, id: str, format: str, emit: Callable[[Run], None]) -> None:
         self.id = id

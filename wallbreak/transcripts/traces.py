@@ -34,7 +34,7 @@ class PlacedSpan(NamedTuple):
 
 
 class TraceReader(Reader):
-    """Spans are exported as they end, with traces mixed. SQLite sorts them in a nameless temporary file."""
+    """Reads traces. Spans are exported as they end, with traces mixed, so SQLite sorts them in a temporary file."""
 
     _spans: sqlite3.Connection | None = None
 

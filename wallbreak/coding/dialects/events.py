@@ -10,6 +10,8 @@ HANDLE = "assignment"
 
 
 class Occasion(StrEnum):
+    """The point in a conversation at which a hook fires."""
+
     START = "start"
     """Of the conversation, and again after it is resumed or compacted."""
     PROMPT = "prompt"

@@ -93,7 +93,7 @@ class HookedAgent:
     def __init__(self, job: AsyncAssignment, tree: TreeWatch | None, patience: float) -> None:
         self.job = job
         self.handoff: Handoff | None = None
-        """For its next stop."""
+        """What it has handed off through the MCP tool, to be sent with its next stop."""
         self.said: str | None = None
         self.edited = False
         self.sent_back = False

@@ -12,7 +12,7 @@ _COMPARED = 400
 
 
 class OwnPrompts:
-    """Of one conversation. Their hashes are kept on disk, because a wake-up can come after the gateway's restart."""
+    """One agent's own prompts, as hashes. They are kept on disk, because a wake-up can follow a gateway's restart."""
 
     def __init__(self, home: Path, assignment: str) -> None:
         self._home = home

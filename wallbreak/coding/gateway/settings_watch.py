@@ -9,7 +9,7 @@ from wallbreak.settings import FILE
 
 
 class SettingsWatch:
-    """It reads the files itself, because most of them are outside the working tree."""
+    """Remembers the settings files of one turn. It reads them itself, because most are outside the working tree."""
 
     def __init__(self, dialect: Dialect, project: Path, home: Path) -> None:
         hooks = (dialect.places(project).hooks, dialect.places(None).hooks)

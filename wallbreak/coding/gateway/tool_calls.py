@@ -36,7 +36,10 @@ class _Expected(NamedTuple):
 
 
 class ToolCalls:
-    """Most clients tell an MCP server neither the conversation nor the agent, but their hook has just seen the call."""
+    """Ties each MCP call to a conversation and an agent, and carries it out.
+
+    Most clients tell an MCP server neither the conversation nor the agent, but their hook has just seen the call.
+    """
 
     def __init__(self, conversations: Conversations) -> None:
         self._conversations = conversations

@@ -15,6 +15,8 @@ class Sighting(Value):
 
 
 class LastEvents(Value):
+    """The last event that one client sent, and the last that could not be handled."""
+
     last: Sighting | None = None
     problem: Sighting | None = None
     """The last event that could not be handled. `event` says why."""

@@ -20,7 +20,7 @@ _BOM = "\ufeff"
 
 
 class SettingsFile:
-    """Change `content`, then save it. A file that could not be written back faithfully is refused when it is read."""
+    """A client's settings, to change in `content` and save. A file that could not be written back whole is refused."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
