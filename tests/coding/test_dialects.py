@@ -9,7 +9,7 @@ from wallbreak.coding.dialects.clients import CLIENTS, sender
 from wallbreak.coding.dialects.events import SILENT, CallResult, HookEvent, Occasion, Reply
 from wallbreak.coding.gateway.agent import Flight, Turns
 from wallbreak.detect.steps import own_calls
-from wallbreak.edge import holds
+from wallbreak.edge import outage
 from wallbreak.protocol.steps import Call
 
 
@@ -232,7 +232,7 @@ def test_a_batch_is_one_turn_and_a_repeat_is_another():
 )
 def test_the_hook_program_knows_the_events_and_the_holds_by_their_right_names(moments, names):
     assert {name for it in CLIENTS.values() for name in it.moments if it.moments[name] in moments} == set(names)
-    assert hook.HOLDS == holds.FOLDER
+    assert hook.HOLDS == outage.FOLDER
 
 
 @pytest.mark.parametrize(

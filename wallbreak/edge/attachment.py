@@ -10,7 +10,7 @@ from temporalio.client import Client
 
 from wallbreak import settings as configuration
 from wallbreak.detect.text.noise import hashed
-from wallbreak.edge import briefs, faults, outage
+from wallbreak.edge import briefs, faults
 from wallbreak.edge.advice import Advice
 from wallbreak.edge.connection import Connection
 from wallbreak.edge.judge import Judge, instructions
@@ -195,7 +195,7 @@ class Attachment:
     def unasked(self, undo: Undo | None = None) -> Verdict:
         """The verdict on a call that could not be checked. It waits for nothing, and holds even before `open`."""
         gate = self.gate if self.fresh else self._link.last_seen()
-        return outage.verdict(gate, self.brief.policy, needs_answer=bool(undo) or self._link.holds.fails_closed)
+        return self._link.holds.verdict(gate, self.brief.policy, needs_answer=bool(undo))
 
     def fault(self, stage: str, error: BaseException, *, missed_step: bool = False) -> None:
         """Tells the operator that Wallbreak itself has failed. `stage` follows "while", as in "judging a call"."""

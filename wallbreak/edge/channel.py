@@ -19,7 +19,7 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from wallbreak import sdk
 from wallbreak.edge.connection import Connection
-from wallbreak.edge.holds import SeenHolds
+from wallbreak.edge.outage import SeenHolds
 from wallbreak.errors import Unavailable, UnknownId, UsageError, explain
 from wallbreak.logs import traceparent
 from wallbreak.protocol.assignment import AssignmentState, Start

@@ -14,7 +14,7 @@ from wallbreak.edge import faults, spool
 from wallbreak.edge.advice import Advice
 from wallbreak.edge.channel import Channel
 from wallbreak.edge.connection import Connection
-from wallbreak.edge.holds import SeenHolds
+from wallbreak.edge.outage import SeenHolds
 from wallbreak.errors import Unavailable, UnknownId, UsageError, WallbreakError
 from wallbreak.logs import log, traceparent
 from wallbreak.protocol.brief import Brief
