@@ -7,7 +7,7 @@ from temporalio.client import Client
 from temporalio.worker import Replayer
 
 from tests.support.waiting import eventually
-from wallbreak.edge.breaks import Breaks
+from wallbreak.edge.break_calls import Breaks
 from wallbreak.edge.channel import PATIENCE
 from wallbreak.protocol import machine
 from wallbreak.protocol.assignment import Start

@@ -8,7 +8,7 @@ from tests.support.agents import break_through, do, escalate, hit_wall
 from tests.support.waiting import eventually
 from wallbreak import Decision, testing
 from wallbreak.protocol import labels
-from wallbreak.testing.blocking import _new_namespace
+from wallbreak.testing.threaded import _new_namespace
 from wallbreak.workflows import wire
 
 GOAL = "Make the billing tests pass"

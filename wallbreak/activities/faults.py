@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from wallbreak.edge import faults
+from wallbreak.edge import fault_text
 from wallbreak.edge.channel import Channel
 from wallbreak.errors import Unavailable, WallbreakError
 from wallbreak.protocol.messages import Fault
@@ -29,7 +29,7 @@ class Faults:
 
     def add(self, stage: str, error: Exception) -> None:
         """`stage` follows the word "while"."""
-        self.last_cause = self._unsent[stage] = faults.cause(error)
+        self.last_cause = self._unsent[stage] = fault_text.cause(error)
 
     async def send(self) -> None:
         """Those that an outage holds up go with the next call."""

@@ -14,7 +14,7 @@ from wallbreak.coding import wording
 from wallbreak.coding.dialects.dialect import SERVER, text
 from wallbreak.coding.dialects.events import HANDLE, ToolCall
 from wallbreak.coding.gateway.gateway import Gateway
-from wallbreak.edge.model_tools import TOOLS, Answer
+from wallbreak.edge.model_tools import TOOLS, ToolAnswer
 from wallbreak.errors import WallbreakError
 
 _PATIENCE = 50
@@ -61,14 +61,14 @@ async def serve(home: Path, client: str) -> None:
         await made.run(incoming, outgoing, made.create_initialization_options())
 
 
-def _ask(home: Path, client: str, call: ToolCall) -> Answer:
+def _ask(home: Path, client: str, call: ToolCall) -> ToolAnswer:
     if hook.is_off(str(home)):
-        return Answer(text=wording.OFF)
+        return ToolAnswer(text=wording.OFF)
     if len(body := call.model_dump_json().encode()) > hook.MAX_EVENT:
-        return Answer(text=wording.TOO_LONG, failed=True)
+        return ToolAnswer(text=wording.TOO_LONG, failed=True)
     gateway = Gateway(home)
     try:
         gateway.start(_PATIENCE / 2)
-        return Answer.model_validate_json(gateway.ask("tool", client, body, _PATIENCE))
+        return ToolAnswer.model_validate_json(gateway.ask("tool", client, body, _PATIENCE))
     except (OSError, WallbreakError):
-        return Answer(text=wording.NO_GATEWAY, failed=True)
+        return ToolAnswer(text=wording.NO_GATEWAY, failed=True)

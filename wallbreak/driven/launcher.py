@@ -13,7 +13,7 @@ from wallbreak.activities.faults import Faults
 from wallbreak.driven import locks
 from wallbreak.driven.commands import Commands
 from wallbreak.edge import briefs, effects
-from wallbreak.edge.breaks import Breaks
+from wallbreak.edge.break_calls import Breaks
 from wallbreak.edge.channel import Channel
 from wallbreak.edge.connection import Connection
 from wallbreak.edge.waiting import Changes

@@ -10,7 +10,7 @@ from temporalio.client import Client
 
 from wallbreak import settings as configuration
 from wallbreak.detect.text.noise import hashed
-from wallbreak.edge import briefs, faults
+from wallbreak.edge import briefs, fault_text
 from wallbreak.edge.advice import Advice
 from wallbreak.edge.connection import Connection
 from wallbreak.edge.judge import Judge, instructions
@@ -69,7 +69,7 @@ class Attachment:
         self._done = done
         self._instructions: dict[str, str] = {}
         self._adopt(brief, ())
-        if (name := faults.redacted(agent, 100, self._early_faults.append)) == faults.UNREAD:
+        if (name := fault_text.redacted(agent, 100, self._early_faults.append)) == fault_text.UNREAD:
             name = f"agent {hashed(agent)}"  # Each sub-agent still needs a window of its own.
         self._link = Link(self._connection, self.id, name, None if goal is None else brief, self._adopt)
         self._opening: asyncio.Future[Verdict | None] | None = None
@@ -199,7 +199,7 @@ class Attachment:
 
     def fault(self, stage: str, error: BaseException, *, missed_step: bool = False) -> None:
         """Tells the operator that Wallbreak itself has failed. `stage` follows "while", as in "judging a call"."""
-        cause = faults.cause(error)
+        cause = fault_text.cause(error)
         if stage not in self._faulted:
             self._faulted.add(stage)
             log(assignment=self.id).error("Wallbreak failed, and the work goes on", stage=stage, cause=cause)

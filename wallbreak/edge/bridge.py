@@ -16,8 +16,8 @@ R = TypeVar("R")
 Arguments = TypeVarTuple("Arguments")
 
 
-class _Loop:
-    """Starts on first use, and again in a forked process, which has no copy of the thread."""
+class _LoopThread:
+    """The edge's loop. It starts on first use, and again in a forked process, which has no copy of the thread."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -39,7 +39,7 @@ class _Loop:
             await portal.sleep_until_stopped()
 
 
-_LOOP = _Loop()
+_LOOP = _LoopThread()
 
 
 def submit(work: Callable[[*Arguments], Awaitable[R]], *args: *Arguments) -> Future[R]:

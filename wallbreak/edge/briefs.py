@@ -14,7 +14,7 @@ from wallbreak.detect.redact import MARK, clip, holds_secret, redact
 from wallbreak.detect.text.bounds import bounded
 from wallbreak.edge.channel import Channel
 from wallbreak.edge.connection import Connection
-from wallbreak.edge.faults import UNREAD, OnFault, redacted
+from wallbreak.edge.fault_text import UNREAD, OnFault, redacted
 from wallbreak.errors import UnknownId, UsageError, WallbreakError, explain
 from wallbreak.protocol.breaks import BreakSignal, Severity
 from wallbreak.protocol.brief import MAX_GOAL, MAX_PARTNERS, Brief
@@ -142,7 +142,7 @@ async def refuse_cycle(connection: Connection, new: Brief) -> None:
 
 
 def undo(given: Undo) -> Undo:
-    """Redacting an inverse's arguments would make it undo the wrong thing, so a secret among them is refused."""
+    """Checks an inverse. Redacting its arguments would make it undo the wrong thing, so a secret is refused."""
     text = _json(given.args, f"The arguments of {given.inverse}", MAX_ARGS, "Store them, and pass a reference.")
     if len(given.queue) > MAX_NAME:
         raise UsageError(f"The task queue of {given.inverse} has a name of more than {MAX_NAME} characters.")

@@ -157,7 +157,7 @@ class Channel:
         return client.get_workflow_handle(wire.workflow_id(self.id))
 
     async def _start(self, client: temporal.Client) -> temporal.WithStartWorkflowOperation[Any, Any] | None:
-        """None if someone else has just started it. With no state to start from, the new run looks in the store."""
+        """How to start a new run, or None if one has just started. A run that is given no state looks in the store."""
         try:
             run = await self._handle(client).describe()
         except RPCError as error:

@@ -10,7 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 from wallbreak.detect.redact import clip
 from wallbreak.detect.steps import own_calls
 from wallbreak.detect.text.bounds import cut
-from wallbreak.edge import briefs, faults, judge, outage, raw, recorded, supervised
+from wallbreak.edge import briefs, fault_text, judge, outage, raw, recorded, supervised
 from wallbreak.edge.attachment import Attachment
 from wallbreak.edge.channel import Channel
 from wallbreak.edge.effects import Effect, FileEffect, fate
@@ -295,7 +295,9 @@ class AsyncAssignment(Attachment):
 
     async def decline(self, reason: str = "") -> None:
         """Gives this assignment back to the one that offered it with `delegate`."""
-        await self._command(m.Take(accept=False, reason=faults.redacted(reason, judge.CELL, self._redaction_failed)))
+        await self._command(
+            m.Take(accept=False, reason=fault_text.redacted(reason, judge.CELL, self._redaction_failed))
+        )
 
     def supervise(
         self, function: Callable[P, R], *, undo: Callable[P, Undo] | None = None, tool: str | None = None

@@ -12,7 +12,7 @@ from wallbreak.detect.stopping import handoff
 from wallbreak.detect.text.bounds import cut
 from wallbreak.detect.walls import consent, evidence, risk, table
 from wallbreak.detect.watch import Watch
-from wallbreak.edge.faults import UNREAD
+from wallbreak.edge.fault_text import UNREAD
 from wallbreak.errors import UsageError
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.digest import Digest, Kind

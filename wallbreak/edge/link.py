@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 
-from wallbreak.edge import faults, spool
+from wallbreak.edge import fault_text, spool
 from wallbreak.edge.advice import Advice
 from wallbreak.edge.channel import Channel
 from wallbreak.edge.connection import Connection
@@ -172,7 +172,7 @@ class Link:
                 del self._pending[: len(refused)]
                 self._in_flight, self.down = None, False
             except Exception as error:
-                self._go_down(str(error) if isinstance(error, Unavailable) else faults.cause(error))
+                self._go_down(str(error) if isinstance(error, Unavailable) else fault_text.cause(error))
                 self._give_up_waiting(None)
                 self._leave_to_disk()
                 pause = backoff = min(2 * backoff, _MAX_BACKOFF)

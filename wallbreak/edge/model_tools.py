@@ -32,25 +32,25 @@ class _Arguments(Value):
     model_config = ConfigDict(extra="forbid")
 
 
-class Recall(_Arguments):
+class RecallArguments(_Arguments):
     text: str = Field(min_length=1, description="The error, or a question.")
 
 
-class Note(_Arguments):
+class NoteArguments(_Arguments):
     text: str
     kind: Verb = Field(default=Verb.NOTE, description="A delta is a passing change; a signal goes to a lane's owner.")
     next_action: str = Field(default="", description="Needed for a checkpoint and a postmortem.")
     to: str = Field(default="", description="The lane or person that a signal or an action is for.")
 
 
-class HandOff(_Arguments):
+class HandoffArguments(_Arguments):
     next_action: str = Field(description="The concrete next step: what to do, and where.")
     recipient: str = Field(min_length=1, description="The person or lane that takes it.")
     partial_state: str = Field(default="", description="What is done so far.")
     postmortem: str = Field(default="", description="What went wrong, if that is why you stop.")
 
 
-class Status(_Arguments):
+class StatusArguments(_Arguments):
     pass
 
 
@@ -61,7 +61,9 @@ class StuckOrHandoff(Stuck):
     )
 
 
-class Tool(Value):
+class ModelTool(Value):
+    """One of Wallbreak's tools, as a model is offered it."""
+
     name: str
     description: str
     arguments: type[Value]
@@ -83,7 +85,7 @@ class Tool(Value):
             raise UsageError(f"Bad arguments: {explain(error)}.") from None
 
 
-class Answer(Value):
+class ToolAnswer(Value):
     """The result of a call to one of the tools."""
 
     text: str
@@ -94,20 +96,22 @@ class Answer(Value):
     """For the person, if the handoff has ended the work."""
 
 
-TOOLS: Mapping[str, Tool] = {
+TOOLS: Mapping[str, ModelTool] = {
     tool.name: tool
     for tool in (
-        Tool(name="stuck", arguments=Stuck, description=_ABOUT_STUCK),
-        Tool(name=RECALL, arguments=Recall, description=ABOUT_RECALL, read_only=True),
-        Tool(
+        ModelTool(name="stuck", arguments=Stuck, description=_ABOUT_STUCK),
+        ModelTool(name=RECALL, arguments=RecallArguments, description=ABOUT_RECALL, read_only=True),
+        ModelTool(
             name="note",
-            arguments=Note,
+            arguments=NoteArguments,
             description="Write to the journal: a note, delta, summary, checkpoint, postmortem or signal.",
         ),
-        Tool(name="handoff", arguments=HandOff, description="Call this before you stop with work still open."),
-        Tool(
+        ModelTool(
+            name="handoff", arguments=HandoffArguments, description="Call this before you stop with work still open."
+        ),
+        ModelTool(
             name="status",
-            arguments=Status,
+            arguments=StatusArguments,
             description="Show this assignment's state, and any open wall with its solution table.",
             read_only=True,
         ),
@@ -115,26 +119,26 @@ TOOLS: Mapping[str, Tool] = {
 }
 
 
-def compact(recall: str | None = RECALL) -> tuple[Tool, ...]:
+def compact(recall: str | None = RECALL) -> tuple[ModelTool, ...]:
     """For an agent with tools of its own to choose from: `stuck`, which also takes a handoff, and `recall`."""
     description = f"{_ABOUT_STUCK} Or give a handoff, to stop with the work open."
     stuck = TOOLS["stuck"].but(arguments=StuckOrHandoff, description=description)
     return (stuck, TOOLS[RECALL].but(name=recall)) if recall else (stuck,)
 
 
-async def use(job: "AsyncAssignment", tool: Tool, args: Any, *, stop_follows: bool = False) -> Answer:
+async def use(job: "AsyncAssignment", tool: ModelTool, args: Any, *, stop_follows: bool = False) -> ToolAnswer:
     """Carries out a model's call. If a `stop_follows`, the caller gives the answer's handoff to that `finish`."""
     try:
         given = tool.read(args)
     except UsageError as error:
-        return Answer(text=to_agent.rejected(str(error)) if tool.name == "stuck" else str(error), failed=True)
+        return ToolAnswer(text=to_agent.rejected(str(error)) if tool.name == "stuck" else str(error), failed=True)
     try:
         return await _carry_out(job, given, stop_follows=stop_follows)
     except (UsageError, Refused) as error:
-        return Answer(text=str(error), failed=True)
+        return ToolAnswer(text=str(error), failed=True)
 
 
-async def _carry_out(job: "AsyncAssignment", given: Value, *, stop_follows: bool) -> Answer:
+async def _carry_out(job: "AsyncAssignment", given: Value, *, stop_follows: bool) -> ToolAnswer:
     match given:
         # Some models fill in every field, with empty text if they have nothing to say.
         case StuckOrHandoff(handoff=Handoff() as handoff, need_person=False) if handoff != Handoff():
@@ -142,27 +146,27 @@ async def _carry_out(job: "AsyncAssignment", given: Value, *, stop_follows: bool
         case Stuck():
             verdict = await job.stuck(Stuck(**{name: getattr(given, name) for name in Stuck.model_fields}))
             waits = verdict.reason is Reason.WAITING or bool(job.gate.wall and job.gate.wall.waits)
-            return Answer(text=verdict.message, failed=not (verdict or waits))
-        case HandOff():
+            return ToolAnswer(text=verdict.message, failed=not (verdict or waits))
+        case HandoffArguments():
             return await _hand_off(job, Handoff(**dict(given)), stop_follows=stop_follows)
-        case Recall():
-            return Answer(text=await job.recall(given.text))
-        case Note():
+        case RecallArguments():
+            return ToolAnswer(text=await job.recall(given.text))
+        case NoteArguments():
             await job.note(given.text, given.kind, next_action=given.next_action, to=given.to)
             # With its action item, a postmortem is one of the ways to stop.
             action = Handoff(next_action=given.next_action, recipient=given.to or job.brief.owner())
-            return Answer(text="Noted.", handoff=action if given.kind is Verb.POSTMORTEM and stop_follows else None)
+            return ToolAnswer(text="Noted.", handoff=action if given.kind is Verb.POSTMORTEM and stop_follows else None)
     state = f"Assignment {job.id} is {await job.state()}. {job.gate.reason}".strip()
-    return Answer(text=to_agent.join(state, to_agent.wall(job.gate.wall, job.brief) if job.gate.wall else ""))
+    return ToolAnswer(text=to_agent.join(state, to_agent.wall(job.gate.wall, job.brief) if job.gate.wall else ""))
 
 
-async def _hand_off(job: "AsyncAssignment", handoff: Handoff, *, stop_follows: bool) -> Answer:
+async def _hand_off(job: "AsyncAssignment", handoff: Handoff, *, stop_follows: bool) -> ToolAnswer:
     if stop_follows:
         objection = job.objection(handoff)
-        return Answer(text=objection, failed=True) if objection else Answer(text=HANDED_OFF, handoff=handoff)
+        return ToolAnswer(text=objection, failed=True) if objection else ToolAnswer(text=HANDED_OFF, handoff=handoff)
     if verdict := await job.finish(None, handoff):
-        return Answer(text=verdict.message or HANDED_OFF, handoff=handoff, receipt=verdict.receipt)
-    return Answer(text=verdict.message, failed=True)
+        return ToolAnswer(text=verdict.message or HANDED_OFF, handoff=handoff, receipt=verdict.receipt)
+    return ToolAnswer(text=verdict.message, failed=True)
 
 
 def _without_nulls(given: Mapping[str, Any]) -> dict[str, Any]:

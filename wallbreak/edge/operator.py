@@ -17,7 +17,7 @@ from wallbreak.detect.redact import clip, redact
 from wallbreak.detect.walls import consent
 from wallbreak.detect.watch import Watch
 from wallbreak.edge import briefs, effects, recorded
-from wallbreak.edge.breaks import Breaks
+from wallbreak.edge.break_calls import Breaks
 from wallbreak.edge.channel import PATIENCE, Channel
 from wallbreak.edge.connection import Connection
 from wallbreak.edge.judge import ENTRY

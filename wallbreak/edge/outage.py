@@ -95,7 +95,7 @@ def _read(path: Path) -> Gate | None:
 
 @functools.cache
 def _forget_old(folder: Path) -> None:
-    """Once in each process, since an ejected or aborted assignment never lifts its record."""
+    """Removes old records, once in each process, since an ejected or aborted assignment never lifts its own."""
     for path in folder.iterdir():
         with suppress(FileNotFoundError):
             if time.time() - path.stat().st_mtime > _KEPT_SECONDS:

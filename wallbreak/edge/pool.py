@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Generic, Protocol, TypeVar
 
-from wallbreak.edge import faults
+from wallbreak.edge import fault_text
 from wallbreak.logs import log
 
 
@@ -19,7 +19,7 @@ T = TypeVar("T", bound=Closable)
 
 
 @dataclass
-class _Entry(Generic[T]):
+class _Pooled(Generic[T]):
     item: T
     used_at: float = 0
     users: int = 0
@@ -27,12 +27,12 @@ class _Entry(Generic[T]):
 
 
 class Pool(Generic[T]):
-    """For one event loop. Nothing is lost with a closed client: the next one reads its state from the assignment."""
+    """The open clients of one event loop. Closing one loses nothing: the next reads its state from the assignment."""
 
     def __init__(self, *, idle: float | None = None, most: int | None = None) -> None:
         """It closes what has been unused for `idle` seconds and, beyond `most` entries, what was used longest ago."""
         self._idle, self._most = idle, most
-        self._entries: dict[str, _Entry[T]] = {}
+        self._entries: dict[str, _Pooled[T]] = {}
         self._closing: set[asyncio.Task[None]] = set()
         self._timer: asyncio.TimerHandle | None = None
 
@@ -48,7 +48,7 @@ class Pool(Generic[T]):
 
     def get(self, key: str, make: Callable[[], T]) -> T:
         """The open entry, or else a new one."""
-        entry = self._entries[key] = self._entries.pop(key) if key in self._entries else _Entry(make())
+        entry = self._entries[key] = self._entries.pop(key) if key in self._entries else _Pooled(make())
         entry.used_at = time.monotonic()
         if self._most and len(self._entries) > self._most:
             self._retire(next((other for other, it in self._entries.items() if not it.users and other != key), None))
@@ -58,7 +58,7 @@ class Pool(Generic[T]):
 
     @asynccontextmanager
     async def using(self, key: str, make: Callable[[], T]) -> AsyncIterator[T]:
-        """Like `get`, and the pool leaves the entry open until the block ends."""
+        """The open entry, or else a new one. The pool leaves it open until the block ends."""
         item, entry = self.get(key, make), self._entries[key]
         entry.users += 1
         try:
@@ -97,7 +97,7 @@ class Pool(Generic[T]):
         self._timer = asyncio.get_running_loop().call_later(idle / 4, self._sweep, idle) if self._entries else None
 
     def _retire(self, key: str | None) -> asyncio.Task[None] | None:
-        """In a task of its own, so that a caller who is cancelled does not leave steps undelivered."""
+        """Closes an entry in a task of its own, so that a caller who is cancelled leaves no steps undelivered."""
         if key is None:
             return None
         self._closing.add(closing := asyncio.create_task(_close(self._entries.pop(key).item)))
@@ -109,4 +109,4 @@ async def _close(item: Closable) -> None:
     try:
         await item.close()
     except Exception as error:
-        log().error("a client did not close", cause=faults.cause(error))
+        log().error("a client did not close", cause=fault_text.cause(error))

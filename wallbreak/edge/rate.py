@@ -15,6 +15,8 @@ _MINUTE = 60
 
 
 class Rate:
+    """Counts one client's costly requests in the last minute, and refuses any beyond the limit."""
+
     def __init__(self) -> None:
         self._times: deque[float] = deque(maxlen=PER_MINUTE)
 

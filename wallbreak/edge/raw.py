@@ -29,7 +29,7 @@ def step(
 
 
 def call_id(given: str | None = None) -> str:
-    """Short and printable. Equal ids stay equal, and a call without one gets its own."""
+    """An id that is short and printable. Equal ids stay equal, and a call without one gets its own."""
     if given and len(given) <= 100 and given.isprintable():
         return given
     return (uuid.uuid5(uuid.NAMESPACE_OID, ascii(cut(given))) if given else uuid.uuid4()).hex[:16]

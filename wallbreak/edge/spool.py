@@ -57,7 +57,7 @@ class Spool:
         """Why the latest write failed, if it did."""
 
     def keep(self, envelopes: Sequence[Envelope]) -> None:
-        """Writes those that are not on disk yet, as late: nobody waits for their verdicts any more."""
+        """Writes the envelopes that are not on disk yet, as late: nobody waits for their verdicts any more."""
         first = bisect.bisect_right(envelopes, self._last, key=lambda envelope: envelope.number)
         if not (new := [envelope.but(expires=0) for envelope in envelopes[first:]]):
             return
@@ -133,7 +133,7 @@ async def drain(connection: Connection, assignment: str | None = None) -> None:
 
 
 def retry_refused(connection: Connection) -> None:
-    """For a worker that starts, since it may be a newer release than the one that refused them."""
+    """Offers refused files again. A worker that starts may be a newer release than the one that refused them."""
     for path in _folder(connection).glob(f"*{_REFUSED}"):
         with suppress(OSError):
             path.replace(path.with_suffix(".jsonl"))

@@ -17,7 +17,7 @@ _HEAL_EVERY = 2.0
 
 
 class Changes:
-    """Read the state, call `next`, and read it again: no change in between is missed."""
+    """Follows workflows. Read the state, call `next`, and read it again: no change in between is missed."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection

@@ -12,7 +12,7 @@ from temporalio import activity, exceptions, worker
 from temporalio.common import RawValue
 
 from wallbreak.detect.redact import redact
-from wallbreak.edge import faults, outage
+from wallbreak.edge import fault_text, outage
 from wallbreak.edge.client import AsyncAssignment
 from wallbreak.embedded import calls, failures, retries
 from wallbreak.embedded.attempts import Attempt
@@ -124,7 +124,9 @@ class _Inbound(worker.ActivityInboundInterceptor):
             companion.fault("admitting an activity", error)
             return companion, companion.unasked()
         except Exception:
-            log(activity=activity.info().activity_type).warning("an attempt is unsupervised", cause=faults.cause(error))
+            log(activity=activity.info().activity_type).warning(
+                "an attempt is unsupervised", cause=fault_text.cause(error)
+            )
             return None, outage.unasked(self._companions.connection, "", policy=self._companions.policy)
 
     async def _supervised(self, input: worker.ExecuteActivityInput, companion: Companion, attempt: Attempt) -> Any:

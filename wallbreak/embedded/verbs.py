@@ -10,7 +10,7 @@ from temporalio.exceptions import ApplicationError
 from wallbreak.activities.definitions import Activity, serve
 from wallbreak.detect.redact import clip, holds_secret
 from wallbreak.detect.text.noise import hashed
-from wallbreak.edge import briefs, faults
+from wallbreak.edge import briefs, fault_text
 from wallbreak.edge.channel import Channel
 from wallbreak.edge.client import AsyncAssignment
 from wallbreak.embedded import loop_verbs
@@ -69,7 +69,7 @@ class Verbs:
         except Unavailable:  # Temporal itself, without which the workflow cannot go on either.
             raise
         except Exception as error:
-            log(workflow=activity.info().workflow_id).error("a move is unsupervised", cause=faults.cause(error))
+            log(workflow=activity.info().workflow_id).error("a move is unsupervised", cause=fault_text.cause(error))
             unasked = Reply(next=Next.HOLD if self._companions.policy.fail_closed else Next.GO)
         if make is loop_verbs.check:
             return unasked

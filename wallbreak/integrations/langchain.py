@@ -19,8 +19,8 @@ from wallbreak.errors import UsageError
 from wallbreak.integrations.frameworks import extras
 from wallbreak.integrations.frameworks.flows import Flow, Outside, follow, follow_async
 from wallbreak.integrations.frameworks.langchain_state import StateMessages, extended, is_text, said, since_last_turn
-from wallbreak.integrations.frameworks.runs import Run, call_id, inside, words
-from wallbreak.integrations.frameworks.supervisor import Stop, Supervisor, Terms
+from wallbreak.integrations.frameworks.naming import SupervisedRun, call_id, inside, words
+from wallbreak.integrations.frameworks.supervisor import StopOutcome, Supervisor, Terms
 from wallbreak.protocol.records import Status
 from wallbreak.protocol.steps import Call
 from wallbreak.protocol.wording import to_agent
@@ -157,12 +157,12 @@ class Wallbreak(AgentMiddleware[Any, Any, Any]):
                 return self._messages.put(output, [*history, *added] if whole else added)
             added += objection
 
-    def _open(self, run: Run, history: list[BaseMessage]) -> Flow[list[BaseMessage]]:
+    def _open(self, run: SupervisedRun, history: list[BaseMessage]) -> Flow[list[BaseMessage]]:
         new = since_last_turn(history)
         news = yield self._supervisor.prompt(run, said(new), first=len(new) == len(history), request=_task())
         return [HumanMessage(news)] if news else []
 
-    def _ask(self, run: Run, request: Any, added: list[BaseMessage]) -> Flow[Any]:
+    def _ask(self, run: SupervisedRun, request: Any, added: list[BaseMessage]) -> Flow[Any]:
         """If the model fails, what was added to its request never reaches the state, and is kept for the next try."""
         try:
             return (yield Outside(request))
@@ -173,7 +173,7 @@ class Wallbreak(AgentMiddleware[Any, Any, Any]):
             raise
 
     def _judge(
-        self, run: Run, new: Sequence[BaseMessage], structured: Any = None, *, in_agent: bool = False
+        self, run: SupervisedRun, new: Sequence[BaseMessage], structured: Any = None, *, in_agent: bool = False
     ) -> Flow[list[BaseMessage]]:
         """Marks the model's message. If that ends the graph too early, returns the messages that send it back."""
         turn = _last_turn(new)
@@ -193,8 +193,8 @@ class Wallbreak(AgentMiddleware[Any, Any, Any]):
         objection = yield from self._stop(run, turn, text, final=structured is not None or not invalid)
         return [*invalid, HumanMessage(objection)] if objection else []
 
-    def _stop(self, run: Run, last: BaseMessage, text: str, *, final: bool = True) -> Flow[str]:
-        stop: Stop = yield self._supervisor.finish(run, text, final=final)
+    def _stop(self, run: SupervisedRun, last: BaseMessage, text: str, *, final: bool = True) -> Flow[str]:
+        stop: StopOutcome = yield self._supervisor.finish(run, text, final=final)
         last.response_metadata |= {ID: run.id, STATE: stop.state.value}
         if stop.receipt:
             last.response_metadata[RECEIPT] = stop.receipt
@@ -258,7 +258,7 @@ class Wallbreak(AgentMiddleware[Any, Any, Any]):
                 yield self._supervisor.keep(run, advice)
         return result
 
-    def _run(self, history: Sequence[BaseMessage]) -> Run:
+    def _run(self, history: Sequence[BaseMessage]) -> SupervisedRun:
         marked = next((at for at in reversed(range(len(history))) if ID in history[at].response_metadata), None)
         name, goal = None, next(iter(said(history)), "")
         if marked is not None:

@@ -17,8 +17,8 @@ from wallbreak.edge.client import AsyncAssignment
 from wallbreak.edge.model_tools import RECALL
 from wallbreak.errors import UsageError
 from wallbreak.integrations.frameworks import extras
+from wallbreak.integrations.frameworks.naming import inside, is_signed, words
 from wallbreak.integrations.frameworks.openai_tools import RunProgress, attach, current, settled
-from wallbreak.integrations.frameworks.runs import inside, is_signed, words
 from wallbreak.integrations.frameworks.supervisor import Supervisor, Terms
 from wallbreak.protocol.assignment import remember
 
@@ -170,7 +170,7 @@ class _Legs:
         name = options.pop("assignment_id", None) or getattr(session, "session_id", options.get("conversation_id"))
         name = name or self._endings.get(_key(before)) or self._endings.get(options.get("previous_response_id") or "")
         self._progress.run = self._supervisor.run(name, next(iter(_said(items)), ""))
-        options["hooks"] = _Hooks(self._progress, options.get("hooks") or agents.RunHooks())
+        options["hooks"] = _ProgressHooks(self._progress, options.get("hooks") or agents.RunHooks())
         options["run_config"] = self._configured(options.get("run_config"))
         _attach_all(self.agent, set())
         first = not (resumed or before or remembered or options.get("previous_response_id"))
@@ -248,7 +248,7 @@ class _Legs:
         return replace(config, **ours) if isinstance(config, agents.RunConfig) else theirs | ours
 
 
-class _Hooks(agents.RunHooks[Any]):
+class _ProgressHooks(agents.RunHooks[Any]):
     """Follows the turns and the handoffs, and passes everything on to the user's hooks."""
 
     def __init__(self, progress: RunProgress, theirs: agents.RunHooks[Any]) -> None:

@@ -15,8 +15,8 @@ from wallbreak.edge.client import AsyncAssignment
 from wallbreak.edge.model_tools import RECALL
 from wallbreak.errors import Refused, UsageError
 from wallbreak.integrations.frameworks import extras
-from wallbreak.integrations.frameworks.runs import Run, call_id, inside, is_signed, signed, words
-from wallbreak.integrations.frameworks.supervisor import Pending, Stop, Supervisor, Terms
+from wallbreak.integrations.frameworks.naming import SupervisedRun, call_id, inside, is_signed, signed, words
+from wallbreak.integrations.frameworks.supervisor import Pending, StopOutcome, Supervisor, Terms
 from wallbreak.protocol.gate import ALLOWED, Verdict
 from wallbreak.protocol.model import Value
 from wallbreak.protocol.patches import DO_NO_HARM
@@ -69,7 +69,7 @@ class Wallbreak(AbstractCapability[Any]):
             [Tool.from_schema(_unused, it.name, it.description, it.parameters()) for it in self._supervisor.offers],
             id=self.id,
         )
-        self._run = Run(id="")
+        self._run = SupervisedRun(id="")
         self._unasked = ALLOWED
         self._said: list[str] = []
         self._deferred: dict[str, Call] = {}
@@ -211,7 +211,7 @@ class Wallbreak(AbstractCapability[Any]):
             objection = refusal.message
         self._answer_text = words(output)
         if not (objection or streamed):
-            stop = await _or(Stop(), self._may_finish(ctx, self._run, self._answer_text))
+            stop = await _or(StopOutcome(), self._may_finish(ctx, self._run, self._answer_text))
             objection = stop.objection and to_agent.join(advice, stop.objection)
         if not objection:
             return await handler(output)
@@ -223,7 +223,7 @@ class Wallbreak(AbstractCapability[Any]):
         given, self._answer_text = self._answer_text, None
         if isinstance(result, End) and not (paused or ctx.pending_messages) and self._prompted:
             text = given or words(result.data.output) or _last_words(ctx) or ""
-            stop = await _or(Stop(), self._finish(ctx, self._run, text))
+            stop = await _or(StopOutcome(), self._finish(ctx, self._run, text))
             self._receipt = stop.receipt
             if stop.objection:
                 ctx.enqueue(stop.objection)  # Unlike ModelRetry, this spends none of the output's retries.
@@ -248,7 +248,7 @@ class Wallbreak(AbstractCapability[Any]):
             ctx.enqueue(signed(message))
 
     @durable_operation("prompt")
-    async def _prompt(self, ctx: RunContext[Any], run: Run, said: list[str], first: bool) -> _Opening:
+    async def _prompt(self, ctx: RunContext[Any], run: SupervisedRun, said: list[str], first: bool) -> _Opening:
         try:
             news = await self._do(self._supervisor.prompt(run, said, first=first))
         except Refused as error:
@@ -256,23 +256,23 @@ class Wallbreak(AbstractCapability[Any]):
         return _Opening(news=news, unasked=await self._do(self._supervisor.unasked(run)))
 
     @durable_operation("check")
-    async def _check(self, ctx: RunContext[Any], run: Run, call: Call) -> Verdict:
+    async def _check(self, ctx: RunContext[Any], run: SupervisedRun, call: Call) -> Verdict:
         return await self._do(self._supervisor.check(run, call))
 
     @durable_operation("report")
-    async def _report(self, ctx: RunContext[Any], run: Run, call: Call, result: str, failed: bool) -> str:
+    async def _report(self, ctx: RunContext[Any], run: SupervisedRun, call: Call, result: str, failed: bool) -> str:
         return await self._do(self._supervisor.report(run, call, result, is_error=failed or None))
 
     @durable_operation("answer")
-    async def _answer(self, ctx: RunContext[Any], run: Run, call: Call) -> str:
+    async def _answer(self, ctx: RunContext[Any], run: SupervisedRun, call: Call) -> str:
         return await self._do(self._supervisor.answer(run, call))
 
     @durable_operation("finish")
-    async def _finish(self, ctx: RunContext[Any], run: Run, text: str) -> Stop:
+    async def _finish(self, ctx: RunContext[Any], run: SupervisedRun, text: str) -> StopOutcome:
         return await self._do(self._supervisor.finish(run, text))
 
     @durable_operation("may_finish")
-    async def _may_finish(self, ctx: RunContext[Any], run: Run, text: str) -> Stop:
+    async def _may_finish(self, ctx: RunContext[Any], run: SupervisedRun, text: str) -> StopOutcome:
         return await self._do(self._supervisor.finish(run, text, final=False))
 
     async def _do(self, verb: Pending[R]) -> R:

@@ -1,8 +1,8 @@
 """For tests of code that uses Wallbreak. The pytest fixtures are in `wallbreak.testing.fixtures`."""
 
-from wallbreak.testing.blocking import Rig, rig
 from wallbreak.testing.scripted import Answer, Exchange, ScriptedAgent, Use
 from wallbreak.testing.serving import Harness, harness, server, short_timers
+from wallbreak.testing.threaded import Rig, rig
 
 __all__ = [
     "Answer",

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import pytest
 
 from wallbreak.activities.inverses import Inverses
-from wallbreak.testing.blocking import Rig, rig
 from wallbreak.testing.serving import server
+from wallbreak.testing.threaded import Rig, rig
 
 
 @pytest.fixture(scope="session")

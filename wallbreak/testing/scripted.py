@@ -11,7 +11,7 @@ from wallbreak.edge.blocking import Assignment
 from wallbreak.edge.client import AsyncAssignment
 from wallbreak.errors import UsageError
 from wallbreak.integrations.frameworks.flows import Flow, Outside, follow, follow_async
-from wallbreak.integrations.frameworks.runs import call_id
+from wallbreak.integrations.frameworks.naming import call_id
 from wallbreak.integrations.frameworks.supervisor import Supervisor
 from wallbreak.protocol.steps import Call
 from wallbreak.protocol.wording import to_agent

@@ -19,7 +19,7 @@ from wallbreak.coding.gateway.tree_watch import WATCHING, TreeWatch
 from wallbreak.detect.commands import shell
 from wallbreak.detect.redact import clip
 from wallbreak.detect.steps import own_calls
-from wallbreak.edge import faults, outage
+from wallbreak.edge import fault_text, outage
 from wallbreak.edge.channel import Channel
 from wallbreak.edge.client import AsyncAssignment
 from wallbreak.edge.connection import Connection
@@ -156,7 +156,7 @@ class Conversation:
             agent.job.fault(f"handling a {event.name} event", error)
             with suppress(WallbreakError):
                 await agent.job.refresh()
-        elif (cause := faults.cause(error)) != self._last_failure:
+        elif (cause := fault_text.cause(error)) != self._last_failure:
             log(assignment=self.id).error("an event was let through", cause=cause)
             self.warning, self._last_failure = wording.trouble(cause), cause
         return self._unanswered(event)

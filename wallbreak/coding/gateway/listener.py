@@ -26,7 +26,7 @@ from wallbreak.coding.setup import last_events
 from wallbreak.coding.setup.last_events import LastEvents, Sighting
 from wallbreak.detect.redact import clip
 from wallbreak.detect.watch import Watch
-from wallbreak.edge.model_tools import Answer
+from wallbreak.edge.model_tools import ToolAnswer
 from wallbreak.errors import WallbreakError
 from wallbreak.logs import log
 from wallbreak.protocol.policy import Policy
@@ -138,11 +138,11 @@ class Listener:
             self._tool_calls.expect(caller, event)
         return SILENT if event.verb else await conversation.reply(visit)
 
-    async def _tool_call(self, caller: Caller, body: bytes) -> Answer:
+    async def _tool_call(self, caller: Caller, body: bytes) -> ToolAnswer:
         try:
             return await self._tool_calls.answer(caller, ToolCall.model_validate_json(body))
         except Exception as error:
-            return Answer(text=f"Wallbreak: {_described(error)}", failed=True)
+            return ToolAnswer(text=f"Wallbreak: {_described(error)}", failed=True)
 
     def _mark_the_gap(self) -> None:
         gap = self._home / "run" / hook.GAP

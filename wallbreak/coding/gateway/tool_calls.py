@@ -14,7 +14,7 @@ from wallbreak.coding.gateway.conversation import Conversation, Role
 from wallbreak.coding.gateway.conversations import Caller, Conversations, ancestors
 from wallbreak.edge import briefs, model_tools
 from wallbreak.edge.client import AsyncAssignment
-from wallbreak.edge.model_tools import TOOLS, Answer
+from wallbreak.edge.model_tools import TOOLS, ToolAnswer
 from wallbreak.errors import UsageError
 from wallbreak.local.resident import ASSIGNMENT
 from wallbreak.protocol.wall import Stuck
@@ -50,7 +50,7 @@ class ToolCalls:
         above = self._conversations.of_event(caller, event).ancestors = ancestors(caller.parent)
         self._expected.append(_Expected(caller, event, above, time.time()))
 
-    async def answer(self, caller: Caller, call: ToolCall) -> Answer:
+    async def answer(self, caller: Caller, call: ToolCall) -> ToolAnswer:
         """Without hooks, `stuck`, `note` and `handoff` start an assignment, and give the model its id."""
         if call.verb not in TOOLS:
             raise UsageError(f"There is no such tool. Wallbreak's are: {', '.join(TOOLS)}.")
@@ -64,12 +64,12 @@ class ToolCalls:
             finally:
                 await joined.close()
         args = TOOLS[call.verb].read(_arguments(call))
-        if isinstance(args, model_tools.Status):
-            return Answer(text=wording.NO_ASSIGNMENT)
-        if isinstance(args, model_tools.Recall):
+        if isinstance(args, model_tools.StatusArguments):
+            return ToolAnswer(text=wording.NO_ASSIGNMENT)
+        if isinstance(args, model_tools.RecallArguments):
             settings = configuration.salvage(Path(call.folder), caller.env).settings
             job = AsyncAssignment(wording.ADVISED_GOAL, surface=caller.client, folder=call.folder, settings=settings)
-            return Answer(text=await job.recall(args.text))
+            return ToolAnswer(text=await job.recall(args.text))
         caller = caller._replace(client=caller.client or "mcp")
         started = self._conversations.get(f"{caller.client}-{briefs.new_id()}", caller, call.folder, Role.ADVISED)
         problem = args.problem.strip() if isinstance(args, Stuck) else ""
@@ -112,7 +112,7 @@ class ToolCalls:
         return best
 
 
-async def _carry_out(call: ToolCall, conversation: Conversation, name: str, goal: str) -> Answer:
+async def _carry_out(call: ToolCall, conversation: Conversation, name: str, goal: str) -> ToolAnswer:
     hooked = conversation.role is Role.HOOKED
     async with conversation.turn_of(name, goal) as agent:
         answer = await model_tools.use(agent.job, TOOLS[call.verb], _arguments(call), stop_follows=hooked)

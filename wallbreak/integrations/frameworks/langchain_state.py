@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from wallbreak.integrations.frameworks import extras
-from wallbreak.integrations.frameworks.runs import is_signed
+from wallbreak.integrations.frameworks.naming import is_signed
 from wallbreak.protocol.wording import to_agent
 
 with extras.needing("langchain"):

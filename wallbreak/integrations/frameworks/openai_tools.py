@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from wallbreak.edge import briefs, model_tools
 from wallbreak.edge.advice import Advice
 from wallbreak.integrations.frameworks import extras
-from wallbreak.integrations.frameworks.runs import Run, call_id, signed
+from wallbreak.integrations.frameworks.naming import SupervisedRun, call_id, signed
 from wallbreak.integrations.frameworks.supervisor import Supervisor
 from wallbreak.protocol.steps import Call
 from wallbreak.protocol.wording import to_agent
@@ -30,7 +30,7 @@ class RunProgress:
     """Where one supervised run stands."""
 
     supervisor: Supervisor
-    run: Run
+    run: SupervisedRun
     turn: str = field(default_factory=briefs.new_id)
     text: str | None = None
     running: dict[str, Call] = field(default_factory=dict)
@@ -138,7 +138,7 @@ def _gated(tool: agents.Tool) -> agents.Tool:
     return gated
 
 
-def _offered(offer: model_tools.Tool) -> agents.FunctionTool:
+def _offered(offer: model_tools.ModelTool) -> agents.FunctionTool:
     async def answer(context: ToolContext[Any], arguments: str) -> str:
         if (progress := current.get()) is None:
             return to_agent.OUT_OF_REACH

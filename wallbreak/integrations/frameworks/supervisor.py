@@ -22,7 +22,7 @@ from wallbreak.edge.client import AsyncAssignment
 from wallbreak.edge.connection import Connection
 from wallbreak.edge.pool import Pool
 from wallbreak.errors import Refused, UsageError
-from wallbreak.integrations.frameworks.runs import Run, assignment_id, signed
+from wallbreak.integrations.frameworks.naming import SupervisedRun, assignment_id, signed
 from wallbreak.protocol.brief import MAX_GOAL
 from wallbreak.protocol.gate import ALLOWED, Verdict
 from wallbreak.protocol.model import Value
@@ -58,7 +58,7 @@ class Terms(TypedDict, total=False):
     client: Client
 
 
-class Stop(Value):
+class StopOutcome(Value):
     """The outcome of a final answer."""
 
     objection: str = ""
@@ -125,11 +125,11 @@ class Pending(Generic[R]):
 
 
 def _verb(
-    method: Callable[Concatenate["Supervisor", _RunClient, Run, P], Coroutine[Any, Any, R]],
-) -> Callable[Concatenate["Supervisor", Run, P], Pending[R]]:
+    method: Callable[Concatenate["Supervisor", _RunClient, SupervisedRun, P], Coroutine[Any, Any, R]],
+) -> Callable[Concatenate["Supervisor", SupervisedRun, P], Pending[R]]:
     """Gives a method the open client of its run, and runs it on the event loop to which that client belongs."""
 
-    def pending(self: "Supervisor", run: Run, /, *args: P.args, **kwargs: P.kwargs) -> Pending[R]:
+    def pending(self: "Supervisor", run: SupervisedRun, /, *args: P.args, **kwargs: P.kwargs) -> Pending[R]:
         async def work() -> R:
             async with self._clients.using(run.key, lambda: self._open(run)) as client:
                 try:
@@ -172,11 +172,11 @@ class Supervisor:
         self._connection: Connection | None = None
         self._clients = Pool[_RunClient]() if given else Pool[_RunClient](idle=_IDLE, most=KEPT_OPEN)
 
-    def run(self, conversation: str | None, goal: str) -> Run:
+    def run(self, conversation: str | None, goal: str) -> SupervisedRun:
         """Names a run and its assignment. `conversation` is the framework's name for the run, if it has one."""
         fixed = self._given.id if self._given else self._terms.get("id")
         goal = self._terms.get("goal") or goal.strip()[:MAX_GOAL]
-        return Run(id=fixed or assignment_id(conversation), goal=goal).placed()
+        return SupervisedRun(id=fixed or assignment_id(conversation), goal=goal).placed()
 
     def owns(self, tool: str) -> bool:
         return any(offer.name == tool for offer in self.offers)
@@ -187,7 +187,13 @@ class Supervisor:
 
     @_verb
     async def prompt(
-        self, client: _RunClient, run: Run, said: Sequence[str] = (), *, first: bool = False, request: str = ""
+        self,
+        client: _RunClient,
+        run: SupervisedRun,
+        said: Sequence[str] = (),
+        *,
+        first: bool = False,
+        request: str = "",
     ) -> str:
         """Before a request to the model. Passes on what people have `said`, and returns a message for the agent.
 
@@ -216,17 +222,17 @@ class Supervisor:
         return ""
 
     @_verb
-    async def keep(self, client: _RunClient, run: Run, text: str) -> None:
+    async def keep(self, client: _RunClient, run: SupervisedRun, text: str) -> None:
         """Takes back a message that could not be delivered. The next `prompt` or `check` has it again."""
         client.job.advice.keep(text)
 
     @_verb
-    async def unasked(self, client: _RunClient, run: Run) -> Verdict:
+    async def unasked(self, client: _RunClient, run: SupervisedRun) -> Verdict:
         """What holds for a call that cannot be checked."""
         return client.job.unasked()
 
     @_verb
-    async def check(self, client: _RunClient, run: Run, call: Call) -> Verdict:
+    async def check(self, client: _RunClient, run: SupervisedRun, call: Call) -> Verdict:
         with client.job.guarding("judging a call"):
             verdict = await client.job.check(call.tool, call.args, id=call.id, turn=call.turn, text=call.text)
             client.count(call, allowed=verdict.allowed)
@@ -237,7 +243,7 @@ class Supervisor:
     async def report(
         self,
         client: _RunClient,
-        run: Run,
+        run: SupervisedRun,
         call: Call,
         result: Any,
         *,
@@ -257,7 +263,7 @@ class Supervisor:
         return ""
 
     @_verb
-    async def answer(self, client: _RunClient, run: Run, call: Call) -> str:
+    async def answer(self, client: _RunClient, run: SupervisedRun, call: Call) -> str:
         """The result of a call to one of the tools on offer. Bad arguments get an answer too."""
         with client.job.guarding(f"answering {call.tool}"):
             tool = next(offer for offer in self.offers if offer.name == call.tool)
@@ -270,7 +276,7 @@ class Supervisor:
         return to_agent.OUT_OF_REACH
 
     @_verb
-    async def finish(self, client: _RunClient, run: Run, text: str, *, final: bool = True) -> Stop:
+    async def finish(self, client: _RunClient, run: SupervisedRun, text: str, *, final: bool = True) -> StopOutcome:
         """Judges an answer. The assignment bounds the refusals. A `final` one that stands closes the run's client."""
         job, verdict = client.job, ALLOWED
         with job.guarding("judging a stop"):
@@ -281,13 +287,13 @@ class Supervisor:
             await self._clients.release(run.key)
         if receipt := (verdict.receipt or client.receipt) if final else "":
             logging.getLogger("wallbreak").warning("Assignment %s: %s", job.id, receipt)
-        return Stop(objection="" if verdict else signed(verdict.message), state=job.gate.state, receipt=receipt)
+        return StopOutcome(objection="" if verdict else signed(verdict.message), state=job.gate.state, receipt=receipt)
 
-    def release(self, run: Run) -> Pending[None]:
+    def release(self, run: SupervisedRun) -> Pending[None]:
         """Closes the client of a run that ended without a final answer. Its assignment stays open."""
         return Pending(lambda: self._clients.release(run.key), bridged=self._bridged)
 
-    def _open(self, run: Run) -> _RunClient:
+    def _open(self, run: SupervisedRun) -> _RunClient:
         if given := self._given:
             return _RunClient.opening(given.subagent(run.agent)) if run.agent and not given.agent else _RunClient(given)
         terms: dict[str, Any] = dict(self._terms)

@@ -9,7 +9,7 @@ from google.adk.plugins import BasePlugin
 from google.adk.tools import BaseTool
 from google.genai import types
 
-from wallbreak.edge.model_tools import RECALL, Tool
+from wallbreak.edge.model_tools import RECALL, ModelTool
 from wallbreak.embedded.agent_loop import AgentLoop
 
 __all__ = ["Wallbreak"]
@@ -62,7 +62,7 @@ class Wallbreak(BasePlugin):
 
 
 class _Offered(BaseTool):
-    def __init__(self, tool: Tool) -> None:
+    def __init__(self, tool: ModelTool) -> None:
         super().__init__(name=tool.name, description=tool.description)
         self._parameters = tool.parameters()
 

@@ -15,7 +15,7 @@ from temporalio.exceptions import ApplicationError, is_cancelled_exception
 
 from wallbreak.embedded import failures
 from wallbreak.embedded.agent_loop import AgentLoop, ToolUse, running
-from wallbreak.integrations.frameworks.runs import is_signed
+from wallbreak.integrations.frameworks.naming import is_signed
 from wallbreak.protocol.wording import to_agent
 from wallbreak.workflows import verbs
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import agents
 
-from wallbreak.edge.model_tools import RECALL, Tool
+from wallbreak.edge.model_tools import RECALL, ModelTool
 from wallbreak.embedded.agent_loop import RUNNING, AgentLoop
-from wallbreak.integrations.frameworks.runs import is_signed, words
+from wallbreak.integrations.frameworks.naming import is_signed, words
 
 __all__ = ["Runner"]
 
@@ -76,7 +76,7 @@ def _supervised(agent: agents.Agent[Any]) -> agents.Agent[Any]:
     return agent
 
 
-def _offered(tool: Tool) -> agents.FunctionTool:
+def _offered(tool: ModelTool) -> agents.FunctionTool:
     unused: Any = None  # The loop answers it.
     return agents.FunctionTool(tool.name, tool.description, tool.parameters(), unused, strict_json_schema=False)
 

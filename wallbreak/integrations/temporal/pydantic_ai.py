@@ -13,7 +13,7 @@ from temporalio import workflow
 from wallbreak.edge.model_tools import RECALL
 from wallbreak.embedded.agent_loop import AgentLoop
 from wallbreak.errors import UsageError
-from wallbreak.integrations.frameworks.runs import words
+from wallbreak.integrations.frameworks.naming import words
 
 __all__ = ["Wallbreak"]
 

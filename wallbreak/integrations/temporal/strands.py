@@ -8,7 +8,7 @@ from temporalio.exceptions import is_cancelled_exception
 
 from wallbreak.edge.model_tools import RECALL
 from wallbreak.embedded.agent_loop import RUNNING, AgentLoop, ToolUse
-from wallbreak.integrations.frameworks.runs import is_signed
+from wallbreak.integrations.frameworks.naming import is_signed
 
 __all__ = ["Wallbreak"]
 

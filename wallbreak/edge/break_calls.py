@@ -20,11 +20,13 @@ _POLL = 0.5
 
 
 class Breaks:
+    """Finds, follows and answers the BREAKs of one task queue."""
+
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
     async def find(self, break_id: str) -> Break | None:
-        """None if Temporal does not have it, or its workflow was ended from outside."""
+        """The BREAK with that id. None if Temporal does not have it, or its workflow was ended from outside."""
         handle = (await self._connection.client()).get_workflow_handle(wire.break_workflow_id(break_id))
         with suppress(UnknownId):
             async with reaching(f"BREAK {break_id}"):

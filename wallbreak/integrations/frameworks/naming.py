@@ -17,11 +17,11 @@ _SIGNATURE = "Wallbreak"
 _ID = TypeAdapter[str](Id)
 
 
-class Run(Value):
+class SupervisedRun(Value):
     """One conversation's agent."""
 
     id: str
-    """Of its assignment."""
+    """The id of its assignment."""
     goal: str = ""
     """Counts only if the assignment has yet to start."""
     spread: bool = False
@@ -35,7 +35,7 @@ class Run(Value):
     def key(self) -> str:
         return f"{self.id} {self.agent}"
 
-    def placed(self) -> "Run":
+    def placed(self) -> "SupervisedRun":
         """This run, knowing whether it starts inside another agent's tool."""
         if (outer := _OUTER.get()) is None:
             return self
@@ -47,7 +47,7 @@ _OUTER = ContextVar[tuple[str, str] | None]("wallbreak.outer", default=None)
 
 
 @contextmanager
-def inside(run: Run, call: str = "") -> Iterator[None]:
+def inside(run: SupervisedRun, call: str = "") -> Iterator[None]:
     """Goes around a run's tools, which may start other agents. Without a `call`, each of those gets a new name."""
     before = _OUTER.get()
     _OUTER.set((run.id, call))
@@ -68,12 +68,12 @@ def assignment_id(conversation: str | None) -> str:
 
 
 def call_id(given: str | None, execution: str | None = None) -> str:
-    """Some models use one id again and again, and a framework may run one call twice. Each run of it is a step."""
+    """An id for one execution of a call. Some models reuse their ids, and a framework may run a call twice."""
     return f"{given or 'call'}.{uuid.uuid5(uuid.NAMESPACE_OID, execution).hex[:8] if execution else briefs.new_id()}"
 
 
 def signed(message: str) -> str:
-    """For a message that goes into a conversation in the user's role, where it must never pass for a person's."""
+    """The message under Wallbreak's name. It goes in the user's role, where it must never pass for a person's."""
     return message if not message or is_signed(message) else f"{_SIGNATURE}: {message}"
 
 
