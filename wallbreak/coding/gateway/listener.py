@@ -68,7 +68,7 @@ class Listener:
         self._asked_at = time.monotonic()
 
     async def serve(self, listener: socket.socket) -> None:
-        stopping = asyncio.HookEvent()
+        stopping = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stopping.set)
         server = await asyncio.start_unix_server(self._converse, sock=listener, backlog=socket.SOMAXCONN)
