@@ -26,13 +26,28 @@ def pytest_collection():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A test that needs a server is slow, unless it is one of the few that `make test` runs as a smoke test."""
+    """A test is slow unless it is a smoke test, or is in one of the quick places and needs no server."""
     for item in items:
-        if _SERVERS.intersection(item.fixturenames) and not item.get_closest_marker("smoke"):
+        quick = item.nodeid.removeprefix("tests/").startswith(_QUICK) and _SERVERS.isdisjoint(item.fixturenames)
+        if not (quick or item.get_closest_marker("smoke")):
             item.add_marker(pytest.mark.slow)
 
 
-_SERVERS = frozenset({"address", "machine", "wallbreak_server"})
+_QUICK = (
+    "protocol/",
+    "detect/",
+    "transcripts/",
+    "coding/test_dialects.py",
+    "console/test_choices.py",
+    "console/test_prevention.py",
+    "local/test_files.py",
+    "store/test_lessons.py",
+    "store/test_recall.py",
+    "upgrades/test_histories.py",
+    "upgrades/test_surface.py",
+    "test_",
+)
+_SERVERS = frozenset({"address", "machine"})
 
 
 @pytest.fixture(autouse=True)
