@@ -5,10 +5,12 @@ from pathlib import Path
 
 from wallbreak import hook
 from wallbreak.coding.gateway import tree_watch
+from wallbreak.detect import conduct
 from wallbreak.detect.commands import shell
 from wallbreak.detect.silencing import grading
 from wallbreak.detect.text import noise
-from wallbreak.edge import judge, link, rate
+from wallbreak.detect.walls import consent
+from wallbreak.edge import client, judge, link, rate
 from wallbreak.protocol import assignment, brief, consensus, limits, undo
 from wallbreak.protocol.rules import coordination, walls
 from wallbreak.snapshots import files, worktree
@@ -39,7 +41,10 @@ CODE = {
     "A folder outside git, with hooks": [tree_watch._MAX_COPIED],
     "Sub-agents remembered, with the main agent": [assignment.MAX_AGENTS],
     "Open walls": [walls.MAX_OPEN],
-    "Delegated parts that are out": [coordination.MAX_PARTS],
+    "Delegated parts that are out; depth of delegation": [coordination.MAX_PARTS, coordination.MAX_DEPTH],
+    "A yes in conversation": [consent._LONGEST_YES],
+    "Lines of a receipt; changed files read for it": [conduct.REMARKS, client._CHANGES],
+    "`AGENTS.md` and `CLAUDE.md`": [judge._INSTRUCTIONS],
     "Rate of journal entries, BREAKs and delegations": [rate.PER_MINUTE],
     "Messages waiting in memory during an outage": [link.MAX_HELD],
     "A journal entry; a field of `stuck` or of a handoff": [judge.ENTRY, judge.CELL],
