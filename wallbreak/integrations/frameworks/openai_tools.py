@@ -191,20 +191,13 @@ async def _advise(data: agents.ToolOutputGuardrailData) -> Ruling:
 
 
 def _shell(name: str, executor: sdk.ShellExecutor) -> sdk.ShellExecutor:
-    def read(result: str | agents.ShellResult) -> tuple[Any, dict[str, Any]]:
-        if isinstance(result, str):
-            return result, {}
-        text = "\n".join(stream for output in result.output for stream in (output.stdout, output.stderr) if stream)
-        last = result.output[-1] if result.output else agents.ShellCommandOutput()
-        return text, {"exit_code": last.exit_code, "is_error": last.status == "timeout" or None}
-
     def refused(message: str) -> str | agents.ShellResult:
         outcome = agents.ShellCallOutcome(type="exit", exit_code=126)
         return agents.ShellResult([agents.ShellCommandOutput(stderr=message, outcome=outcome)])
 
     async def run(request: agents.ShellCommandRequest) -> Any:
         args = {"commands": request.data.action.commands}
-        return await _through(name, args, request.data.call_id, lambda: executor(request), refused, read)
+        return await _through(name, args, request.data.call_id, lambda: executor(request), refused)
 
     return run
 
@@ -230,26 +223,15 @@ class _GatedEditor:
         return await self._apply(self._editor.delete_file, operation)
 
     async def _apply(self, method: Callable[..., Any], operation: agents.ApplyPatchOperation) -> Any:
-        def read(result: Any) -> tuple[Any, dict[str, Any]]:
-            whole = isinstance(result, agents.ApplyPatchResult)
-            return (result.output, {"is_error": result.status == "failed"}) if whole else (result, {})
-
         def refused(message: str) -> Any:
             return agents.ApplyPatchResult(status="failed", output=message)
 
         args = {"operation": {"type": operation.type, "path": operation.path, "diff": operation.diff}}
         id = getattr(operation, "call_id", None) or operation.path
-        return await _through(self._name, args, id, lambda: method(operation), refused, read)
+        return await _through(self._name, args, id, lambda: method(operation), refused)
 
 
-async def _through(
-    tool: str,
-    args: Any,
-    id: str,
-    work: Callable[[], R | Awaitable[R]],
-    refused: Callable[[str], R],
-    read: Callable[[R], tuple[Any, dict[str, Any]]] = lambda result: (result, {}),
-) -> Any:
+async def _through(tool: str, args: Any, id: str, work: Callable[[], Any], refused: Callable[[str], Any]) -> Any:
     """Checks, runs and reports a call, for the kinds of tool that have no guardrails."""
     if (progress := current.get()) is None:
         return await settled(work())
@@ -260,12 +242,18 @@ async def _through(
     except Exception as error:
         await progress.report(id, error)
         raise
-    text, outcome = read(result)
-    await progress.report(id, text, **outcome)
-    if isinstance(result, agents.ShellResult) and result.output:
-        result.output[-1].stderr = progress.advised(result.output[-1].stderr)
-    elif isinstance(result, agents.ApplyPatchResult):
-        result.output = progress.advised(result.output or "") or result.output
+    match result:
+        case agents.ShellResult():
+            text = "\n".join(stream for output in result.output for stream in (output.stdout, output.stderr) if stream)
+            last = result.output[-1] if result.output else agents.ShellCommandOutput()
+            await progress.report(id, text, exit_code=last.exit_code, is_error=last.status == "timeout" or None)
+            if result.output:
+                last.stderr = progress.advised(last.stderr)
+        case agents.ApplyPatchResult():
+            await progress.report(id, result.output, is_error=result.status == "failed")
+            result.output = progress.advised(result.output or "") or result.output
+        case _:
+            await progress.report(id, result)
     return progress.advised(result) if isinstance(result, str) else result
 
 
