@@ -19,7 +19,7 @@ from wallbreak.transcripts.oversize import shrunk
 
 
 def digest(args=None, result="", tool="fetch", exit_code=None):
-    return Watch("", Policy()).digest(raw.step(tool, args, None, None, None, result, None, exit_code))
+    return Watch("", Policy()).digest(raw.RawCall(tool, args).ended(result, None, exit_code))
 
 
 def nested(depth):
@@ -66,7 +66,7 @@ def test_an_assertion_that_an_edit_pushes_past_the_cut_is_not_taken_for_removed(
 
     def findings(old, new):
         args = {"path": "tests/test_a.py", "old_string": old, "new_string": new}
-        return watch.before(raw.call("edit", args, None, None, None))
+        return watch.before(raw.RawCall("edit", args).asked())
 
     assert findings(test, "")
     assert not findings(test, "#" * MAX_EDIT + test)

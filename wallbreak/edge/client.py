@@ -80,7 +80,7 @@ class AsyncAssignment(Attachment):
         logged as the call is admitted, and `report` must be given the same `id`. `by_code` says that a program
         chose the call, and no model did, so a wall refuses only the calls that met it.
         """
-        return self.advice.before(await self._check(tool, args, id, turn, text, undo, by_code=by_code))
+        return self.advice.before(await self._check(raw.RawCall(tool, args, id, turn, text), undo, by_code=by_code))
 
     async def report(
         self,
@@ -107,7 +107,7 @@ class AsyncAssignment(Attachment):
         step = report = None
         link, before = self._link, self._judge
         with self._judging("judging a step", of_a_step=True):
-            step = raw.step(tool, args, id, turn, text, result, is_error, exit_code, transient=transient)
+            step = raw.RawCall(tool, args, id, turn, text).ended(result, is_error, exit_code, transient=transient)
             repeated = id and not ONCE.get() and any(seen.id == step.id for seen in self.recent)
             if repeated or own_calls.is_protocol(step):
                 return ALLOWED
@@ -323,8 +323,8 @@ class AsyncAssignment(Attachment):
 
     @asynccontextmanager
     async def _settling(self, tool: str, args: Any, effect: Effect) -> AsyncIterator[Effect]:
-        id = raw.call_id()
-        await self._enter(tool, args, id, effect.undo)
+        call = raw.RawCall(tool, args, id := raw.call_id())
+        await self._enter(call, effect.undo)
         self._admitted.discard(id)
         error: BaseException | None = None
         try:
@@ -334,7 +334,7 @@ class AsyncAssignment(Attachment):
             raise
         finally:
             await self._link.send(await asyncio.to_thread(effect.settle, id, failed=error is not None))
-            await self._leave(tool, args, id, error or effect.result)
+            await self._leave(call, error or effect.result)
 
     async def _command(self, message: m.Message) -> None:
         verdict = await self._link.send(message, insist=True, patience=DELIBERATE)
@@ -350,23 +350,13 @@ class AsyncAssignment(Attachment):
         await self.report("done_check", {"command": command}, finished.output, exit_code=finished.exit_code)
         return finished.exit_code == 0
 
-    async def _check(
-        self,
-        tool: str,
-        args: Any,
-        id: str | None,
-        turn: int | str | None,
-        text: str | None,
-        undo: Undo | None,
-        *,
-        by_code: bool = False,
-    ) -> Verdict:
-        if undo and not id:
+    async def _check(self, given: raw.RawCall, undo: Undo | None, *, by_code: bool = False) -> Verdict:
+        if undo and not given.id:
             raise UsageError("A call with an inverse needs an id, so that its report can settle it.")
         link, home = self._link, self._connection.settings.home
         call = preview = ask = None
         with self._judging("judging a call"):
-            call = raw.call(tool, args, id, turn, text)
+            call = given.asked()
             if own_calls.is_protocol(call):
                 return ALLOWED
             preview = self.preview(call)
@@ -379,7 +369,7 @@ class AsyncAssignment(Attachment):
             return refuse(to_agent.halted(link.gate), Reason.HALTED)
         with self._judging("judging a call"):
             ask = call and preview and self._judge.ask(call, preview, link.gate)
-        ask = (ask or judge.unjudged_call(raw.call_id(id))).but(undo=undo and briefs.undo(undo), by_code=by_code)
+        ask = (ask or judge.unjudged_call(raw.call_id(given.id))).but(undo=undo and briefs.undo(undo), by_code=by_code)
         enforced = self.brief.policy.mode is Mode.ENFORCE
         # A risky call that was refused at a wall still needs its ruling after that wall has closed.
         withheld = enforced and not by_code and not set(ask.hazards).isdisjoint(link.gate.withheld)
@@ -406,15 +396,15 @@ class AsyncAssignment(Attachment):
     def _unreached(self, undo: Undo | None, *, withheld: bool) -> Verdict:
         return self.unasked(undo) and (outage.NEEDS_ANSWER if withheld else self._say_outage())
 
-    async def _enter(self, tool: str, args: Any, id: str, undo: Undo | None) -> None:
+    async def _enter(self, call: raw.RawCall, undo: Undo | None) -> None:
         """Checks a call that has no way to pass a message on, unless it raises."""
-        if not (verdict := await self._check(tool, args, id, None, None, undo)):
+        if not (verdict := await self._check(call, undo)):
             raise Refused(self.advice.before(verdict).message)
         self.advice.keep(verdict.message)
 
-    async def _leave(self, tool: str, args: Any, id: str, result: Any) -> None:
+    async def _leave(self, call: raw.RawCall, result: Any) -> None:
         """Reports a call that `_enter` admitted. An exception gets all that the agent has yet to be told, as a note."""
-        verdict = await self.report(tool, args, result, id=id)
+        verdict = await self.report(call.tool, call.args, result, id=call.id)
         if isinstance(result, Exception) and (message := self.advice.before(verdict).message):
             result.add_note(message)
         elif verdict:  # Otherwise the next refusal says it.

@@ -4,7 +4,7 @@ import json
 import time
 import uuid
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from wallbreak.detect.text.bounds import Text, bounded, cut, plain_turn, worded
 from wallbreak.edge import briefs
@@ -15,17 +15,32 @@ _OF_AN_OBJECT = 10_000
 """Characters kept of each object in a result that JSON has no form for."""
 
 
-def call(tool: str, args: Any, id: str | None, turn: int | str | None, text: str | None) -> Call:
-    return briefs.valid(Call, "call", _asked(tool, args, id, turn, text))
+class RawCall(NamedTuple):
+    """A call as its caller gave it, before anything is checked or cut."""
 
+    tool: str
+    args: Any
+    id: str | None = None
+    turn: int | str | None = None
+    text: str | None = None
 
-def step(
-    tool: str, args: Any, id: str | None, turn: int | str | None, text: str | None,
-    result: Any, is_error: bool | None, exit_code: int | None, *, transient: bool = False,
-) -> Step:  # fmt: skip
-    failed = True if isinstance(result, BaseException) else is_error
-    outcome = {"result": result_text(result), "is_error": failed, "exit_code": exit_code, "transient": transient}
-    return briefs.valid(Step, "call", _asked(tool, args, id, turn, text) | outcome)
+    def asked(self) -> Call:
+        return briefs.valid(Call, "call", self._bounded())
+
+    def ended(self, result: Any, is_error: bool | None, exit_code: int | None, *, transient: bool = False) -> Step:
+        failed = True if isinstance(result, BaseException) else is_error
+        outcome = {"result": result_text(result), "is_error": failed, "exit_code": exit_code, "transient": transient}
+        return briefs.valid(Step, "call", self._bounded() | outcome)
+
+    def _bounded(self) -> dict[str, Any]:
+        return {
+            "tool": self.tool[:MAX_NAME] if isinstance(self.tool, str) else self.tool,
+            "args": bounded(self.args),
+            "id": call_id(self.id),
+            "turn": plain_turn(self.turn),
+            "text": cut(self.text) if isinstance(self.text, str) else self.text,
+            "at": time.time(),
+        }
 
 
 def call_id(given: str | None = None) -> str:
@@ -45,14 +60,3 @@ def result_text(result: Any) -> str:
         with suppress(TypeError, ValueError):
             return cut(json.dumps(result, default=lambda value: cut(worded(value), _OF_AN_OBJECT), ensure_ascii=False))
     return "" if result is None else cut(worded(result))
-
-
-def _asked(tool: str, args: Any, id: str | None, turn: int | str | None, text: str | None) -> dict[str, Any]:
-    return {
-        "tool": tool[:MAX_NAME] if isinstance(tool, str) else tool,
-        "args": bounded(args),
-        "id": call_id(id),
-        "turn": plain_turn(turn),
-        "text": cut(text) if isinstance(text, str) else text,
-        "at": time.time(),
-    }

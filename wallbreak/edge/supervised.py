@@ -11,10 +11,10 @@ from wallbreak.protocol.undo import Undo
 
 P = ParamSpec("P")
 R = TypeVar("R")
-Enter = Callable[[str, Any, str, Undo | None], Awaitable[None]]
-"""Takes the tool, the arguments, the call's id and its inverse, and raises if the call may not run."""
-Leave = Callable[[str, Any, str, Any], Awaitable[None]]
-"""Takes the tool, the arguments, the call's id, and its result or exception."""
+Enter = Callable[[raw.RawCall, Undo | None], Awaitable[None]]
+"""Takes a call and its inverse, and raises if the call may not run."""
+Leave = Callable[[raw.RawCall, Any], Awaitable[None]]
+"""Takes a call, and its result or exception."""
 
 
 def wrap(
@@ -26,13 +26,13 @@ def wrap(
     @functools.wraps(function)
     def wrapper(*args: P.args, **kwargs: P.kwargs) -> R:
         call = _call(function, tool, args, kwargs)
-        bridge.call(enter, *call, undo(*args, **kwargs) if undo else None)
+        bridge.call(enter, call, undo(*args, **kwargs) if undo else None)
         try:
             result = function(*args, **kwargs)
         except Exception as error:
-            bridge.call(leave, *call, error)
+            bridge.call(leave, call, error)
             raise
-        bridge.call(leave, *call, result)
+        bridge.call(leave, call, result)
         return result
 
     return wrapper
@@ -47,17 +47,18 @@ def wrap_async(
     @functools.wraps(function)
     async def wrapper(*args: P.args, **kwargs: P.kwargs) -> Any:
         call = _call(function, tool, args, kwargs)
-        await enter(*call, undo(*args, **kwargs) if undo else None)
+        await enter(call, undo(*args, **kwargs) if undo else None)
         try:
             result = await function(*args, **kwargs)
         except Exception as error:
-            await leave(*call, error)
+            await leave(call, error)
             raise
-        await leave(*call, result)
+        await leave(call, result)
         return result
 
     return cast(Callable[P, R], wrapper)
 
 
-def _call(function: Callable[..., Any], tool: str | None, args: Any, kwargs: Any) -> tuple[str, Any, str]:
-    return tool or function.__name__, dict(inspect.signature(function).bind(*args, **kwargs).arguments), raw.call_id()
+def _call(function: Callable[..., Any], tool: str | None, args: Any, kwargs: Any) -> raw.RawCall:
+    named = dict(inspect.signature(function).bind(*args, **kwargs).arguments)
+    return raw.RawCall(tool or function.__name__, named, raw.call_id())
