@@ -6,6 +6,7 @@ import sys
 import tempfile
 import time
 import uuid
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -13,15 +14,20 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from wallbreak.errors import UnknownId, WallbreakError
+from wallbreak.protocol.brief import Brief
+from wallbreak.protocol.records import Records, Status, Summary
 from wallbreak.protocol.steps import Change
 from wallbreak.protocol.undo import TREE, Fate, Undo, UndoEntry
 from wallbreak.protocol.wording import rollbacks
+from wallbreak.settings import Settings
 from wallbreak.snapshots import listing, pruning, survey, undoing
 from wallbreak.snapshots.files import FileBackups
 from wallbreak.snapshots.listing import CACHES, SECRETS, TooLarge
 from wallbreak.snapshots.recording import Moment, Recording, Stretch
 from wallbreak.snapshots.set_aside import SetAside
 from wallbreak.snapshots.worktree import MAX_CHANGE_BYTES, WorkTree
+from wallbreak.store import Store
+from wallbreak.worker import workers
 
 LINES = "".join(f"line {number}\n" for number in range(20))
 
@@ -555,6 +561,26 @@ def age(folder, days):
         os.utime(path, (then, then), follow_symlinks=False)
 
 
+@pytest.mark.parametrize(("idle_days", "resumed", "kept"), [(1, False, True), (95, True, True), (95, False, False)])
+def test_pruning_spares_what_an_active_assignment_needs(repository, idle_days, resumed, kept):
+    home, now = repository.home, time.time()
+    configured, started = Settings(home=home), now - 100 * 86400
+    earlier = attempt(repository, {"earlier": "work"})
+    workers.prune_files(configured)
+    age(home, 10)
+    entry, backup = attempt(repository, {"file": "work"}), FileBackups(home).save(repository.folder / "file")
+    age(home, 100)
+    times = {"started_at": started, "updated_at": now - idle_days * 86400}
+    summary = Summary(id="job", revision=1, brief=Brief(id="job", goal="Work"), state=Status.RUNNING, **times)
+    with closing(Store(configured)) as store:
+        store.save(Records(summaries=(summary,)))
+    workers.prune_files(configured, *[started] * resumed)
+    assert not undoing.is_here(home, earlier)
+    assert (undoing.is_here(home, entry), FileBackups(home).has(backup)) == (kept, kept)
+    if kept:
+        assert actions(undo(repository, entry)) == {"file": "remove"}
+
+
 def test_only_old_recordings_backups_and_set_aside_files_are_pruned(repository):
     def leave(name):
         undo(repository, attempt(repository, {name: name}).but(rollback=f"{name}:r1"))
@@ -564,7 +590,7 @@ def test_only_old_recordings_backups_and_set_aside_files_are_pruned(repository):
     home = repository.home
     old, old_backup = leave("old")
     age(home, 100)
-    pruning.daily(home, 90)
+    pruning.daily(home, 90, lambda since: ())
     assert undoing.is_here(home, old), "age counts from the first call"
     age(home, 91)
     new, new_backup = leave("new")
@@ -573,7 +599,7 @@ def test_only_old_recordings_backups_and_set_aside_files_are_pruned(repository):
         "backups": 1,
         "set-aside folders": 1,
     }
-    pruning.daily(home, 90)
+    pruning.daily(home, 90, lambda since: ())
     assert [FileBackups(home).has(backup) for backup in (old_backup, new_backup)] == [False, True]
     assert [path.parent.name for path in home.glob("set-aside/*/r1")] == ["new"]
     assert old.undo.args["recording"] not in git(repository.folder, "for-each-ref")
@@ -582,5 +608,5 @@ def test_only_old_recordings_backups_and_set_aside_files_are_pruned(repository):
     assert actions(undo(repository, new)) == {"new": "remove"}
 
     age(home, 91)
-    pruning.daily(home, 90)
+    pruning.daily(home, 90, lambda since: ())
     assert (list(home.glob("trees/*")), git(repository.folder, "for-each-ref")) == ([], "")

@@ -25,7 +25,7 @@ from wallbreak.protocol.messages import Frozen, Launch, Settle
 from wallbreak.protocol.records import Status
 from wallbreak.protocol.rules import partners
 from wallbreak.protocol.undo import Fate, Footprint
-from wallbreak.snapshots import pruning, undoing
+from wallbreak.snapshots import undoing
 from wallbreak.worker import workers
 from wallbreak.workflows import wire
 
@@ -79,7 +79,7 @@ class Launcher:
                     locks=held, faults=self._faults, on_begin=self._show, on_output=self._on_output,
                 )  # fmt: skip
                 await self._account_for_lost_attempts(state)
-                await asyncio.to_thread(pruning.daily, settings.home, settings.keep_files_days)
+                await asyncio.to_thread(workers.prune_files, settings, state.started_at)
                 own = workers.worker(
                     client, self._launch.queue, commands.all(), grace=0, max_heartbeat_throttle_interval=_HEARTBEAT
                 )

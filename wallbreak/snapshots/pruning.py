@@ -4,7 +4,7 @@ import json
 import shutil
 import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,15 +14,21 @@ from wallbreak.snapshots import files, recording, set_aside, worktree
 _DAY = 86400
 
 
-def daily(home: Path, days: float) -> None:
-    """Prunes what is that old, at most once a day. Age counts from the first call, so an upgrade deletes nothing."""
+def daily(home: Path, days: float, starts: Callable[[float], Iterable[float]]) -> None:
+    """Prunes what is that old, at most once a day. Age counts from the first call, so an upgrade deletes nothing.
+
+    `starts` says when each assignment began that has been active since a time. Whatever was written after the first
+    of them stays, since its rollback may need it. If `starts` cannot say, everything stays.
+    """
     first, last, now = home / "pruning-since", home / "pruned", time.time()
-    with suppress(OSError):
+    before = now - days * _DAY
+    with suppress(OSError, WallbreakError):
         if not first.exists():
             first.touch()
-        if first.stat().st_mtime < now - days * _DAY and not (last.exists() and last.stat().st_mtime > now - _DAY):
+        if first.stat().st_mtime < before and not (last.exists() and last.stat().st_mtime > now - _DAY):
             last.touch()
-            prune(home, now - days * _DAY)
+            # A first backup can precede its assignment's start, which is also by another machine's clock.
+            prune(home, min([before, *(start - _DAY for start in starts(before))]))
 
 
 def prune(home: Path, before: float, *, dry_run: bool = False) -> Counter[str]:

@@ -1,6 +1,7 @@
 """The workers that serve Wallbreak's task queues."""
 
 import asyncio
+import itertools
 import threading
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
@@ -24,6 +25,7 @@ from wallbreak.edge.connection import Connection
 from wallbreak.edge.effects import files_queue
 from wallbreak.errors import Unavailable, WallbreakError
 from wallbreak.logs import log
+from wallbreak.settings import Settings
 from wallbreak.snapshots import pruning
 from wallbreak.store import Store
 from wallbreak.workflows import wire
@@ -47,6 +49,7 @@ WORKFLOWS = (
 _DRAIN_EVERY = 2.0
 _FLUSH_SECONDS = 5
 _THREADS = 16
+_PAGE = 1000
 _UNDER_LOAD: dict[str, Any] = {
     # Each runs on a thread. With more, they starve each other of the interpreter until their tasks time out.
     "max_concurrent_workflow_tasks": 16,
@@ -155,10 +158,25 @@ def _warm(store: Store) -> None:
         store.warm()
 
 
+def prune_files(settings: Settings, *own_starts: float) -> None:
+    """Spares what active assignments may need. `own_starts` are of those that the store may not yet know as active."""
+
+    def starts(since: float) -> Iterator[float]:
+        yield from own_starts
+        with closing(Store(settings)) as store:
+            for offset in itertools.count(0, _PAGE):
+                active = [it for it in store.assignments(limit=_PAGE, offset=offset) if it.updated_at >= since]
+                yield from (it.started_at for it in active)
+                if len(active) < _PAGE:
+                    return
+
+    pruning.daily(settings.home, settings.keep_files_days, starts)
+
+
 async def _keep_house(connection: Connection) -> None:
     spool.retry_refused(connection)
     while True:
-        await asyncio.to_thread(pruning.daily, connection.settings.home, connection.settings.keep_files_days)
+        await asyncio.to_thread(prune_files, connection.settings)
         with suppress(Unavailable, OSError):
             await spool.drain(connection)
         await asyncio.sleep(_DRAIN_EVERY)
