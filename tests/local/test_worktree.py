@@ -555,6 +555,20 @@ def test_missing_git_folder_and_snapshot_are_each_named(plain, monkeypatch):
         plain.snapshot()
 
 
+def test_two_ignored_files_are_never_moved_back_to_one_place(repository):
+    put(repository, {".gitignore": "*.secret\n", "a.secret": "first"})
+    entry = attempt(repository, "mv a.secret b.secret", {"a.secret": "a person's"}, "mv a.secret c.secret")
+    assert rollbacks.not_moved_back("b.secret", "a.secret") in undo(repository, entry).stays
+    left = {path.name: path.read_text() for path in repository.folder.glob("*.secret")}
+    assert left == {"a.secret": "a person's", "b.secret": "first"}
+
+
+def test_an_ignored_file_that_was_renamed_twice_goes_all_the_way_back(repository):
+    put(repository, {".gitignore": "*.secret\n", "a.secret": "first"})
+    undo(repository, attempt(repository, "mv a.secret b.secret", {}, "mv b.secret c.secret"))
+    assert {path.name: path.read_text() for path in repository.folder.glob("*.secret")} == {"a.secret": "first"}
+
+
 def age(folder, days):
     for path in folder.rglob("*"):
         then = path.lstat().st_mtime - days * 86400

@@ -61,6 +61,7 @@ class Planner:
         self._tree, self._folder = tree, tree.folder
         self._ahead: dict[str, Content | None] = {}
         self._vacated: set[str] = set()
+        self._moved_back: set[str] = set()
         self._names: dict[Path, set[str]] = {}
 
     def plan(self, stretch: Stretch, *, force: bool, written: Mapping[Path, str]) -> Plan:
@@ -87,18 +88,23 @@ class Planner:
         """Returns the paths that cannot go back, and so have to stay as they are."""
         held = set()
         for path, origin in plan.stretch.moved.items():
-            present = self._ahead[path] is not None if path in self._ahead else os.path.lexists(self._folder / path)
-            taken = os.path.lexists(self._folder / origin) and self._ahead.get(origin, True)
-            if not present or not _is_real(self._folder, path):
+            if not self._exists(path) or not _is_real(self._folder, path):
                 continue
-            if taken or not _is_real(self._folder, origin) or any(map(self._is_file, parents(origin))):
+            if self._exists(origin) or not _is_real(self._folder, origin) or any(map(self._is_file, parents(origin))):
                 held.add(path)
                 plan.stays.append(rollbacks.not_moved_back(path, origin))
             else:
                 plan.moves[path], plan.actions[path] = origin, Action.MOVE_BACK
                 self._ahead[path] = None
                 self._vacated.add(path)
+                self._moved_back = self._moved_back - {path} | {origin}
         return held
+
+    def _exists(self, path: str) -> bool:
+        """Whether anything will be at the path. A move onto it would destroy that, with no copy set aside."""
+        if path in self._moved_back:
+            return True
+        return self._ahead[path] is not None if path in self._ahead else os.path.lexists(self._folder / path)
 
     def _read(self, path: str) -> Content | None:
         """What git would find at the path. A folder is nothing, and so is whatever lies beyond a link."""
