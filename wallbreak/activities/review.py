@@ -19,7 +19,7 @@ from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.digest import Kind
 from wallbreak.protocol.findings import Finding, Level, Remark, RemarkKind, Trigger
 from wallbreak.protocol.gate import Peek
-from wallbreak.protocol.messages import Batch, Envelope, Handoff, Message, Plan, Reviewed
+from wallbreak.protocol.messages import Batch, Handoff, Message, Plan, Reviewed
 from wallbreak.protocol.policy import Mode
 from wallbreak.protocol.rounds import Attempt, Output, Review
 from wallbreak.protocol.steps import Change, Step
@@ -152,8 +152,7 @@ class _Judging:
 
 async def _send(channel: Channel, round: int, part: int, message: Message) -> Wall | None:
     """Each part of each round has its own number, so a review that runs twice counts once."""
-    batch = Batch(sender="review", envelopes=(Envelope(number=2 * round + part, message=message),))
-    return (await channel.send(batch)).gate.wall
+    return (await channel.send(Batch.of("review", 2 * round + part, message))).gate.wall
 
 
 def _block(attempt: Attempt, judge: Judge, wall: Wall | None) -> Plan | Handoff | None:

@@ -1,7 +1,6 @@
 """`wallbreak rollback`."""
 
 import asyncio
-import os
 from collections.abc import Iterable
 from itertools import groupby
 from typing import Annotated
@@ -12,9 +11,8 @@ from rich.text import Text
 from wallbreak.cli import session, states
 from wallbreak.cli.inbox import question_panel
 from wallbreak.cli.output import JsonOption, console, line, plain, print_json, print_warning
-from wallbreak.edge.operator import Operator
-from wallbreak.errors import Refused, Unavailable, UnknownId, WallbreakError
-from wallbreak.local.resident import ASSIGNMENT
+from wallbreak.edge.operator import Operator, refuse_agents
+from wallbreak.errors import Unavailable, UnknownId, WallbreakError
 from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.breaks import Phase
 from wallbreak.protocol.messages import Launch, Settle
@@ -22,7 +20,7 @@ from wallbreak.protocol.questions import Question, Topic
 from wallbreak.protocol.records import Status
 from wallbreak.protocol.rules import partners
 from wallbreak.protocol.undo import FILE, TREE, Fate, UndoEntry, net
-from wallbreak.protocol.wording import rollbacks, to_agent
+from wallbreak.protocol.wording import rollbacks
 from wallbreak.snapshots import undoing
 from wallbreak.snapshots.set_aside import SetAside
 from wallbreak.worker import workers
@@ -71,7 +69,7 @@ def _print_outcome(state: AssignmentState, stall: Question | None, as_json: bool
     dealt = [entry for entry in reversed(state.undo) if job and entry.rollback == job.id and entry.fate is Fate.UNDONE]
     if as_json:
         report = job.model_dump(include={"undone", "skipped", "stays", "left_out", "set_aside"}) if job else {}
-        left = [entry.summary for entry in reversed(state.undo) if entry.owed]
+        left = [entry.summary for entry in state.owed]
         print_json({"id": state.id, "state": state.status, **report, "entries": dealt, "left": left, "question": stall})
         return
     if files := rollbacks.file_lines(net(entry.footprint for entry in dealt)):
@@ -88,8 +86,7 @@ def _print_outcome(state: AssignmentState, stall: Question | None, as_json: bool
 
 
 def _bring_back(id: str, dry_run: bool, as_json: bool) -> None:
-    if os.environ.get(ASSIGNMENT):
-        raise Refused(to_agent.OPERATOR_ONLY)
+    refuse_agents()
     aside = SetAside.latest(session.usable_settings().home, id)
     if not dry_run:
         try:
@@ -129,8 +126,7 @@ async def _to_the_end(operator: Operator, id: str, reason: str) -> tuple[Assignm
     """Serves inverses meanwhile, so that this machine's files can be restored whatever workers there are."""
     state, home = await operator.state(id), operator.connection.settings.home
     here = [entry for entry in await operator.plan(id) if undoing.is_here(home, entry)]
-    newest = next((entry for entry in reversed(state.undo) if entry.owed), None)
-    if state.drive.active and newest and newest.attempt and undoing.is_here(home, newest):
+    if state.drive.active and (owed := state.owed) and owed[0].attempt and undoing.is_here(home, owed[0]):
         await _bury_launcher(operator, state)
     async with workers.undoing(operator.connection, {}, {entry.undo.queue for entry in here}):
         await operator.rollback(id, reason)

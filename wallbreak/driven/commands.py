@@ -6,7 +6,7 @@ import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import psutil
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
@@ -26,12 +26,13 @@ from wallbreak.local.process import Finished, Guarded
 from wallbreak.local.resident import ASSIGNMENT
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.gate import ALLOWED, Verdict
-from wallbreak.protocol.messages import Batch, Begin, Envelope, Message, Settle
+from wallbreak.protocol.messages import Batch, Begin, Message, Settle
 from wallbreak.protocol.rounds import HALTED, Attempt, CheckRun, Output, Review, Round
 from wallbreak.protocol.undo import TREE, Fate, Footprint, Undo
 from wallbreak.snapshots.worktree import WorkTree
 from wallbreak.workflows import wire
 
+R = TypeVar("R")
 _OUTPUT = 30_000
 _STOPPING = 0.1
 """Seconds for the signal that freezes a command to reach all its processes."""
@@ -119,11 +120,7 @@ class Commands:
         async with self._turn(review.round):
             await self._record(review.round, Running.CHECKS)  # If all the checks are activities, none has said so.
             await self._finish(review.round)
-            while True:
-                try:
-                    return await Reviewer(self._connection, self._recorder).review(review)
-                except Unavailable:
-                    await asyncio.sleep(0.5)
+            return await _through_outages(lambda: Reviewer(self._connection, self._recorder).review(review))
 
     @asynccontextmanager
     async def _turn(self, round: Round) -> AsyncIterator[None]:
@@ -197,14 +194,17 @@ class Commands:
         )
 
     async def _say(self, round: Round, part: int, message: Message) -> Verdict:
-        """Keeps trying through an outage: the attempt's work must not be lost to one."""
         number = 2 * round.number + part
-        batch = Batch(sender="launcher", envelopes=(Envelope(number=number, message=message),))
-        while True:
-            try:
-                return (await self._channel.send(batch)).verdicts.get(number, ALLOWED)
-            except Unavailable:
-                await asyncio.sleep(0.5)
+        reply = await _through_outages(lambda: self._channel.send(Batch.of("launcher", number, message)))
+        return reply.verdicts.get(number, ALLOWED)
+
+
+async def _through_outages(call: Callable[[], Awaitable[R]]) -> R:
+    """Keeps trying: the attempt's work must not be lost to an outage."""
+    while True:
+        with suppress(Unavailable):
+            return await call()
+        await asyncio.sleep(0.5)
 
 
 def _halted(why: str) -> ApplicationError:

@@ -4,6 +4,7 @@ import threading
 import uuid
 from collections.abc import Iterator
 from enum import Enum, auto
+from itertools import pairwise
 
 from wallbreak.activities.faults import Faults
 from wallbreak.detect.redact import clip
@@ -110,9 +111,7 @@ class Recorder:
 
     def _changes_by_others(self, baseline: str) -> Iterator[Change]:
         since = max((index for index, (tree, _) in enumerate(self._snapshots) if tree == baseline), default=0)
-        for (before, _), (after, was_frozen) in zip(
-            self._snapshots[since:], self._snapshots[since + 1 :], strict=False
-        ):
+        for (before, _), (after, was_frozen) in pairwise(self._snapshots[since:]):
             if was_frozen and before != after:
                 yield from self._tree.changes(before, after)
 

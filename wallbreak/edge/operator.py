@@ -102,7 +102,7 @@ class Operator:
         At a ruling, guidance approves, unless it is a no, which rejects, or a question, which leaves the ruling open.
         The returned question's `answer` says which, and has the text as the agent gets it.
         """
-        self._refuse_agents()
+        refuse_agents()
         if decision is Decision.GUIDE and not text.strip():
             raise UsageError("The guidance is empty. Say what the agent should do, or choose a decision.")
         question, wall = await self._question(id, decision)
@@ -115,8 +115,7 @@ class Operator:
             decision = Decision.REJECT if said in (Consent.NO, Consent.RELUCTANT) else decision
         answer = self._answer(decision, text)
         if question.topic is Topic.NOTICE:
-            closed = question.but(revision=question.revision + 1, answer=answer, closed_at=answer.at)
-            await asyncio.to_thread(self.store.save, Records(questions=(closed,)))
+            await asyncio.to_thread(self.store.save, Records(questions=(question.closed(answer.at, answer),)))
             kept = await asyncio.to_thread(self.store.question, question.id)
             if kept and kept.answer != answer:
                 raise Refused(to_person.already_answered(kept.answer))
@@ -129,7 +128,7 @@ class Operator:
 
     async def false_alarm(self, id: str, text: str = "") -> Wall:
         """Releases an open wall, escalated or not. `id` names it, its question or its assignment. Returns the wall."""
-        self._refuse_agents()
+        refuse_agents()
         state = await self.state(id.partition(":")[0])
         wall = next((wall for wall in state.walls if id in (state.id, wall.id, wall.question)), None)
         if wall is None:
@@ -159,7 +158,7 @@ class Operator:
 
     async def resume(self, id: str) -> None:
         """Lifts a pause or an ejection, and resumes each BREAK that holds it and waits for the operator."""
-        self._refuse_agents()
+        refuse_agents()
         decided = await self._decide_breaks(id, Decision.RESUME, "")
         try:
             await self._command(id, "resume", "")
@@ -169,7 +168,7 @@ class Operator:
 
     async def rollback(self, id: str, reason: str = "") -> None:
         """Starts to undo its effects, newest first. If a BREAK waits for the operator, all its members roll back."""
-        self._refuse_agents()
+        refuse_agents()
         if not await self._decide_breaks(id, Decision.ROLLBACK, reason):
             await self._say(id, m.RollBack(by=self.by, reason=clip(reason, 1000)))
 
@@ -179,8 +178,7 @@ class Operator:
         undecided = [it for it in await self._holding(state) if it.question and not it.question.closed_at]
         members = [name for it in undecided for name in consensus.rollback_order(it) if it.members[name].links]
         states = [await self.state(name) for name in dict.fromkeys(members)] or [state]
-        owed = [entry for each in states for entry in reversed(each.undo) if entry.owed]
-        return await effects.previewed(self.connection.settings, owed)
+        return await effects.previewed(self.connection.settings, [entry for each in states for entry in each.owed])
 
     async def announce(
         self, id: str, signal: BreakSignal | dict[str, Any], spread: Spread | None = None
@@ -266,7 +264,7 @@ class Operator:
         return decided
 
     async def _command(self, id: str, action: Literal["pause", "resume", "eject", "abort"], reason: str) -> None:
-        self._refuse_agents()
+        refuse_agents()
         await self._say(id, m.Command(action=action, by=self.by, reason=clip(reason, 1000)))
 
     async def _say(self, id: str, message: m.Message) -> Verdict:
@@ -285,10 +283,10 @@ class Operator:
             return await asyncio.to_thread(read)
         return None
 
-    @staticmethod
-    def _refuse_agents() -> None:
-        if os.environ.get(ASSIGNMENT):
-            raise Refused(to_agent.OPERATOR_ONLY)
+
+def refuse_agents() -> None:
+    if os.environ.get(ASSIGNMENT):
+        raise Refused(to_agent.OPERATOR_ONLY)
 
 
 def _granted(verdict: Verdict) -> Verdict:

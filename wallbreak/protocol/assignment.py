@@ -10,7 +10,7 @@ from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.effects import Effect, Tell
 from wallbreak.protocol.findings import Remark
 from wallbreak.protocol.gate import Cause, Gate, Hold, Verdict
-from wallbreak.protocol.messages import Await, Batch, Custody, Envelope, Message
+from wallbreak.protocol.messages import Await, Batch, Custody, Message
 from wallbreak.protocol.model import Ordered, Ruled, State, Value
 from wallbreak.protocol.policy import Policy
 from wallbreak.protocol.questions import Answer, Question, Topic
@@ -149,6 +149,11 @@ class AssignmentState(Ruled):
         return [agent.wall for agent in self.agents.values() if agent.wall]
 
     @property
+    def owed(self) -> list[UndoEntry]:
+        """A rollback's plan: the entries that it has to deal with, newest first."""
+        return [entry for entry in reversed(self.undo) if entry.owed]
+
+    @property
     def status(self) -> Status:
         causes = {hold.cause for hold in self.holds.values()}
         if self.ended_as in (Status.DONE, Status.FAILED):
@@ -173,7 +178,7 @@ class AssignmentState(Ruled):
             partners=self.brief.partners,
             depends_on=self.brief.depends_on,
             dependents=tuple(self.dependents),
-            last_effect=max((entry.at for entry in self.undo if entry.owed), default=0),
+            last_effect=max((entry.at for entry in self.owed), default=0),
         )
 
     def gate(self, name: str = "") -> Gate:
@@ -256,14 +261,12 @@ class AssignmentState(Ruled):
 
     def settle_question(self, id: str, answer: Answer | None = None) -> None:
         if question := self.questions.pop(id, None):
-            closed = question.but(revision=question.revision + 1, answer=answer, closed_at=self.now)
-            self.unsaved.questions[id] = closed
+            self.unsaved.questions[id] = question.closed(self.now, answer)
             if answer:
                 remember(self.answered, id, answer, 16)
 
     def tell(self, to: str, message: Message, brief: Brief | None = None) -> None:
-        batch = Batch(sender=self.next_id("t"), envelopes=(Envelope(number=1, message=message),))
-        self.effects.append(Tell(to=to, batch=batch, brief=brief))
+        self.effects.append(Tell(to=to, batch=Batch.of(self.next_id("t"), 1, message), brief=brief))
 
     def summary(self) -> Summary:
         return Summary(

@@ -20,14 +20,14 @@ def start(it: Break, now: float) -> None:
 
 def delivered(it: Break, name: str, links: Links, now: float, *, ended: bool) -> None:
     """An assignment has the BREAK, and says whom it works with."""
-    advance(it, now, only_deadlines=True)
+    _check_deadlines(it, now)
     it.members[name].ended = ended
     _learn(it, name, links, now)
     advance(it, now)
 
 
 def hear(it: Break, news: BreakNews, now: float) -> Verdict:
-    advance(it, now, only_deadlines=True)
+    _check_deadlines(it, now)
     if news.member not in it.members and news.links:
         # The same BREAK, from another system, was also given to this assignment.
         _add(it, news.member, 0, now)
@@ -62,14 +62,13 @@ def decide(it: Break, answer: Answer, now: float) -> Verdict:
         return refuse(to_person.already_answered(it.question.answer if it.question else None))
     if answer.decision not in CHOICES[Topic.BREAK]:
         return refuse(to_person.BREAK_CHOICES)
-    if question := it.question:
-        it.question = question.but(revision=question.revision + 1, answer=answer.but(at=now), closed_at=now)
+    it.question = it.question and it.question.closed(now, answer.but(at=now))
     it.decided_by = answer.by
     _move(it, Phase.RESUMED if answer.decision is Decision.RESUME else Phase.ROLLING_BACK)
     return ALLOWED
 
 
-def advance(it: Break, now: float, *, only_deadlines: bool = False) -> None:
+def _check_deadlines(it: Break, now: float) -> None:
     if it.state is Phase.ACKED and it.silent:
         _move(it, Phase.ANNOUNCED)
     if it.state in (Phase.ANNOUNCED, Phase.ACKED) and it.full:
@@ -79,8 +78,10 @@ def advance(it: Break, now: float, *, only_deadlines: bool = False) -> None:
             _move(it, Phase.ROLLING_BACK)
         else:
             _ask(it, Phase.FAILED, now)
-    if only_deadlines:
-        return
+
+
+def advance(it: Break, now: float) -> None:
+    _check_deadlines(it, now)
     if it.state is Phase.ANNOUNCED and not it.silent:
         _move(it, Phase.ACKED if it.signal.resumable else Phase.ROLLING_BACK)
         it.resume_at = it.announced_at if it.escalated else it.announced_at + _timeout(it)

@@ -375,6 +375,10 @@ class Batch(Value):
     agent: str = ""
     envelopes: tuple[Envelope, ...]
 
+    @staticmethod
+    def of(sender: str, number: int, message: Message) -> "Batch":
+        return Batch(sender=sender, envelopes=(Envelope(number=number, message=message),))
+
 
 class BatchReply(Value):
     """The assignment's answer to a batch."""

@@ -87,9 +87,8 @@ class WorkTree:
 
     def snapshot(self, files: set[str] | None = None) -> str:
         """The id of a tree that holds the files as they are, by default all that belong in it."""
+        files = self.files() if files is None else files
         with self._open() as gits:
-            if files is None:
-                files = self._listing(gits).files(gits.theirs) - self.own_paths
             index = Path(gits.ours.env["GIT_DIR"], "index")
             index.with_suffix(".lock").unlink(missing_ok=True)  # Left by a crash: we hold the real lock.
             try:

@@ -42,7 +42,8 @@ class BackgroundRetryWorkflow:
                 await wire.TELL(owed.tell.but(insist=True), within=_A_WEEK)
 
 
-async def start(owed: Undelivered) -> None:
+async def start(*, records: Records | None = None, tell: Tell | None = None, spans: Spans | None = None) -> None:
+    owed = Undelivered(records=records, tell=tell, spans=spans)
     await children.start(wire.ERRAND, owed, f"{workflow.info().workflow_id}:errand-{workflow.uuid4().hex[:12]}")
 
 
@@ -51,7 +52,7 @@ async def save(records: Records) -> None:
     try:
         await save_once(records)
     except ActivityError:
-        await start(Undelivered(records=records))
+        await start(records=records)
 
 
 async def save_once(records: Records, *, labelling: bool = False) -> wire.Written:
@@ -67,10 +68,10 @@ async def trace_briefly(spans: Spans) -> None:
             spans, task_queue=queue, timeout=_FIRST_TRY, within=_FIRST_TRY, retry_policy=wire.ONCE
         )
     except ActivityError:
-        await start(Undelivered(spans=spans))
+        await start(spans=spans)
     else:
         if emitted.unsent:
-            await start(Undelivered(spans=spans.but(again=True)))
+            await start(spans=spans.but(again=True))
 
 
 async def trace(spans: Spans) -> Emitted:
@@ -88,5 +89,5 @@ async def trace(spans: Spans) -> Emitted:
     except ActivityError:
         return Emitted()
     if emitted.unsent:
-        await start(Undelivered(spans=spans.but(again=True)))
+        await start(spans=spans.but(again=True))
     return emitted

@@ -13,7 +13,7 @@ from wallbreak.protocol import consensus, spans
 from wallbreak.protocol.assignment import MAX_CARRIED
 from wallbreak.protocol.breaks import Break, Phase
 from wallbreak.protocol.effects import BreakNews, Tell
-from wallbreak.protocol.messages import Batch, Envelope, Halt, Message, Release, RollBack
+from wallbreak.protocol.messages import Batch, Halt, Message, Release, RollBack
 from wallbreak.protocol.model import Value
 from wallbreak.protocol.questions import Answer
 from wallbreak.protocol.records import Records
@@ -127,8 +127,7 @@ class BreakWorkflow(sdk.Pulsed):
             consensus.delivered(self._break, name, verdict.links, workflow.time(), ended=not verdict.allowed)
 
     async def _tell(self, name: str, message: Message, *, insist: bool = False) -> wire.Told:
-        batch = Batch(sender=workflow.uuid4().hex, envelopes=(Envelope(number=1, message=message),))
-        return await wire.TELL(Tell(to=name, batch=batch, insist=insist))
+        return await wire.TELL(Tell(to=name, batch=Batch.of(workflow.uuid4().hex, 1, message), insist=insist))
 
     async def _record(self) -> None:
         it, saved = self._break, -1
@@ -152,11 +151,7 @@ class BreakWorkflow(sdk.Pulsed):
     async def _trace_end(self) -> None:
         """In the background: this workflow must close at once, since whoever still joins it expects to be released."""
         due = (*([] if self._root else [spans.announced(self._break)]), *spans.ended(self._break, workflow.time()))
-        await background_retry.start(
-            background_retry.Undelivered(
-                spans=spans.Spans(spans=due, parent=self._root.traceparent if self._root else "")
-            )
-        )
+        await background_retry.start(spans=spans.Spans(spans=due, parent=self._root.traceparent if self._root else ""))
 
     @workflow.signal(name=wire.NEWS)
     def news(self, given: Any) -> None:

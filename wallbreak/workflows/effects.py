@@ -41,7 +41,7 @@ async def perform(state: AssignmentState, effect: Effect) -> None:
         case Tell():
             # A signal is in the other's history at once. Only an activity can start it, or bring it back.
             if not await children.signal(wire.workflow_id(effect.to), effect.batch):
-                await background_retry.start(background_retry.Undelivered(tell=effect))
+                await background_retry.start(tell=effect)
         case Wake():
             await children.signal(effect.workflow_id, wire.Nothing())
         case _:

@@ -61,7 +61,7 @@ class NotifyWorkflow:
             await background_retry.save(Records(questions=(outbox.notice,)))
         elif notice and not (result.problem or result.moot):
             outbox.notice = None
-            await background_retry.save(Records(questions=(notice.but(revision=notice.revision + 1, closed_at=now),)))
+            await background_retry.save(Records(questions=(notice.closed(now),)))
 
 
 def _outgrown() -> bool:

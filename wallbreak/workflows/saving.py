@@ -76,11 +76,11 @@ class Saver:
         if await _write(state, records):
             unsaved.retry_at = unsaved.retry_at and workflow.time()
         elif last or state.old_rules or len(records.but(summaries=()).model_dump_json()) > _MAX_BACKLOG:
-            await background_retry.start(background_retry.Undelivered(records=records))
+            await background_retry.start(records=records)
         else:
             _put_back(state)
         if unsaved.retry_at and (last or len(unsaved.backlog.model_dump_json()) > _MAX_BACKLOG):
-            await background_retry.start(background_retry.Undelivered(records=_backlog(state)))
+            await background_retry.start(records=_backlog(state))
             unsaved.clear_backlog()
         if tracing:
             await tracing

@@ -56,7 +56,7 @@ def go_ahead(state: AssignmentState, wall: Wall, answer: Answer) -> None:
     if wall.stage is Stage.RULING and not state.old_rules:
         wall = grant(state, wall)
         if wall.basis is Basis.UNAPPROVED and wall.refused:
-            walls.close(state, wall, Outcome.ALLOWED, for_record.answer_record(answer), answer)
+            _allowed(state, wall, answer)
             return
     walls.guide(state, wall, answer)
 

@@ -67,17 +67,12 @@ def start(state: AssignmentState, by: str, reason: str, break_id: str = "", trac
         state.rollback.breaks.append(break_id)
 
 
-def owed(state: AssignmentState) -> list[UndoEntry]:
-    """The plan: newest first."""
-    return [entry for entry in reversed(state.undo) if entry.owed]
-
-
 def due(state: AssignmentState) -> UndoEntry | None:
     """The entry whose inverse can run now. Nothing is undone while any call is under way."""
-    job, plan = state.rollback, owed(state)
+    job = state.rollback
     if not job or job.question or job.running or state.drive.active or _pending(state):
         return None
-    return plan[0] if plan else None
+    return next(iter(state.owed), None)
 
 
 def claim(state: AssignmentState) -> UndoEntry | None:
@@ -142,7 +137,7 @@ def advance(state: AssignmentState) -> None:
     if pending := _pending(state):
         if state.now >= _patience_ends(state, job):
             _stall(state, job, pending[-1], rollbacks.UNSETTLED)
-    elif not owed(state) and not state.drive.active:
+    elif not state.owed and not state.drive.active:
         _finish(state, job)
 
 
@@ -162,7 +157,7 @@ def _finish(state: AssignmentState, job: Rollback) -> None:
 
 
 def _stall(state: AssignmentState, job: Rollback, entry: UndoEntry, why: str) -> None:
-    text = rollbacks.stalled(job, entry, why, [other.summary for other in owed(state)])
+    text = rollbacks.stalled(job, entry, why, [other.summary for other in state.owed])
     job.question = state.ask(Topic.ROLLBACK, state.policy.operator, text, entry.id)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from wallbreak.protocol.undo import Action, FileUndo, Footprint, Rollback, UndoEntry, net
+from wallbreak.protocol.undo import Action, Footprint, Rollback, UndoEntry, net
 
 UNSETTLED = "its call has not reported back, and may still be running"
 OUTCOME_UNKNOWN = "what its call did is unknown"
@@ -18,13 +18,9 @@ _ACTIONS = {
 }
 
 
-def file_line(file: FileUndo) -> str:
-    return _ACTIONS[file.action].format(path=file.path, to=file.to)
-
-
 def file_lines(footprint: Footprint) -> list[str]:
     more = [f"and {footprint.unlisted:,} more files"] if footprint.unlisted else []
-    return [*map(file_line, footprint.files), *more]
+    return [_ACTIONS[file.action].format(path=file.path, to=file.to) for file in footprint.files] + more
 
 
 def lines(footprint: Footprint | None) -> list[str]:

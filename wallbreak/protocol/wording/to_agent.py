@@ -112,19 +112,19 @@ def wall(it: Wall, brief: Brief) -> str:
 
 
 def refused(it: Wall, brief: Brief) -> str:
-    return join("This call did not run.", wall(it, brief))
+    return join(NOT_RUN, wall(it, brief))
 
 
 def refused_again(it: Wall, offence: Finding | None) -> str:
     why = " ".join((offence or it).evidence.split()).rstrip(".")
     return (
-        f"This call did not run. Wallbreak wall ({(offence or it).trigger}): {why}. Call `stuck` first, with "
+        f"{NOT_RUN} Wallbreak wall ({(offence or it).trigger}): {why}. Call `stuck` first, with "
         "why_failed, assumption and next_attempt, or with need_person."
     )
 
 
 def refused_retry(it: Wall, why: str) -> str:
-    return join("This call did not run.", waiting(it) if it.waits else f"Wallbreak: {why} {WAY_OUT}")
+    return join(NOT_RUN, waiting(it) if it.waits else f"Wallbreak: {why} {WAY_OUT}")
 
 
 def rejected(objection: str) -> str:
