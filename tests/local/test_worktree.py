@@ -569,6 +569,16 @@ def test_an_ignored_file_that_was_renamed_twice_goes_all_the_way_back(repository
     assert {path.name: path.read_text() for path in repository.folder.glob("*.secret")} == {"a.secret": "first"}
 
 
+def test_a_file_that_comes_back_with_its_folder_is_set_aside_before_another_takes_its_place(repository):
+    put(repository, {".gitignore": "*.secret\n", "d/a.secret": "first"})
+    entry = attempt(repository, "mv d/a.secret b.secret", {"d/a.secret": "a person's"}, "mv d e")
+    left = contents(repository.folder)
+    undo(repository, entry)
+    assert (repository.folder / "d/a.secret").read_text() == "first"
+    bring_back(repository)
+    assert contents(repository.folder) == left
+
+
 def age(folder, days):
     for path in folder.rglob("*"):
         then = path.lstat().st_mtime - days * 86400

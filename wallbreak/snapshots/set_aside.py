@@ -70,6 +70,8 @@ class SetAside:
         contents.write(file, content)
 
     def move(self, file: Path, to: Path) -> None:
+        if _is_leaf(to):  # No plan has seen it: it came back with its folder, or is new since.
+            self.replace(to, None)
         self._log(_Change(str(file), moved_to=str(to)))
         _move(file, to)
 
