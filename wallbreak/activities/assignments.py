@@ -39,23 +39,20 @@ class AssignmentActivities:
 
     def all(self) -> list[Activity]:
         return [
-            serve(wire.LOOK_BACK, self.look_back),
+            serve(wire.LOOK_BACK, lambda brief: asyncio.to_thread(self.look_back, brief)),
             serve(wire.SAVE, self.save),
-            serve(wire.RECALL, self.recall),
+            serve(wire.RECALL, lambda query: asyncio.to_thread(self.recall, query)),
             serve(wire.CONCLUDE, self.conclude),
             serve(wire.DELIVER, self._notifier.deliver),
             serve(wire.TELL, self.tell),
             serve(wire.REVIEW, Reviewer(self._connection).review),
         ]
 
-    async def look_back(self, brief: Brief) -> wire.Past:
-        return await asyncio.to_thread(self._look_back, brief)
-
-    def _look_back(self, brief: Brief) -> wire.Past:
+    def look_back(self, brief: Brief) -> wire.Past:
         if saved := self._store.saved(brief.id):
             return wire.Past(state=AssignmentState.model_validate(saved.state))
         query = RecallQuery(text=brief.goal[:2000], project=brief.project, lane=brief.lane, surface=brief.surface)
-        last, found = self._store.last_ended(brief.project, brief.id), self._recall(query)
+        last, found = self._store.last_ended(brief.project, brief.id), self.recall(query)
         return wire.Past(greeting=to_agent.greeting(found.lessons, last), fault=found.fault)
 
     async def save(self, records: wire.Writing) -> wire.Written:
@@ -86,10 +83,7 @@ class AssignmentActivities:
                     return True
         return False
 
-    async def recall(self, query: RecallQuery) -> wire.Recollection:
-        return await asyncio.to_thread(self._recall, query)
-
-    def _recall(self, query: RecallQuery) -> wire.Recollection:
+    def recall(self, query: RecallQuery) -> wire.Recollection:
         """The agent never waits for lessons that cannot be had."""
         try:
             return wire.Recollection(lessons=tuple(self._store.recall(query)))

@@ -83,11 +83,8 @@ class LiveView:
             yield 0, "greeting", _event("recall", "green", state.greeting)
         for entry in details.journal:
             if entry.at >= self._since and entry.kind != "receipt":  # It is printed once, at the end.
-                yield (
-                    entry.at,
-                    entry.id,
-                    _event(entry.kind, "bold yellow" if entry.kind == "fault" else "blue", entry.text),
-                )
+                style = "bold yellow" if entry.kind == "fault" else "blue"
+                yield entry.at, entry.id, _event(entry.kind, style, entry.text)
         for wall in details.walls:
             if (wall.closed_at or self._since) >= self._since:
                 yield from _wall_events(wall)
@@ -109,11 +106,9 @@ class LiveView:
 
 
 def _wall_events(wall: Wall) -> Iterator[tuple[float, object, RenderableType]]:
+    ending = "broken" if wall.outcome is Outcome.RESOLVED else "closed"
     for moment in wall.timeline:
-        label, style = _LABELS.get(moment.stage) or (
-            "broken" if wall.outcome is Outcome.RESOLVED else "closed",
-            "green",
-        )
+        label, style = _LABELS.get(moment.stage, (ending, "green"))
         text = f"{wall.trigger}: {moment.note}" if moment.note == wall.evidence[:300] else moment.note
         yield moment.at, (wall.id, moment), _event(label, style, text)
     for lesson in wall.lessons or ():

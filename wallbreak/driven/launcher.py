@@ -138,7 +138,7 @@ class Launcher:
         if any(hold.cause is Cause.PAUSE for hold in state.holds.values()):
             return False
         held = [await Breaks(self._connection).find(break_id) for break_id in partners.held_by(state)]
-        return any(it and (it.awaits_answer or (it.question and not it.question.closed_at)) for it in held)
+        return any(it and (it.awaits_answer or it.undecided) for it in held)
 
     async def _account_for_lost_attempts(self, state: AssignmentState) -> None:
         """The folder as a killed attempt left it may hold a person's edits too, so its outcome stays unknown."""

@@ -175,7 +175,7 @@ class Operator:
     async def plan(self, id: str) -> list[UndoEntry]:
         """What `rollback` would undo, in order, with each file."""
         state = await self.state(id)
-        undecided = [it for it in await self._holding(state) if it.question and not it.question.closed_at]
+        undecided = [it for it in await self._holding(state) if it.undecided]
         members = [name for it in undecided for name in consensus.rollback_order(it) if it.members[name].links]
         states = [await self.state(name) for name in dict.fromkeys(members)] or [state]
         return await effects.previewed(self.connection.settings, [entry for each in states for entry in each.owed])
@@ -255,7 +255,7 @@ class Operator:
         for break_id in partners.held_by(state):
             long_ago = state.holds[partners.owner(break_id)].since < time.time() - PATIENCE
             it = await self._breaks.find(break_id)
-            if it and it.question and it.question.closed_at is None:
+            if it and it.undecided:
                 decided |= (await self._breaks.decide(break_id, self._answer(decision, text))).allowed
             elif it is None and long_ago and decision is Decision.RESUME:
                 # Its workflow was terminated, so nothing else will ever release the hold.

@@ -109,5 +109,10 @@ class Break(Ruled):
         return self.state in (Phase.RESUMED, Phase.ROLLED_BACK)
 
     @property
+    def undecided(self) -> bool:
+        """Whether it has asked the operator, who has not answered."""
+        return self.question is not None and self.question.closed_at is None
+
+    @property
     def silent(self) -> list[str]:
         return [name for name, member in self.members.items() if member.silent]

@@ -208,9 +208,6 @@ def _apply(state: AssignmentState, agent: str, message: m.Message, *, late: bool
             state.drive.frozen_for = message.holds
             return ALLOWED
         case m.Reviewed():
-            if state.drive.active and message.round == state.drive.round and (message.said or message.remarks):
-                receipts.weigh(state, "", message.remarks)
-                receipts.renew(state, message.remarks)
             return drive.reviewed(state, message)
         case m.RoundLost():
             return drive.round_lost(state, message)

@@ -130,15 +130,12 @@ def gather(
         updated_at=at,
     )
     known = {each.id: each for each in (*base.occurrences, *map(occurrence, walls))}
-    actions = base.actions
     action = Action(text=ACTIONS[due[0]], owner=closing.owner)
-    if action not in actions:
-        actions = (*actions, action)
     return base.but(
         reasons=tuple(reason for reason in Reason if reason in (*base.reasons, *due)),
         occurrences=tuple(sorted(known.values(), key=lambda each: (each.at, each.id))[-MAX_OCCURRENCES:]),
         count=count,
-        actions=actions,
+        actions=base.actions if action in base.actions else (*base.actions, action),
         state=Progress.OPEN,
         updated_at=max(at, base.updated_at),
     )

@@ -104,8 +104,7 @@ class AssignmentWorkflow(sdk.Pulsed):
         deadline = self._wake_at(state)
 
         def has_work() -> bool:
-            due = self._wake_at(state)
-            if state.effects or self._saver.due(state) or (due is not None and (deadline is None or due < deadline)):
+            if state.effects or self._saver.due(state) or children.sooner(self._wake_at(state), deadline):
                 return True
             if _outgrown(state) or self._may_close(state):
                 return not self._busy and workflow.all_handlers_finished()

@@ -76,7 +76,8 @@ class BreakWorkflow(sdk.Pulsed):
         phase, deadline = it.state, consensus.wake_at(it)
 
         def has_work() -> bool:
-            return it.state is not phase or self._undelivered() or self._sooner(deadline) or self._outgrown()
+            sooner = children.sooner(consensus.wake_at(it), deadline)
+            return it.state is not phase or self._undelivered() or sooner or self._outgrown()
 
         await children.until(has_work, deadline)
 
@@ -85,10 +86,6 @@ class BreakWorkflow(sdk.Pulsed):
         it = self._break
         outgrown = not it.old_rules and children.outgrown(max(it.policy.history_limit, 100) + 2 * len(it.members))
         return outgrown and len(it.model_dump_json().encode()) <= MAX_CARRIED
-
-    def _sooner(self, deadline: float | None) -> bool:
-        due = consensus.wake_at(self._break)
-        return due is not None and (deadline is None or due < deadline)
 
     def _undelivered(self) -> bool:
         return len(self._deliveries) < len(self._break.members)

@@ -55,6 +55,11 @@ async def signal(id: str, news: BaseModel) -> bool:
     return True
 
 
+def sooner(due: float | None, deadline: float | None) -> bool:
+    """None stands for never."""
+    return due is not None and (deadline is None or due < deadline)
+
+
 async def until(condition: Callable[[], bool], deadline: float | None) -> None:
     """Waits for the condition, but not past the deadline."""
     if deadline is None:

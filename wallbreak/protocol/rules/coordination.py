@@ -107,8 +107,7 @@ def take(state: AssignmentState, message: Take) -> Verdict:
     if ending.OFFER not in state.holds or state.gave_back:
         return refuse(to_agent.NO_OFFER, Reason.NOT_OPEN)
     if message.accept:
-        del state.holds[ending.OFFER]
-        state.tell(state.brief.delegator, Delegated(part=state.id, custody=Custody.ACCEPTED))
+        ending.accept_offer(state)
     else:
         ending.end(state, Status.HANDED_OFF, for_record.declined(message.reason))
     return ALLOWED

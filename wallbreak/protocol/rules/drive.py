@@ -5,10 +5,10 @@ from wallbreak.protocol.digest import Kind
 from wallbreak.protocol.effects import CancelRound, StartRound
 from wallbreak.protocol.findings import Finding, Level, Trigger
 from wallbreak.protocol.gate import ALLOWED, Cause, Verdict, refuse
-from wallbreak.protocol.messages import Begin, Custody, Delegated, Fault, Finish, Launch, Reviewed, RoundLost
+from wallbreak.protocol.messages import Begin, Fault, Finish, Launch, Reviewed, RoundLost
 from wallbreak.protocol.records import Status
 from wallbreak.protocol.rounds import Round
-from wallbreak.protocol.rules import calls, ending, faults, rollback, stops, walls
+from wallbreak.protocol.rules import calls, ending, faults, receipts, rollback, stops, walls
 from wallbreak.protocol.undo import Fate
 from wallbreak.protocol.wall import Basis, Stage, Wall
 from wallbreak.protocol.wording import for_record, prompts, to_agent, to_person
@@ -24,8 +24,7 @@ def launch(state: AssignmentState, message: Launch) -> Verdict:
             _abandon(state, for_record.LAUNCHER_LEFT)
         return ALLOWED
     if ending.OFFER in state.holds and not state.gave_back:
-        del state.holds[ending.OFFER]
-        state.tell(state.brief.delegator, Delegated(part=state.id, custody=Custody.ACCEPTED))
+        ending.accept_offer(state)
         done = state.brief.done or message.brief.done
         state.brief = state.brief.but(driven=True, folder=message.brief.folder, done=done)
     if mismatch := to_person.mismatch(state.brief, message.brief):
@@ -45,8 +44,8 @@ def begin(state: AssignmentState, message: Begin) -> Verdict:
     summary = f"attempt {drive.attempts + 1}"
     if message.undo and (full := rollback.admit(state, f"round{drive.round}", summary, message.undo, attempt=True)):
         return refuse(full)
-    drive.attempting, drive.baseline = True, drive.baseline or message.tree
-    _count_attempt(state)
+    drive.baseline = drive.baseline or message.tree
+    _begin_attempt(state)
     return ALLOWED
 
 
@@ -54,6 +53,9 @@ def reviewed(state: AssignmentState, message: Reviewed) -> Verdict:
     drive = state.drive
     if not drive.active or message.round != drive.round:
         return ALLOWED
+    if message.said or message.remarks:
+        receipts.weigh(state, "", message.remarks)
+        receipts.renew(state, message.remarks)
     _end_round(state)
     drive.losses = 0
     first = not drive.checks and not drive.attempts
@@ -199,12 +201,12 @@ def _start(state: AssignmentState, attempt: int) -> None:
         round = round.but(prompt=prompts.attempt(state), table_due=due)
         drive.told, agent.mail = tuple(agent.mail), []
         if state.brief.agent:
-            drive.attempting = True
-            _count_attempt(state)
+            _begin_attempt(state)
     state.effects.append(StartRound(round=round))
 
 
-def _count_attempt(state: AssignmentState) -> None:
+def _begin_attempt(state: AssignmentState) -> None:
+    state.drive.attempting = True
     state.drive.attempts += 1
     state.unsaved.summary = True
 

@@ -26,6 +26,11 @@ def close_walls(state: AssignmentState, outcome: Outcome, reason: str) -> None:
         walls.close(state, wall, outcome, reason)
 
 
+def accept_offer(state: AssignmentState) -> None:
+    del state.holds[OFFER]
+    state.tell(state.brief.delegator, Delegated(part=state.id, custody=Custody.ACCEPTED))
+
+
 def give_back(state: AssignmentState, custody: Custody, partial_state: str) -> None:
     """Ends this assignment's ownership of delegated work. The hold keeps it from ever taking the work up again."""
     if state.brief.delegator and not state.gave_back:

@@ -46,12 +46,8 @@ def fault_tally(fault: FaultTally) -> str:
 
 
 def receipt(remarks: Sequence[Remark]) -> str:
-    return "\n".join(
-        (
-            "Wallbreak did not stop the agent for this, but you may want to check it:",
-            *(f"- {remark}" for remark in remarks),
-        )
-    )
+    heading = "Wallbreak did not stop the agent for this, but you may want to check it:"
+    return "\n- ".join((heading, *map(str, remarks)))
 
 
 def too_many_refusals(count: int) -> str:
