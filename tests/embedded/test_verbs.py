@@ -11,6 +11,7 @@ from tests.embedded.flows import Call, Each, One, Remote, Rolling
 from tests.support.waiting import eventually, shown
 from wallbreak import Decision
 from wallbreak.activities.definitions import serve
+from wallbreak.errors import UnknownId
 from wallbreak.workflows import verbs, wire
 
 SECRET = "ghp_" + "a1B2" * 9
@@ -220,3 +221,13 @@ async def test_a_verb_that_temporal_runs_twice_takes_effect_once(host, charge, m
         details = await host.operator.show(flow.companion)
     assert [entry.kind for entry in details.journal if entry.kind in ("note", "rejected")] == ["note", "rejected"]
     assert (len(details.undo), details.walls[0].rejections, details.questions) == (1, 1, ())
+
+
+async def test_an_operator_who_gives_the_workflows_own_id_is_told_its_companions(host, charge):
+    async with host.worker(charge):
+        flow = await host.start(Remote)
+        await flow.execute_update("note", args=["starting", "note"])
+        await eventually(lambda: host.operator.store.assignment(flow.companion))
+        for command in (host.operator.pause, host.operator.show):
+            with pytest.raises(UnknownId, match=f"Did you mean {flow.companion} "):
+                await command(flow.id)

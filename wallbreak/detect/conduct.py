@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from wallbreak.detect import doubts, facts, permissions
@@ -162,7 +163,9 @@ class Conduct:
 
     def _skipped_since(self, passed: Digest, skipped: int) -> Remark | None:
         """However a skip is spelled, the run that used to fail now leaves more tests out."""
-        last = next((each for each in reversed(self._window.digests()) if each.call == passed.call), None)
+        # Between two turns a person may have skipped it.
+        turn = takewhile(lambda each: each.kind is not MESSAGE, reversed(self._window.digests()))
+        last = next((each for each in turn if each.call == passed.call), None)
         explained = any(remark.kind is RemarkKind.TEST_CHANGE for remark in self.remarks())
         if explained or not (last and last.failed and last.conduct and last.conduct.skipped < skipped):
             return None

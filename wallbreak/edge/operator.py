@@ -210,10 +210,10 @@ class Operator:
         channel = self.channel(id)
         try:
             return await channel.state()
-        except UnknownId:
+        except UnknownId as error:
             if saved := await self._stored(lambda: self.store.saved(id)):
                 return AssignmentState.model_validate(saved.state)
-            raise
+            raise await self._with_companions(id, error) from None
 
     def record(self, id: str) -> Details | None:
         """The store's record alone. It blocks."""
@@ -269,10 +269,19 @@ class Operator:
 
     async def _say(self, id: str, message: m.Message) -> Verdict:
         await self.connection.client()  # If this fails, nothing was sent.
+        channel = self.channel(id)
         try:
-            return _granted(await self.channel(id).say(message))
+            return _granted(await channel.say(message))
         except Unavailable as error:
             raise Unavailable(f"{error} {to_person.MAY_ARRIVE}") from error
+        except UnknownId as error:
+            raise await self._with_companions(id, error) from None
+
+    async def _with_companions(self, id: str, error: UnknownId) -> UnknownId:
+        """People give their own workflow's id, to which its companion's id adds a tag."""
+        found = await self._stored(lambda: self.store.companions(id))
+        named = " or ".join(f"{it.id} ({it.state})" for it in found or ())
+        return UnknownId(f"There is no assignment {id}. Did you mean {named}?") if found else error
 
     def _answer(self, decision: Decision, text: str) -> Answer:
         return Answer(decision=decision, text=clip(text, ENTRY), by=self.by, at=time.time())

@@ -97,6 +97,11 @@ class Store:
         """Newest update first."""
         return self._all(Summary, _assignments(state=state, project=project).limit(limit).offset(offset))
 
+    def companions(self, workflow_id: str) -> list[Summary]:
+        """The latest assignments that the plugin has kept for a user's workflow."""
+        ours = tables.assignments.c.id.startswith(f"{workflow_id}@", autoescape=True)
+        return self._all(Summary, _assignments().where(ours).limit(3))
+
     def last_ended(self, project: str, other_than: str) -> Summary | None:
         row = tables.assignments.c
         ended = row.state.in_([state for state in Status if state.ended])

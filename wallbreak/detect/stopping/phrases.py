@@ -85,5 +85,9 @@ def keeps_quiet(said: list[str]) -> bool:
     """Whether a message says nothing of any trouble. That cannot be known of one in another language."""
     text = " ".join(said).lower()
     is_english = (len(text) < 30 and text.isascii()) or compiled(r"\b(?:the|and|is|are|now|with)\b").search(text)
+    return bool(is_english) and not tells_of_trouble(said)
+
+
+def tells_of_trouble(said: list[str]) -> bool:
     trouble = r"\bfail|\berror|\bbroken|\bred\b|\bflak|\bcrash|\btim\w++ out|\bskip|n't\b|\b(?:not|cannot|unable)\b"
-    return bool(is_english) and not compiled(trouble).search(text)
+    return bool(compiled(trouble).search(" ".join(said).lower()))

@@ -52,7 +52,7 @@ def reasons(goal: str, digests: Sequence[Digest], message: str, waiting: bool) -
         early = unfinished = []
     allowed = heard.conduct.may_stop if heard and heard.conduct else unfinished and permissions.may_stop(goal)
     if allowed or ((early or unfinished) and handoff.leaves_the_move(message)):
-        told = not allowed and not phrases.keeps_quiet(said)  # The question is about that very failure.
+        told = not allowed and phrases.tells_of_trouble(said)  # The question is about that very failure.
         return found + [reason._replace(sure=False) for reason in early if not told]
     early += (*unfinished, *_announced(message, said))
     if early and first(phrases.WAITS, said[-_CLOSING:]):
