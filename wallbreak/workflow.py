@@ -95,7 +95,7 @@ async def note(text: str, kind: Verb | str = Verb.NOTE, *, next_action: str = ""
 
 async def finish(message: str | None = None, handoff: Handoff | None = None) -> Verdict:
     """May the agent stop, with this last message? If not, give it the verdict's message and let it go on."""
-    verdict = await verbs.FINISH(verbs.Stop(message=message, handoff=handoff))
+    verdict = await verbs.FINISH(verbs.StopRequest(message=message, handoff=handoff))
     RunState.current().keep_receipt(verdict.receipt)
     return verdict
 
@@ -165,7 +165,7 @@ async def undoable(tool: str, undo: Undo) -> AsyncIterator[Effect]:
     It waits out a pause or an outage. At a wall it raises an error that `wall_of` reads.
     """
     while True:
-        intent = verbs.Intent(id=workflow.uuid4().hex[:16], tool=tool, undo=undo)
+        intent = verbs.PlannedEffect(id=workflow.uuid4().hex[:16], tool=tool, undo=undo)
         if not (await verbs.ADMIT(intent)).later:
             break
         await wait()
@@ -256,7 +256,7 @@ async def run_assignment(
         "folder": folder,
         "policy": policy or {},
     }
-    prepared = await verbs.PREPARE(wire.unpack(verbs.Terms, to_jsonable_python(terms)))
+    prepared = await verbs.PREPARE(wire.unpack(verbs.DrivenTerms, to_jsonable_python(terms)))
     state = await workflow.execute_child_workflow(
         wire.ASSIGNMENT,
         wire.pack(Start(brief=prepared.brief)),

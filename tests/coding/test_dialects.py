@@ -6,7 +6,7 @@ import pytest
 
 from wallbreak import hook
 from wallbreak.coding.dialects.clients import CLIENTS, sender
-from wallbreak.coding.dialects.events import SILENT, CallResult, HookEvent, Occasion, Reply
+from wallbreak.coding.dialects.events import SILENT, CallResult, HookEvent, HookReply, Occasion
 from wallbreak.coding.gateway.agent import Flight, Turns
 from wallbreak.detect.steps import own_calls
 from wallbreak.edge import outage
@@ -47,14 +47,14 @@ BLOCKED = {"decision": "block", "reason": "Why."}
     ],
 )
 def test_a_reply_has_the_clients_shape(client, name, refused, expected):
-    assert CLIENTS[client].write(read(client, name), Reply(refused=refused, text="Why.")) == expected
+    assert CLIENTS[client].write(read(client, name), HookReply(refused=refused, text="Why.")) == expected
 
 
 @pytest.mark.parametrize(("client", "name"), [(it.name, name) for it in CLIENTS.values() for name in it.moments])
 def test_no_objection_is_never_an_allow(client, name):
     dialect, event = CLIENTS[client], read(client, name)
     assert dialect.write(event, SILENT) == {}
-    advised = json.dumps(dialect.write(event, Reply(text="Mind the gap."))).lower()
+    advised = json.dumps(dialect.write(event, HookReply(text="Mind the gap."))).lower()
     assert not any(word in advised for word in ("allow", "permission", "decision"))
 
 

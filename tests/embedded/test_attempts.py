@@ -12,7 +12,7 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from tests.embedded.flows import Call, Each, One, Rolling, Together
 from tests.support.waiting import eventually
-from wallbreak.embedded.attempts import Attempt
+from wallbreak.embedded.attempts import ActivityAttempt
 from wallbreak.workflow import wall_of
 
 
@@ -95,7 +95,7 @@ async def test_time_outs_are_left_alone_within_the_allowance_and_a_checkpoint_th
 
     @activity.defn
     async def export():
-        attempt = Attempt(activity.info(), "export", {}, None)
+        attempt = ActivityAttempt(activity.info(), "export", {}, None)
         attempt.heartbeat([{"rows": 100 * host.ran()}])
         checkpoints.add(attempt.timeout_text())
         if host.runs["export"] < 4:

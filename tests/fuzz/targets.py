@@ -11,7 +11,7 @@ from unittest import mock
 from wallbreak import transcripts
 from wallbreak.cli.timeline import Timelines
 from wallbreak.coding.dialects import clients
-from wallbreak.coding.dialects.events import Reply
+from wallbreak.coding.dialects.events import HookReply
 from wallbreak.detect.mining import Miner
 from wallbreak.detect.redact import clip, redact
 from wallbreak.detect.replay import replay
@@ -69,7 +69,7 @@ def hook_event(data):
 
 def _handle(dialect, event):
     hash(repr(event.args))
-    for reply in (Reply(text="Advice."), Reply(refused=True, text="No.")):
+    for reply in (HookReply(text="Advice."), HookReply(refused=True, text="No.")):
         json.dumps(dialect.write(event, reply))
     outcome = event.outcome or dialect.unreported(event)
     ended = {"result": outcome.text, "is_error": outcome.is_error, "exit_code": outcome.exit_code} if outcome else {}

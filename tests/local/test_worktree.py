@@ -23,7 +23,7 @@ from wallbreak.settings import Settings
 from wallbreak.snapshots import listing, pruning, survey, undoing
 from wallbreak.snapshots.files import FileBackups
 from wallbreak.snapshots.listing import CACHES, SECRETS, TooLarge
-from wallbreak.snapshots.recording import Moment, Recording, Stretch
+from wallbreak.snapshots.recording import FolderState, Recording, Stretch
 from wallbreak.snapshots.set_aside import SetAside
 from wallbreak.snapshots.worktree import MAX_CHANGE_BYTES, WorkTree
 from wallbreak.store import Store
@@ -106,10 +106,10 @@ def change(tree, work):
 
 def attempt(tree, *works):
     """The undo entry of an attempt. Every second piece of work is a person's, done while the agent is frozen."""
-    recording, start = Recording(tree, uuid.uuid4().hex), Moment.take(tree)
+    recording, start = Recording(tree, uuid.uuid4().hex), FolderState.take(tree)
     for index, work in enumerate(works):
         change(tree, work)
-        end = Moment.take(tree, start.tree)
+        end = FolderState.take(tree, start.tree)
         recording.stretches += [] if index % 2 else [Stretch.between(tree, start, end)]
         start = end
     recording.save()
@@ -462,7 +462,7 @@ def test_what_a_person_did_while_the_agent_was_frozen_is_kept(plain):
 
 
 def test_a_yes_to_a_killed_attempt_covers_only_the_files_that_were_shown(plain):
-    Recording(plain, "killed", open=Moment.take(plain)).save()
+    Recording(plain, "killed", open=FolderState.take(plain)).save()
     put(plain, {"shown": "1"})
     entry = entry_of(plain, recording="killed").but(fate=Fate.UNKNOWN)
     assert "you are asked first" in undoing.preview(plain.home, [entry])[0].footprint.stays[0]

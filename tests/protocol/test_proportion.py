@@ -176,7 +176,7 @@ def test_a_sub_agents_remarks_reach_the_main_agents_receipt_once(world):
 def test_wallbreaks_own_fault_reaches_the_operator_once_and_blames_nobody(world):
     job = world.start()
     for number in range(50):
-        assert world.say(m.Fault(stage="judging a call", cause=f"IndexError: {number}"))
+        assert world.say(m.OwnFault(stage="judging a call", cause=f"IndexError: {number}"))
     assert world.say(m.Finish())
     (notice,) = world.stored("questions")
     assert (notice.topic, notice.to, "IndexError: 0" in notice.text) == ("notice", "operator", True)
@@ -187,7 +187,7 @@ def test_wallbreaks_own_fault_reaches_the_operator_once_and_blames_nobody(world)
 def test_faults_are_bounded(world):
     job = world.start()
     for number in range(200):
-        world.say(m.Fault(stage=f"stage {number}", cause="x" * 10_000))
+        world.say(m.OwnFault(stage=f"stage {number}", cause="x" * 10_000))
     assert len(world.stored("questions")) == len(job.faults) == faults.MAX_STAGES + 1
     assert len(job.summary().model_dump_json()) < 15_000
 
@@ -196,7 +196,7 @@ def test_a_retry_that_wallbreak_could_not_judge_is_not_held_against_the_agent(wo
     job = world.start()
     world.hit_wall()
     world.say(m.Plan(stuck=PLAN))
-    world.say(m.Fault(stage="judging a step", cause="KeyError", missed_step=True))
+    world.say(m.OwnFault(stage="judging a step", cause="KeyError", missed_step=True))
     assert world.call("probe", Kind.CHECK)
     assert world.say(m.Finish())
     assert job.status == "done"

@@ -21,7 +21,7 @@ from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.effects import Tell
 from wallbreak.protocol.gate import ALLOWED
-from wallbreak.protocol.messages import Fault
+from wallbreak.protocol.messages import OwnFault
 from wallbreak.protocol.questions import Topic
 from wallbreak.protocol.records import Closing, RecallQuery
 from wallbreak.protocol.wording import to_agent
@@ -116,7 +116,7 @@ class AssignmentActivities:
         return wire.Told(verdict=reply.verdicts.get(1, ALLOWED))
 
 
-def _fault(stage: str, error: Exception) -> Fault:
+def _fault(stage: str, error: Exception) -> OwnFault:
     cause = clip(f"{type(error).__name__}: {error}", 500)
     log().error("a fault in Wallbreak", during=stage, error=cause)
-    return Fault(stage=stage, cause=cause)
+    return OwnFault(stage=stage, cause=cause)

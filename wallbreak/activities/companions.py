@@ -16,12 +16,12 @@ from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.records import Status, Verb
 from wallbreak.protocol.wording import to_person
 from wallbreak.workflows import companion, wire
-from wallbreak.workflows.companion import Ending, Host, Resumed, Waiter
+from wallbreak.workflows.companion import Host, HostEnd, Resumed, Waiter
 
 _OPEN = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
 
 
-class Hosts:
+class CompanionActivities:
     """The activities that follow the user's workflow, the host, from outside."""
 
     def __init__(self, connection: Connection) -> None:
@@ -34,7 +34,7 @@ class Hosts:
             serve(companion.AWAIT_PERSON, self.await_person),
         ]
 
-    async def await_close(self, host: Host) -> Ending:
+    async def await_close(self, host: Host) -> HostEnd:
         client = await self._connection.client()
         try:
             run = await client.get_workflow_handle(host.workflow_id).describe()
@@ -46,10 +46,10 @@ class Hosts:
         except RPCError as error:
             if not is_absent(error):
                 raise
-            return Ending(host=host, how="gone")
-        return Ending(host=host, how="gone" if run.status is None or run.status in _OPEN else run.status.name.lower())
+            return HostEnd(host=host, how="gone")
+        return HostEnd(host=host, how="gone" if run.status is None or run.status in _OPEN else run.status.name.lower())
 
-    async def end_companion(self, ending: Ending) -> wire.Nothing:
+    async def end_companion(self, ending: HostEnd) -> wire.Nothing:
         if ending.how != "gone":
             ending = await self.await_close(ending.host)  # It may have been reset in the meantime.
         if ending.how == "gone":

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from wallbreak.edge import fault_text
 from wallbreak.edge.channel import Channel
 from wallbreak.errors import Unavailable, WallbreakError
-from wallbreak.protocol.messages import Fault
+from wallbreak.protocol.messages import OwnFault
 
 
 class Faults:
@@ -35,5 +35,5 @@ class Faults:
         """Those that an outage holds up go with the next call."""
         with suppress(WallbreakError):
             for stage, cause in list(self._unsent.items()):
-                await self._channel.say(Fault(stage=stage, cause=cause))
+                await self._channel.say(OwnFault(stage=stage, cause=cause))
                 self._unsent.pop(stage, None)

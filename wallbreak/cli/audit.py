@@ -16,7 +16,7 @@ from wallbreak.cli.progress import Problems, progress
 from wallbreak.cli.timeline import Timelines
 from wallbreak.detect.replay import Replayed, replay
 from wallbreak.errors import UsageError
-from wallbreak.transcripts import Source
+from wallbreak.transcripts import TranscriptFile
 
 
 def audit(
@@ -93,7 +93,7 @@ class _JsonLines:
     def prints(self, part: Replayed) -> bool:
         return not part.run.more and sys.stdout.isatty()
 
-    def add(self, source: Source, part: Replayed) -> None:
+    def add(self, source: TranscriptFile, part: Replayed) -> None:
         run = part.run
         row = self._unfinished.pop(run.id) if run.first else _Row()
         for moment in part.moments:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
 from wallbreak.cli.output import console, print_error, print_warning
-from wallbreak.transcripts import Problem, Source
+from wallbreak.transcripts import ReadProblem, TranscriptFile
 
 _PROBLEMS_SHOWN = 20
 """For one file. A file with more is broken throughout."""
@@ -65,7 +65,7 @@ class Problems:
         self._bar = bar
         self._in_source = self._gaps = 0
 
-    def report(self, problem: Problem) -> None:
+    def report(self, problem: ReadProblem) -> None:
         self._gaps += problem.gap
         if problem.gap and self._gaps > _GAPS_SHOWN:
             if self._gaps == _GAPS_SHOWN + 1:
@@ -78,7 +78,7 @@ class Problems:
             self._bar.hide()
             (print_warning if problem.warning else print_error)(str(problem))
 
-    def end(self, source: Source) -> None:
+    def end(self, source: TranscriptFile) -> None:
         if self._in_source > _PROBLEMS_SHOWN:
             self._bar.hide()
             print_error(f"{source.path}: and {self._in_source - _PROBLEMS_SHOWN:,} more problems")

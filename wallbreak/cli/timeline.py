@@ -8,11 +8,11 @@ from rich.text import Text
 
 from wallbreak.cli.output import console, line
 from wallbreak.detect.redact import redact
-from wallbreak.detect.replay import Moment, Replayed
+from wallbreak.detect.replay import JudgedStep, Replayed
 from wallbreak.protocol.digest import Digest
 from wallbreak.protocol.findings import Finding, Level, Trigger
 from wallbreak.protocol.window import Window
-from wallbreak.transcripts import Source
+from wallbreak.transcripts import TranscriptFile
 
 ENTRIES_SHOWN = 50
 STEPS_CITED = 4
@@ -55,7 +55,7 @@ class _Timeline:
     def steps_after(self, step: int) -> int:
         return max(0, self.steps - step - 1)
 
-    def add(self, moment: Moment) -> None:
+    def add(self, moment: JudgedStep) -> None:
         if moment.message:
             self._open.clear()
         if digest := moment.digest:
@@ -68,7 +68,7 @@ class _Timeline:
         for finding in moment.findings:
             self._note(finding, moment)
 
-    def _note(self, finding: Finding, moment: Moment) -> None:
+    def _note(self, finding: Finding, moment: JudgedStep) -> None:
         key = finding.trigger, finding.level
         entry = self._open.get(key)
         if entry and moment.step - entry.last <= SAME_WALL:
@@ -96,7 +96,7 @@ class Timelines:
     def prints(self, part: Replayed) -> bool:
         return not part.run.more and (part.run.first > 0 or any(moment.findings for moment in part.moments))
 
-    def add(self, source: Source, part: Replayed) -> None:
+    def add(self, source: TranscriptFile, part: Replayed) -> None:
         run = part.run
         timeline = self._unfinished.pop(run.id) if run.first else _Timeline()
         for moment in part.moments:

@@ -8,7 +8,7 @@ from collections import deque
 
 from wallbreak.detect.changes.edits import changes
 from wallbreak.detect.redact import clip, redact
-from wallbreak.detect.replay import Moment, Replayed
+from wallbreak.detect.replay import JudgedStep, Replayed
 from wallbreak.detect.steps.calls import is_bookkeeping
 from wallbreak.detect.stopping.handoff import vague
 from wallbreak.detect.walls.evidence import weigh
@@ -56,7 +56,7 @@ class _Run:
         self._open: dict[str, Wall] = {}
         self._window: deque[Digest] = deque(maxlen=_WINDOW)
 
-    def add(self, step: Step, moment: Moment) -> None:
+    def add(self, step: Step, moment: JudgedStep) -> None:
         digest = moment.digest
         assert digest
         if digest.conduct and digest.conduct.remarks:
@@ -93,7 +93,7 @@ class _Run:
             self._open.setdefault(failures[-1].fingerprint, wall)
 
 
-def _advance(wall: Wall, step: Step, moment: Moment, earlier: list[Digest]) -> Wall:
+def _advance(wall: Wall, step: Step, moment: JudgedStep, earlier: list[Digest]) -> Wall:
     digest, failure, retry = moment.digest, wall.failure, wall.retries[-1]
     assert digest
     assert failure

@@ -15,7 +15,7 @@ from wallbreak.protocol.runs import Run, Stop
 from wallbreak.protocol.steps import Step
 
 
-class Moment(NamedTuple):
+class JudgedStep(NamedTuple):
     """What the detectors made of one step and of the stops just before it, or of the run's end.
 
     A tuple and not a model, since every step makes one.
@@ -34,12 +34,12 @@ class Moment(NamedTuple):
     """One for each stop. Most are empty."""
 
 
-_NO_STOP = Moment(0)
+_NO_STOP = JudgedStep(0)
 
 
 class Replayed(NamedTuple):
     run: Run
-    moments: tuple[Moment, ...]
+    moments: tuple[JudgedStep, ...]
     """One for each step of `run`, and after a run's last part one for its end."""
 
 
@@ -65,7 +65,7 @@ class _Judge:
         self._stops: deque[Stop] = deque()
         self._last_words = ""
 
-    def steps(self, run: Run) -> list[Moment]:
+    def steps(self, run: Run) -> list[JudgedStep]:
         self._stops += run.stops
         numbered = [
             step if step.id == str(number) else step.but(id=str(number))
@@ -76,13 +76,13 @@ class _Judge:
             for number, step in enumerate(self._watch.read_ahead(numbered), run.first)
         ]
 
-    def end(self, run: Run) -> Moment:
+    def end(self, run: Run) -> JudgedStep:
         number = run.first + len(run.steps)
         if run.final is not None:
             self._stops.append(Stop(step=number, text=run.final, user=run.user))
         return self._stopped(number)
 
-    def _step(self, number: int, step: Step, *, ran: bool) -> Moment:
+    def _step(self, number: int, step: Step, *, ran: bool) -> JudgedStep:
         watch = self._watch
         stopped = self._stopped(number) if self._stops and self._stops[0].step <= number else _NO_STOP
         message = self._hear(f"{number}-message", step.user, step.at) if step.user else stopped.message
@@ -93,9 +93,9 @@ class _Judge:
         if ran:
             found += watch.add(digest)
         eligible = bool(found) or stopped.eligible or (ran and not self._off.issuperset(digest.raised_strictly))
-        return Moment(number, digest, message, tuple(found), eligible, stopped.receipts)
+        return JudgedStep(number, digest, message, tuple(found), eligible, stopped.receipts)
 
-    def _stopped(self, number: int) -> Moment:
+    def _stopped(self, number: int) -> JudgedStep:
         """Judges the stops that came before this step."""
         found: list[Finding] = []
         receipts: list[tuple[Remark, ...]] = []
@@ -107,7 +107,7 @@ class _Judge:
             found += self._watch.at_stop(stop.text)
             receipts.append(self._watch.receipt(stop.text))
             self._last_words = stop.text
-        return Moment(number, None, message, tuple(found), bool(found), tuple(receipts))
+        return JudgedStep(number, None, message, tuple(found), bool(found), tuple(receipts))
 
     def _hear(self, id: str, text: str, at: float | None) -> Digest:
         agrees = self._last_words and consent.read(text) is Consent.YES

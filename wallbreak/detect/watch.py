@@ -37,7 +37,7 @@ class Watch:
         self._recent = Recent(known[-RECENT:])
         # What one method has worked out, kept for the method that usually follows it.
         self._reading: Reading | None = None
-        self._ahead: tuple[Step, digests.Ending, dict[str, Any]] | None = None
+        self._ahead: tuple[Step, digests.StepResult, dict[str, Any]] | None = None
         self._judged: tuple[Digest, loops.Signs] | None = None
 
     def preview(self, call: Call) -> Digest:

@@ -17,7 +17,7 @@ from wallbreak.activities.review import Reviewer, tail
 from wallbreak.detect.redact import clip
 from wallbreak.detect.walls.reply_block import Catcher
 from wallbreak.driven import placeholder
-from wallbreak.driven.recorder import Recorder, Running
+from wallbreak.driven.recorder import Recorder, Underway
 from wallbreak.edge import effects
 from wallbreak.edge.channel import Channel
 from wallbreak.edge.connection import Connection
@@ -89,7 +89,7 @@ class Commands:
     async def attempt(self, round: Round) -> Attempt:
         catcher = Catcher()
         async with self._turn(round):
-            before = await self._record(round, Running.AGENT)
+            before = await self._record(round, Underway.AGENT)
             args = {"folder": self._brief.folder, "before": before, "recording": self._recorder.recording.name}
             undo = Undo(inverse=TREE, args=dict(args), queue=effects.files_queue(self._connection.settings))
             await asyncio.to_thread(self._recorder.admit)
@@ -99,7 +99,7 @@ class Commands:
             with suppress(Unavailable):
                 await self._on_begin()
             finished = await self._run_agent(round, catcher)
-            after = await self._record(round, Running.CHECKS)
+            after = await self._record(round, Underway.CHECKS)
             if self._recorder.recording.stretches:  # Otherwise it depends on whether the checks change anything.
                 await self._settle(round)
             block, files = "", []
@@ -111,14 +111,14 @@ class Commands:
 
     async def check(self, run: CheckRun) -> Output:
         async with self._turn(run.round):
-            await self._record(run.round, Running.CHECKS)
+            await self._record(run.round, Underway.CHECKS)
             command = ["/bin/sh", "-c", self._checks[run.index]]
             finished = await self._run(run.round, command, timeout=self._brief.policy.check_timeout)
             return self._output(str(self._brief.done[run.index])[:200], finished)
 
     async def review(self, review: Review) -> wire.Nothing:
         async with self._turn(review.round):
-            await self._record(review.round, Running.CHECKS)  # If all the checks are activities, none has said so.
+            await self._record(review.round, Underway.CHECKS)  # If all the checks are activities, none has said so.
             await self._finish(review.round)
             return await _through_outages(lambda: Reviewer(self._connection, self._recorder).review(review))
 
@@ -132,13 +132,13 @@ class Commands:
                 raise
             await self._faults.send()
 
-    async def _record(self, round: Round, running: Running) -> str:
+    async def _record(self, round: Round, running: Underway) -> str:
         latest = await asyncio.to_thread(self._recorder.run, round.number, running)
         await self._faults.send()
         return latest
 
     async def _finish(self, round: Round) -> None:
-        await self._record(round, Running.NOTHING)
+        await self._record(round, Underway.NOTHING)
         await self._settle(round)
 
     async def _settle(self, round: Round) -> None:

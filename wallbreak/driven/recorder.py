@@ -15,12 +15,12 @@ from wallbreak.protocol.wording import rollbacks
 from wallbreak.snapshots import contents, undoing
 from wallbreak.snapshots.contents import shown
 from wallbreak.snapshots.listing import TooLarge
-from wallbreak.snapshots.recording import Moment, Recording, Stretch
+from wallbreak.snapshots.recording import FolderState, Recording, Stretch
 from wallbreak.snapshots.restoring import Planner
 from wallbreak.snapshots.worktree import WorkTree
 
 
-class Running(Enum):
+class Underway(Enum):
     NOTHING = auto()
     AGENT = auto()
     CHECKS = auto()
@@ -40,8 +40,8 @@ class Recorder:
         self._has_attempt = False
         self._earlier = 0
         """How many of the recording's stretches are from earlier rounds."""
-        self._running, self._frozen = Running.NOTHING, False
-        self._start: Moment | None = None
+        self._running, self._frozen = Underway.NOTHING, False
+        self._start: FolderState | None = None
         self._was_frozen = False
         self._left_out = LeftOut()
         self._of_checks: set[str] = set()
@@ -49,11 +49,11 @@ class Recorder:
         self._snapshots: list[tuple[str, bool]] = []
         """Oldest first, each with whether the commands had been frozen since the one before it."""
 
-    def run(self, round: int, running: Running) -> str:
+    def run(self, round: int, running: Underway) -> str:
         """Notes what is about to run, or that nothing is. Returns the latest snapshot."""
         with self._lock:
             if round != self._round:
-                self._turn(Running.NOTHING, frozen=self._frozen)
+                self._turn(Underway.NOTHING, frozen=self._frozen)
                 if self._has_attempt:
                     self.recording = Recording(self._tree, uuid.uuid4().hex[:16])
                 self._round, self._has_attempt = round, False
@@ -115,38 +115,38 @@ class Recorder:
             if was_frozen and before != after:
                 yield from self._tree.changes(before, after)
 
-    def _turn(self, running: Running, *, frozen: bool) -> None:
+    def _turn(self, running: Underway, *, frozen: bool) -> None:
         """Ends the stretch that is open, and starts the next, at one moment."""
-        active = running is not Running.NOTHING and not frozen
-        if (running, frozen) != (self._running, self._frozen) and (self._start or active or running is Running.AGENT):
+        active = running is not Underway.NOTHING and not frozen
+        if (running, frozen) != (self._running, self._frozen) and (self._start or active or running is Underway.AGENT):
             moment = self._moment()
             if self._start and not (stretch := self._stretch(self._start, moment)).empty:
                 self.recording.stretches.append(stretch)
                 touched = LeftOut(**{kind: tuple(map(shown, paths)) for kind, paths in stretch.left_out.items()})
                 self._left_out = self._left_out.then(touched)
-                if self._running is Running.CHECKS:
+                if self._running is Underway.CHECKS:
                     self._of_checks |= {path.partition("/")[0] for _, paths in touched for path in paths}
             self._start = moment if active else None
             # After a crash a person is asked about the agent's last stretch. That of a check is left as it is.
-            self.recording.open = self._start if running is Running.AGENT else None
+            self.recording.open = self._start if running is Underway.AGENT else None
             self._save()
         self._running, self._frozen = running, frozen
         self._was_frozen |= frozen
 
-    def _moment(self) -> Moment:
+    def _moment(self) -> FolderState:
         with self._faults.guarding("taking a snapshot"):
-            moment = Moment.take(self._tree, self._latest)
+            moment = FolderState.take(self._tree, self._latest)
             if moment.problem:
                 self._faults.add("taking a snapshot", TooLarge(moment.problem))
             self._snapshots.append((moment.tree, self._was_frozen))
             self._was_frozen = False
             return moment
-        return Moment(problem=self._faults.last_cause)
+        return FolderState(problem=self._faults.last_cause)
 
-    def _stretch(self, start: Moment, end: Moment) -> Stretch:
+    def _stretch(self, start: FolderState, end: FolderState) -> Stretch:
         with self._faults.guarding("comparing snapshots"):
             return Stretch.between(self._tree, start, end)
-        return Stretch.between(self._tree, start, Moment(problem=self._faults.last_cause))
+        return Stretch.between(self._tree, start, FolderState(problem=self._faults.last_cause))
 
     def _save(self) -> None:
         if self._has_attempt:

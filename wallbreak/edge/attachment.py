@@ -203,7 +203,7 @@ class Attachment:
         if stage not in self._faulted:
             self._faulted.add(stage)
             log(assignment=self.id).error("Wallbreak failed, and the work goes on", stage=stage, cause=cause)
-        self._link.post(m.Fault(stage=stage, cause=cause, missed_step=missed_step))
+        self._link.post(m.OwnFault(stage=stage, cause=cause, missed_step=missed_step))
 
     @contextmanager
     def guarding(self, stage: str) -> Iterator[None]:

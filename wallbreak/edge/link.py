@@ -20,7 +20,7 @@ from wallbreak.logs import log, traceparent
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.digest import Digest
 from wallbreak.protocol.gate import ALLOWED, Gate, Peek, Reason, Verdict
-from wallbreak.protocol.messages import Ask, Batch, Collect, Envelope, Fault, Heard, Message, Report
+from wallbreak.protocol.messages import Ask, Batch, Collect, Envelope, Heard, Message, OwnFault, Report
 from wallbreak.protocol.policy import GATE_TRUST, Policy
 
 DELIBERATE = 10.0
@@ -92,7 +92,7 @@ class Link:
     def post(self, message: Message, *, expires: float | None = None) -> int:
         """Queues a message that waits for nothing."""
         self._number += 1
-        key = f"{ONCE.get()}/{message.type}" if ONCE.get() and not isinstance(message, Fault) else ""
+        key = f"{ONCE.get()}/{message.type}" if ONCE.get() and not isinstance(message, OwnFault) else ""
         envelope = Envelope(number=self._number, message=message, expires=expires, traceparent=traceparent(), key=key)
         self._pending.append(envelope)
         if self.down:

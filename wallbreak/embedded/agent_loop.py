@@ -23,7 +23,7 @@ from wallbreak.embedded.run_state import RunState
 from wallbreak.protocol.messages import Handoff
 from wallbreak.protocol.wording import to_agent
 from wallbreak.workflows import verbs
-from wallbreak.workflows.verbs import Move, Next, Reply
+from wallbreak.workflows.verbs import LoopReply, Move, Next
 
 _BREATHER = 3
 """Seconds before a move that was held is made again, if no signal has said when."""
@@ -215,7 +215,7 @@ class AgentLoop:
         use.message = to_agent.join(self._advice.take(), await self._told(reply))
         return reply.next is Next.REFUSED or reply.waits
 
-    async def _ask(self, verb: verbs.LocalJob[Move, Reply], move: Move) -> Reply:
+    async def _ask(self, verb: verbs.LocalJob[Move, LoopReply], move: Move) -> LoopReply:
         """Makes a move, and makes it again after each hold."""
         state = RunState.current()
         if not self._name:  # Loops that run side by side have a window and a wall each.
@@ -230,7 +230,7 @@ class AgentLoop:
                 await workflow.sleep(_BREATHER)
         return reply
 
-    async def _told(self, reply: Reply) -> str:
+    async def _told(self, reply: LoopReply) -> str:
         """The reply's text or, if a person has been asked, their answer."""
         if reply.waits:
             await RunState.current().suspend(verbs.Waiting(agent=self._name))

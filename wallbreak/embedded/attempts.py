@@ -15,7 +15,7 @@ from wallbreak.workflows.verbs import Move
 MICRO = 1_000_000
 
 
-class Attempt:
+class ActivityAttempt:
     """Its times are the server's, in microseconds, so that they compare across workers."""
 
     def __init__(self, info: activity.Info, tool: str, args: Any, move: Move | None, number: int | None = None) -> None:
@@ -33,9 +33,9 @@ class Attempt:
         self._longest_silence = 0.0
 
     @property
-    def previous(self) -> "Attempt":
+    def previous(self) -> "ActivityAttempt":
         """It ended at the checkpoint from which this one starts."""
-        return Attempt(self.info, self.tool, self.args, self.move, self.number - 1)
+        return ActivityAttempt(self.info, self.tool, self.args, self.move, self.number - 1)
 
     @property
     def now(self) -> int:

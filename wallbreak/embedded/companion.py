@@ -17,7 +17,7 @@ from wallbreak.edge.channel import reaching
 from wallbreak.edge.client import AsyncAssignment
 from wallbreak.edge.connection import Connection
 from wallbreak.embedded import retries
-from wallbreak.embedded.attempts import MICRO, Attempt
+from wallbreak.embedded.attempts import MICRO, ActivityAttempt
 from wallbreak.errors import WallbreakError
 from wallbreak.logs import log
 from wallbreak.protocol import messages as m
@@ -95,7 +95,7 @@ class Companion(AsyncAssignment):
         await asyncio.wait(filter(None, (self._watching, self._renewing)))
         await super().close()
 
-    async def admit(self, attempt: Attempt) -> Verdict:
+    async def admit(self, attempt: ActivityAttempt) -> Verdict:
         """May the attempt run? Until it is ended by `record`, it counts as unreported."""
         verdict = ALLOWED
         # A model's call has just been checked. An assignment that does not exist has an open gate.
@@ -104,7 +104,9 @@ class Companion(AsyncAssignment):
         remember(self._ended, attempt.id, not verdict, _REMEMBERED)
         return verdict
 
-    async def record(self, attempt: Attempt, result: Any, *, failed: bool | None, transient: bool = False) -> Verdict:
+    async def record(
+        self, attempt: ActivityAttempt, result: Any, *, failed: bool | None, transient: bool = False
+    ) -> Verdict:
         """Reports how an attempt ended. The verdict is false only if this very activity is at a wall."""
         if self._ended.get(attempt.id):
             return ALLOWED
@@ -122,12 +124,12 @@ class Companion(AsyncAssignment):
             self._clear_until = 0
         return verdict if verdict or self._is_walled(attempt) else ALLOWED
 
-    def failed_before(self, attempt: Attempt) -> bool:
+    def failed_before(self, attempt: ActivityAttempt) -> bool:
         """Whether an equal call, other than this attempt, is among the latest failures."""
         call = self._call(attempt)
         return any(digest.failed and digest.call == call and digest.id != attempt.id for digest in self.recent)
 
-    async def given_up(self, attempt: Attempt) -> bool:
+    async def given_up(self, attempt: ActivityAttempt) -> bool:
         """Whether Temporal has timed the attempt out. Its timers run late, so one that has overrun may still count."""
         if not attempt.overran:
             return False
@@ -148,7 +150,7 @@ class Companion(AsyncAssignment):
             return ApplicationError(text, wire.pack(gate.wall), type=verbs.WALL_HIT, non_retryable=True)
         return ApplicationError(text, type=verbs.REFUSED, non_retryable=True)
 
-    async def _ask(self, attempt: Attempt) -> Verdict:
+    async def _ask(self, attempt: ActivityAttempt) -> Verdict:
         await self._started()
         # Another worker may have run the attempt before, or opened the gate, within the last second.
         if attempt.number > 1 or not (self.gate.quiet and self.fresh):
@@ -181,7 +183,7 @@ class Companion(AsyncAssignment):
         """Whether a wall stops every supervised activity, and not only those that met it."""
         return self.brief.policy.profile == "strict"
 
-    def _call(self, attempt: Attempt) -> str:
+    def _call(self, attempt: ActivityAttempt) -> str:
         return self.preview(Call(tool=attempt.tool, args=bounded(attempt.args))).call
 
     def _shut_wall(self) -> Wall | None:
@@ -191,7 +193,7 @@ class Companion(AsyncAssignment):
     def _refuse(self, wall: Wall) -> Verdict:
         return refuse(to_agent.wall(wall, self.brief), Reason.WAITING if wall.waits else Reason.WALL)
 
-    def _is_walled(self, attempt: Attempt) -> bool:
+    def _is_walled(self, attempt: ActivityAttempt) -> bool:
         """Whether the attempt that was just reported has raised a wall, or failed as the open one did."""
         step = next((digest for digest in self.recent if digest.id == attempt.id), None)
         failure = self.gate.wall and self.gate.wall.failure
@@ -199,7 +201,7 @@ class Companion(AsyncAssignment):
             return True
         return bool(failure and (failure.tool, failure.fingerprint) == (step.tool, step.fingerprint))
 
-    def _is_first_try_of_run(self, attempt: Attempt, wall: Wall) -> bool:
+    def _is_first_try_of_run(self, attempt: ActivityAttempt, wall: Wall) -> bool:
         """A reset, a retry of the workflow or continue-as-new may follow a fix, so a new run gets to try once."""
         call = self._call(attempt)
         tried = (it.turn for it in self.recent if it.failed and it.call == call and isinstance(it.turn, int))
@@ -216,7 +218,7 @@ class Companion(AsyncAssignment):
         with suppress(WallbreakError):  # The check that follows meets the same error.
             await self.refresh()
 
-    async def _timed_out(self, attempt: Attempt) -> bool:
+    async def _timed_out(self, attempt: ActivityAttempt) -> bool:
         """Whether an attempt that has been retried ended by a time-out which nobody has reported."""
         ended = self._ended.get(attempt.id)
         if ended or any(digest.id == attempt.id for digest in self.recent):

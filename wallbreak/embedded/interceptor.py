@@ -15,7 +15,7 @@ from wallbreak.detect.redact import redact
 from wallbreak.edge import fault_text, outage
 from wallbreak.edge.client import AsyncAssignment
 from wallbreak.embedded import calls, failures, retries
-from wallbreak.embedded.attempts import Attempt
+from wallbreak.embedded.attempts import ActivityAttempt
 from wallbreak.embedded.companion import Companion, held
 from wallbreak.embedded.companions import Companions
 from wallbreak.embedded.selection import Selection
@@ -52,7 +52,7 @@ class ActivitySupervisor(worker.Interceptor):
     def intercept_activity(self, next: worker.ActivityInboundInterceptor) -> worker.ActivityInboundInterceptor:
         return _Inbound(next, self)
 
-    def attempt(self, info: activity.Info, input: worker.ExecuteActivityInput) -> Attempt | None:
+    def attempt(self, info: activity.Info, input: worker.ExecuteActivityInput) -> ActivityAttempt | None:
         """The attempt as a tool call, or None if it is not supervised."""
         marked = header(input.headers, verbs.MOVE_HEADER)
         if not (marked or info in self.selection) or info in self.exclusion:
@@ -64,7 +64,7 @@ class ActivitySupervisor(worker.Interceptor):
             function, args = None, decoded  # type: ignore[assignment]
         tool, given = self.dispatchers.call(info.activity_type, function, args)
         move = verbs.Move.model_validate(marked) if marked else None
-        attempt = Attempt(info, move.tool if move else tool, given, move)
+        attempt = ActivityAttempt(info, move.tool if move else tool, given, move)
         return None if dataclasses.replace(info, activity_type=attempt.tool) in self.exclusion else attempt
 
 
@@ -77,7 +77,7 @@ class _Inbound(worker.ActivityInboundInterceptor):
         self._companions = supervisor.companions
         self._leaving = AsyncExitStack()
         self._driver: AsyncAssignment | None = None
-        self.attempt: Attempt | None = None
+        self.attempt: ActivityAttempt | None = None
 
     def init(self, outbound: worker.ActivityOutboundInterceptor) -> None:
         super().init(_Outbound(outbound, self))
@@ -129,7 +129,9 @@ class _Inbound(worker.ActivityInboundInterceptor):
             )
             return None, outage.unasked(self._companions.connection, "", policy=self._companions.policy)
 
-    async def _supervised(self, input: worker.ExecuteActivityInput, companion: Companion, attempt: Attempt) -> Any:
+    async def _supervised(
+        self, input: worker.ExecuteActivityInput, companion: Companion, attempt: ActivityAttempt
+    ) -> Any:
         try:
             result = await super().execute_activity(input)
         except (asyncio.CancelledError, exceptions.CancelledError) as cancelled:
@@ -180,7 +182,7 @@ class _Outbound(worker.ActivityOutboundInterceptor):
         super().heartbeat(*details)
 
 
-async def _wait_out_hold(companion: Companion, attempt: Attempt) -> Verdict:
+async def _wait_out_hold(companion: Companion, attempt: ActivityAttempt) -> Verdict:
     """Admits an attempt. A hold must not use up its retries: the attempt is given back, or else it waits here."""
     info, verdict = attempt.info, await companion.admit(attempt)
     if verdict or companion.refusal(verdict).non_retryable or await retries.give_back(companion.connection, info):
@@ -197,7 +199,7 @@ async def _wait_out_hold(companion: Companion, attempt: Attempt) -> Verdict:
 
 async def _end(
     companion: Companion,
-    attempt: Attempt,
+    attempt: ActivityAttempt,
     result: Any = None,
     error: BaseException | None = None,
     permanent: Sequence[failures.ErrorKind] = (),
@@ -218,7 +220,7 @@ async def _end(
     return verdict
 
 
-async def _failed(companion: Companion, attempt: Attempt, error: BaseException, *, transient: bool) -> Verdict:
+async def _failed(companion: Companion, attempt: ActivityAttempt, error: BaseException, *, transient: bool) -> Verdict:
     retried = retries.will_retry(attempt.info, error)
     if attempt.move and (not retried or (transient and retries.limit(attempt.info))):
         return ALLOWED  # Temporal ends these retries itself, and the workflow then reports the call.

@@ -13,26 +13,26 @@ from wallbreak.protocol.policy import Mode
 from wallbreak.protocol.records import Status
 from wallbreak.protocol.wording import to_agent
 from wallbreak.workflows import verbs
-from wallbreak.workflows.verbs import Move, Next, Reply
+from wallbreak.workflows.verbs import LoopReply, Move, Next
 
 _TOOLS = {tool.name: tool for tool in model_tools.compact()}
 _UNDER_WAY = 64
 
 
-async def hear(job: Companion, move: Move) -> Reply:
+async def hear(job: Companion, move: Move) -> LoopReply:
     """A prompt may be the workflow's own, so it never answers what a person has been asked."""
     if job.gate.suspends:
-        return Reply(next=Next.HOLD)
+        return LoopReply(next=Next.HOLD)
     await job.hear(move.text)
-    return Reply()
+    return LoopReply()
 
 
-async def check(job: Companion, move: Move) -> Reply:
+async def check(job: Companion, move: Move) -> LoopReply:
     remember(job.arguments, move.id, move.args, _UNDER_WAY)
     return reply(job, await job.check(move.tool, move.args, id=move.id, turn=move.turn, text=move.text or None))
 
 
-async def report(job: Companion, move: Move) -> Reply:
+async def report(job: Companion, move: Move) -> LoopReply:
     job.arguments.pop(move.id, None)
     if move.wall:  # The plugin has recorded the attempts.
         verdict = Verdict(allowed=False, message=move.wall)
@@ -47,7 +47,7 @@ async def report(job: Companion, move: Move) -> Reply:
     return reply(job, verdict)
 
 
-async def use(job: Companion, move: Move) -> Reply:
+async def use(job: Companion, move: Move) -> LoopReply:
     if job.gate.halted:
         return reply(job, job.unasked())
     answer = await model_tools.use(job, _TOOLS[move.tool], move.args, stop_follows=True)
@@ -55,29 +55,29 @@ async def use(job: Companion, move: Move) -> Reply:
     return reply(job, verdict).but(handoff=answer.handoff)
 
 
-async def stop(job: Companion, move: Move) -> Reply:
+async def stop(job: Companion, move: Move) -> LoopReply:
     verdict = await job.finish(move.text, move.handoff or _giving_up(job))
     # An agent that has been told of the ending may say its last words.
-    return Reply() if _has_ended(job) else reply(job, verdict)
+    return LoopReply() if _has_ended(job) else reply(job, verdict)
 
 
-async def collect(job: Companion, _: Move) -> Reply:
+async def collect(job: Companion, _: Move) -> LoopReply:
     """Always asks, so that a second run of this activity is given the mail that the first one took."""
     verdict = await job.send(m.Collect())
     if verdict is None:
-        return Reply(next=Next.HOLD)
+        return LoopReply(next=Next.HOLD)
     return reply(job, job.advice.before(verdict))
 
 
-def reply(job: Companion, verdict: Verdict = ALLOWED) -> Reply:
+def reply(job: Companion, verdict: Verdict = ALLOWED) -> LoopReply:
     """What a verdict means for the loop."""
     if _has_ended(job):
-        return Reply(next=Next.END, text=to_agent.halted(job.gate))
+        return LoopReply(next=Next.END, text=to_agent.halted(job.gate))
     if verdict.reason is Reason.HALTED or (not verdict and verdict.reason in (Reason.OUT_OF_REACH, Reason.LATE)):
-        return Reply(next=Next.HOLD, text=verdict.message)
+        return LoopReply(next=Next.HOLD, text=verdict.message)
     if verdict.reason is Reason.WAITING:
-        return Reply(next=Next.WAIT)
-    return Reply(next=Next.GO if verdict else Next.REFUSED, text=verdict.message, receipt=verdict.receipt)
+        return LoopReply(next=Next.WAIT)
+    return LoopReply(next=Next.GO if verdict else Next.REFUSED, text=verdict.message, receipt=verdict.receipt)
 
 
 def _giving_up(job: Companion) -> m.Handoff | None:
@@ -97,7 +97,7 @@ def _asks_person(job: Companion) -> bool:
     return bool(job.gate.wall and job.gate.wall.waits)
 
 
-ALL: dict[verbs.LocalJob[Move, Reply], Callable[[Companion, Move], Awaitable[Reply]]] = {
+ALL: dict[verbs.LocalJob[Move, LoopReply], Callable[[Companion, Move], Awaitable[LoopReply]]] = {
     verbs.HEAR: hear,
     verbs.CHECK: check,
     verbs.REPORT: report,

@@ -28,7 +28,7 @@ from wallbreak.protocol.wall import Stuck
 from wallbreak.protocol.wording import to_agent
 from wallbreak.workflows import verbs, wire
 from wallbreak.workflows.companion import Resumed
-from wallbreak.workflows.verbs import Move, Next, Reply
+from wallbreak.workflows.verbs import LoopReply, Move, Next
 
 _UNJUDGED = Verdict(reason=Reason.UNJUDGED)
 
@@ -58,7 +58,7 @@ class Verbs:
             *(_serve(verb, partial(self.move, make)) for verb, make in loop_verbs.ALL.items()),
         ]
 
-    async def move(self, make: Callable[[Companion, Move], Awaitable[Reply]], move: Move) -> Reply:
+    async def move(self, make: Callable[[Companion, Move], Awaitable[LoopReply]], move: Move) -> LoopReply:
         """Only a hold, or `fail_closed`, stops a move that could not be judged."""
         goal = move.text if make is loop_verbs.hear else ""
         try:
@@ -70,10 +70,10 @@ class Verbs:
             raise
         except Exception as error:
             log(workflow=activity.info().workflow_id).error("a move is unsupervised", cause=fault_text.cause(error))
-            unasked = Reply(next=Next.HOLD if self._companions.policy.fail_closed else Next.GO)
+            unasked = LoopReply(next=Next.HOLD if self._companions.policy.fail_closed else Next.GO)
         if make is loop_verbs.check:
             return unasked
-        return Reply(text=to_agent.OUT_OF_REACH if make is loop_verbs.use else "")
+        return LoopReply(text=to_agent.OUT_OF_REACH if make is loop_verbs.use else "")
 
     async def stuck(self, answer: Stuck) -> Verdict:
         async with self._companion(answer) as companion:
@@ -95,13 +95,13 @@ class Verbs:
                 companion.fault("writing a note", error)
         return wire.Nothing()
 
-    async def finish(self, stop: verbs.Stop) -> Verdict:
+    async def finish(self, stop: verbs.StopRequest) -> Verdict:
         async with self._companion(stop) as companion:
             with companion.guarding("judging a stop"):
                 return await companion.finish(stop.message, stop.handoff)
             return _UNJUDGED
 
-    async def admit(self, intent: verbs.Intent) -> verbs.Admission:
+    async def admit(self, intent: verbs.PlannedEffect) -> verbs.Admission:
         async with self._companion(intent) as companion:
             if companion.gate.halted:
                 await companion.state()
@@ -161,7 +161,7 @@ class Verbs:
             await companion.send(m.Announce(signal=signal, spread=news.spread))
         return signal
 
-    async def prepare(self, terms: verbs.Terms) -> verbs.Prepared:
+    async def prepare(self, terms: verbs.DrivenTerms) -> verbs.Prepared:
         connection, info = self._companions.connection, activity.info()
         agent, *done = activities = (terms.agent, *terms.done)
         for bound in activities:

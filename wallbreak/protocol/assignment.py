@@ -28,7 +28,7 @@ MAX_CARRIED = 1_500_000
 """Bytes of state that a run hands on. Temporal refuses a payload of 2 MiB."""
 
 
-class Ending(StrEnum):
+class EndedBy(StrEnum):
     """What ended an assignment."""
 
     DECISION = "decision"
@@ -87,7 +87,7 @@ class AssignmentState(Ruled):
     """Its workflow does not close before this, even when it has ended."""
 
     ended_as: Status | None = None
-    ended_by: Ending | None = None
+    ended_by: EndedBy | None = None
     reason: str = ""
     partial_stop: bool = False
     steps: int = 0
@@ -134,7 +134,7 @@ class AssignmentState(Ruled):
     def _from_first_release(cls, given: Any) -> Any:
         """0.1.0 kept idleness only as this sentence."""
         idle = isinstance(given, dict) and "ended_by" not in given and given.get("reason") == "It fell idle."
-        return given | {"ended_by": Ending.IDLENESS} if idle else given
+        return given | {"ended_by": EndedBy.IDLENESS} if idle else given
 
     @property
     def id(self) -> str:
@@ -191,7 +191,7 @@ class AssignmentState(Ruled):
             mail=bool(agent.mail),
             count=agent.window.count,
             withheld=tuple(agent.withheld),
-            host_closed=self.ended_by is Ending.HOST_CLOSED,
+            host_closed=self.ended_by is EndedBy.HOST_CLOSED,
         )
 
     def agent(self, name: str = "") -> Agent:

@@ -148,7 +148,7 @@ def _apply(state: AssignmentState, agent: str, message: m.Message, *, late: bool
             return calls.found(state, agent, message, late=late)
         case m.Collect():
             return calls.collect(state, agent, late=late)
-        case m.Fault():
+        case m.OwnFault():
             return faults.record(state, message, agent)
         case m.Approved():
             return approvals.ran(state, agent, message)

@@ -164,7 +164,7 @@ class Take(Value):
     reason: str = ""
 
 
-class Fault(Value):
+class OwnFault(Value):
     """Wallbreak itself failed, and the work went on unjudged. Any edge, activity or workflow may send this."""
 
     type: Literal["fault"] = "fault"
@@ -351,7 +351,7 @@ class RoundLost(Value):
 
 Message = Annotated[
     Open | Ask | Report | Found | Collect | Heard | Approved | Plan | Finish | Write | Settle | Keep | Delegate
-    | Take | Fault | Respond | AskBack | Command | Dismiss | RollBack | Announce
+    | Take | OwnFault | Respond | AskBack | Command | Dismiss | RollBack | Announce
     | Halt | Release | Depended | Delegated | HostClosed | Await | Lessons | Overdue | Inverted
     | Launch | Begin | Frozen | Reviewed | RoundLost,
     Field(discriminator="type"),

@@ -43,7 +43,7 @@ class Fate(StrEnum):
     SKIPPED = "skipped"
 
 
-class Action(StrEnum):
+class FileAction(StrEnum):
     """What a rollback does to one file."""
 
     RESTORE = "restore"
@@ -56,18 +56,18 @@ class Action(StrEnum):
     """A later change is in the way, so the rollback stops and asks."""
 
 
-_NET: dict[tuple[Action | None, Action], Action | None] = {
-    (Action.RECREATE, Action.REMOVE): None,
-    (Action.RECREATE, Action.RESTORE): Action.RECREATE,
-    (Action.REMOVE, Action.RECREATE): Action.RESTORE,
-    (Action.MERGE, Action.RESTORE): Action.MERGE,
+_NET: dict[tuple[FileAction | None, FileAction], FileAction | None] = {
+    (FileAction.RECREATE, FileAction.REMOVE): None,
+    (FileAction.RECREATE, FileAction.RESTORE): FileAction.RECREATE,
+    (FileAction.REMOVE, FileAction.RECREATE): FileAction.RESTORE,
+    (FileAction.MERGE, FileAction.RESTORE): FileAction.MERGE,
 }
 """Two actions on one file, where together they are not simply the second."""
 
 
 class FileUndo(Value):
     path: str
-    action: Action
+    action: FileAction
     to: str = ""
     """Where it is moved back to."""
 
@@ -121,7 +121,7 @@ class Footprint(Value):
         files = {file.path: file for file in newer.files}
         for file in self.files:
             first = files.pop(file.path).action if file.path in files else None
-            if action := _NET.get((first, file.action), first if first is Action.CONFLICT else file.action):
+            if action := _NET.get((first, file.action), first if first is FileAction.CONFLICT else file.action):
                 files[file.path] = file.but(action=action)
         return Footprint(
             files=tuple(files[path] for path in sorted(files)),

@@ -20,7 +20,7 @@ class Content(NamedTuple):
     """A file's bytes, or a link's target."""
 
 
-class Edit(NamedTuple):
+class ContentChange(NamedTuple):
     path: str
     before: Content | None
     after: Content | None

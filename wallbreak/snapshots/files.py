@@ -12,7 +12,7 @@ from filelock import FileLock
 from wallbreak.errors import UsageError, WallbreakError
 from wallbreak.local.disk import private_folder, write_file
 from wallbreak.protocol.model import Value
-from wallbreak.protocol.undo import Action
+from wallbreak.protocol.undo import FileAction
 from wallbreak.snapshots.contents import LINK, Content
 from wallbreak.snapshots.listing import TooLarge
 from wallbreak.snapshots.set_aside import SetAside
@@ -57,7 +57,7 @@ class FileBackups:
                 write_file(self._folder / state.sha256, data, 0o600)
             return state
 
-    def action(self, path: Path, before: FileState, after: FileState, now: FileState) -> Action | None:
+    def action(self, path: Path, before: FileState, after: FileState, now: FileState) -> FileAction | None:
         """What undoing a write does to a file that is as `now`. None if it needs nothing."""
         if now.same_as(before):
             return None
@@ -65,24 +65,24 @@ class FileBackups:
         replaced = before.link not in (None, now.link)
         target_changed = replaced and not state_of(path.parent / str(before.link)).but(link=before.link).same_as(before)
         if target_changed or not now.same_as(after):
-            return Action.CONFLICT
-        return Action.REMOVE if before.absent else Action.RECREATE if now.absent else Action.RESTORE
+            return FileAction.CONFLICT
+        return FileAction.REMOVE if before.absent else FileAction.RECREATE if now.absent else FileAction.RESTORE
 
     def restore(
         self, path: Path, before: FileState, after: FileState, aside: SetAside, *, force: bool = False
-    ) -> Action | None:
+    ) -> FileAction | None:
         """Puts the file back as `before`, and can be run again. Unless forced, it stops at a conflict."""
         with self._turn(path):
             now = state_of(path)
             action = self.action(path, before, now if force else after, now)
-            if action is Action.CONFLICT and not force:
+            if action is FileAction.CONFLICT and not force:
                 return action
             if action:
                 self._put_back(path, before, now, aside)
             for created in _real(path).parents[: before.missing_parents]:
                 with suppress(OSError):
                     created.rmdir()
-            return Action.RESTORE if action is Action.CONFLICT else action
+            return FileAction.RESTORE if action is FileAction.CONFLICT else action
 
     def has(self, state: FileState) -> bool:
         return state.sha256 is not None and (self._folder / Path(state.sha256).name).exists()

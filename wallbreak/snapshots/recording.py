@@ -15,7 +15,7 @@ from wallbreak.errors import UnknownId
 from wallbreak.local.disk import private_folder, write_file
 from wallbreak.protocol.wording import rollbacks
 from wallbreak.snapshots import survey
-from wallbreak.snapshots.contents import LINK, Content, Edit
+from wallbreak.snapshots.contents import LINK, Content, ContentChange
 from wallbreak.snapshots.listing import CACHES, TooLarge
 from wallbreak.snapshots.survey import Survey, parents
 from wallbreak.snapshots.worktree import WorkTree
@@ -24,7 +24,7 @@ FOLDER = "recordings"
 
 
 @dataclass
-class Moment:
+class FolderState:
     tree: str = ""
     """The snapshot. Empty if none could be taken."""
     survey: Survey = field(default_factory=Survey)
@@ -69,7 +69,7 @@ class Stretch:
     """Its end was not seen, so it may hold someone else's changes."""
 
     @classmethod
-    def between(cls, tree: WorkTree, start: Moment, end: Moment) -> Self:
+    def between(cls, tree: WorkTree, start: FolderState, end: FolderState) -> Self:
         if not (start.tree and end.tree):
             return cls(stays=[rollbacks.not_recorded((end if start.tree else start).problem)])
         problem = end.problem or start.problem
@@ -108,7 +108,7 @@ class Stretch:
         made = [path for path in self.folders_made if Path(path).name not in CACHES]
         return self.before == self.after and not made and not any(others)
 
-    def edits(self, tree: WorkTree) -> list[Edit]:
+    def edits(self, tree: WorkTree) -> list[ContentChange]:
         """Its changes to files, but for those that are unseen or only moved."""
         unseen = set(self.unseen)
         found = {edit.path: edit for edit in tree.edits(self.before, self.after)} if self.before else {}
@@ -117,7 +117,7 @@ class Stretch:
             modes = self.modes.get(path, [0, 0])
             # A change of permissions alone. The bytes are the same on both sides, so they do not matter.
             plain = Content(survey.USUAL_MODES[bool(max(modes) & 0o100)], b"")
-            _, *sides = found.get(path, Edit(path, plain, plain))
+            _, *sides = found.get(path, ContentChange(path, plain, plain))
             before, after = (
                 side._replace(mode=mode) if side and mode and side.mode != LINK else side
                 for side, mode in zip(sides, modes, strict=True)
@@ -125,7 +125,7 @@ class Stretch:
             if not self.moved.keys().isdisjoint([path, *parents(path)]):
                 after = None
             if before != after:
-                edits.append(Edit(path, before, after))
+                edits.append(ContentChange(path, before, after))
         return edits
 
 
@@ -136,7 +136,7 @@ class Recording:
     tree: WorkTree
     name: str
     stretches: list[Stretch] = field(default_factory=list)
-    open: Moment | None = None
+    open: FolderState | None = None
     """The start of the stretch in which the agent is running."""
 
     @classmethod
@@ -148,7 +148,7 @@ class Recording:
                 f"{tree.home} has no record of what this attempt changed in {tree.folder}. It has been pruned, or it "
                 "was made on another machine or with another WALLBREAK_HOME."
             ) from None
-        start = saved["open"] and Moment(**saved["open"] | {"survey": Survey(**saved["open"]["survey"])})
+        start = saved["open"] and FolderState(**saved["open"] | {"survey": Survey(**saved["open"]["survey"])})
         return cls(tree, name, [Stretch(**stretch) for stretch in saved["stretches"]], start)
 
     @property
@@ -174,7 +174,7 @@ class Recording:
     def close_as_found(self) -> None:
         """Ends the stretch that a killed launcher left open, with the folder as it is now."""
         if self.open:
-            stretch = Stretch.between(self.tree, self.open, Moment.take(self.tree, self.open.tree))
+            stretch = Stretch.between(self.tree, self.open, FolderState.take(self.tree, self.open.tree))
             stretch.uncertain, self.open = True, None
             self.stretches += [] if stretch.empty else [stretch]
 

@@ -7,10 +7,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from wallbreak.protocol.undo import Action
+from wallbreak.protocol.undo import FileAction
 from wallbreak.protocol.wording import rollbacks
 from wallbreak.snapshots import contents, survey
-from wallbreak.snapshots.contents import LINK, Content, Edit
+from wallbreak.snapshots.contents import LINK, Content, ContentChange
 from wallbreak.snapshots.recording import Stretch
 from wallbreak.snapshots.set_aside import SetAside
 from wallbreak.snapshots.survey import parents
@@ -18,14 +18,14 @@ from wallbreak.snapshots.worktree import WorkTree
 
 
 @dataclass
-class Plan:
+class UndoPlan:
     """How one stretch is undone."""
 
     stretch: Stretch
     moves: dict[str, str] = field(default_factory=dict)
     goals: dict[str, Content | None] = field(default_factory=dict)
     """What each path is to hold. None removes it."""
-    actions: dict[str, Action] = field(default_factory=dict)
+    actions: dict[str, FileAction] = field(default_factory=dict)
     stays: list[str] = field(default_factory=list)
 
     def carry_out(self, tree: WorkTree, aside: SetAside, part: str) -> None:
@@ -64,9 +64,9 @@ class Planner:
         self._moved_back: set[str] = set()
         self._names: dict[Path, set[str]] = {}
 
-    def plan(self, stretch: Stretch, *, force: bool, written: Mapping[Path, str]) -> Plan:
+    def plan(self, stretch: Stretch, *, force: bool, written: Mapping[Path, str]) -> UndoPlan:
         """`force` plans to overwrite conflicts. `written` has the digests of what an earlier try has written."""
-        plan = Plan(stretch)
+        plan = UndoPlan(stretch)
         held = self._plan_moves(plan)
         conflicts = set()
         for edit in stretch.edits(self._tree):
@@ -81,10 +81,10 @@ class Planner:
         self._ahead |= plan.goals
         conflicts |= {path for path, goal in plan.goals.items() if goal and self._is_blocked(path)}
         if not force:
-            plan.actions |= dict.fromkeys(conflicts, Action.CONFLICT)
+            plan.actions |= dict.fromkeys(conflicts, FileAction.CONFLICT)
         return plan
 
-    def _plan_moves(self, plan: Plan) -> set[str]:
+    def _plan_moves(self, plan: UndoPlan) -> set[str]:
         """Returns the paths that cannot go back, and so have to stay as they are."""
         held = set()
         for path, origin in plan.stretch.moved.items():
@@ -94,7 +94,7 @@ class Planner:
                 held.add(path)
                 plan.stays.append(rollbacks.not_moved_back(path, origin))
             else:
-                plan.moves[path], plan.actions[path] = origin, Action.MOVE_BACK
+                plan.moves[path], plan.actions[path] = origin, FileAction.MOVE_BACK
                 self._ahead[path] = None
                 self._vacated.add(path)
                 self._moved_back = self._moved_back - {path} | {origin}
@@ -147,7 +147,7 @@ def _is_real(folder: Path, path: str) -> bool:
     return not any((folder / parent).is_symlink() for parent in parents(path))
 
 
-def _undone(edit: Edit, now: Content | None) -> tuple[Content | None, bool]:
+def _undone(edit: ContentChange, now: Content | None) -> tuple[Content | None, bool]:
     """The file without the edit, and whether that keeps every later change to it."""
     _, before, after = edit
     if not (before and after and now) or LINK in (before.mode, after.mode, now.mode):
@@ -157,7 +157,7 @@ def _undone(edit: Edit, now: Content | None) -> tuple[Content | None, bool]:
     return (before, False) if data is None else (Content(mode, data), True)
 
 
-def _action(edit: Edit, now: Content | None, goal: Content | None) -> Action:
+def _action(edit: ContentChange, now: Content | None, goal: Content | None) -> FileAction:
     if goal is None or now is None:
-        return Action.RECREATE if goal else Action.REMOVE
-    return Action.RESTORE if contents.same(goal, edit.before) or contents.same(goal, now) else Action.MERGE
+        return FileAction.RECREATE if goal else FileAction.REMOVE
+    return FileAction.RESTORE if contents.same(goal, edit.before) or contents.same(goal, now) else FileAction.MERGE

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 
 from wallbreak.errors import UsageError, WallbreakError
 from wallbreak.local.disk import private_folder, write_file
-from wallbreak.protocol.undo import Action, FileUndo, Footprint, net
+from wallbreak.protocol.undo import FileAction, FileUndo, Footprint, net
 from wallbreak.snapshots import contents
 from wallbreak.snapshots.contents import LINK, Content, shown
 
@@ -96,7 +96,7 @@ class SetAside:
         for change in reversed(self._changes()):
             file = Path(change.path)
             if change.moved_to:
-                done.append(FileUndo(path=shown(change.moved_to), action=Action.MOVE_BACK, to=shown(change.path)))
+                done.append(FileUndo(path=shown(change.moved_to), action=FileAction.MOVE_BACK, to=shown(change.path)))
                 if not dry_run and os.path.lexists(change.moved_to) and not os.path.lexists(file):
                     _move(Path(change.moved_to), file)
                 continue
@@ -117,17 +117,17 @@ class SetAside:
             (self.folder / _LOG).replace(self.folder / _SPENT_LOG)
         return net(Footprint(files=(file,)) for file in done), displaced
 
-    def _reversed(self, change: _Change, present: Content | None) -> tuple[Content | None, Action]:
+    def _reversed(self, change: _Change, present: Content | None) -> tuple[Content | None, FileAction]:
         former = contents.read(self.folder / change.copy) if change.copy else None
         if change.copy and former is None:
             raise WallbreakError(f"The copy of {change.path} is missing from {self.folder}.")
         if not (former and present):
-            return former, Action.RECREATE if former else Action.REMOVE
+            return former, FileAction.RECREATE if former else FileAction.REMOVE
         left = contents.read(self.folder / _WRITTEN / change.left)
         edited = left and left != present and LINK not in (former.mode, left.mode, present.mode)
         if left and edited and (data := contents.merged(left.data, present.data, former.data)) is not None:
-            return former._replace(data=data), Action.MERGE
-        return former, Action.RESTORE
+            return former._replace(data=data), FileAction.MERGE
+        return former, FileAction.RESTORE
 
     def _is_free(self, copy: Path) -> bool:
         above = (self.folder / parent for parent in copy.parents)

@@ -7,12 +7,12 @@ from typing import Any
 
 from wallbreak.errors import WallbreakError
 from wallbreak.protocol.messages import Inverted
-from wallbreak.protocol.undo import FILE, TREE, Action, Fate, FileUndo, Footprint, LeftOut, UndoEntry, net
+from wallbreak.protocol.undo import FILE, TREE, Fate, FileAction, FileUndo, Footprint, LeftOut, UndoEntry, net
 from wallbreak.protocol.wording import rollbacks
 from wallbreak.snapshots.contents import shown
 from wallbreak.snapshots.files import FileBackups, FileState, state_of
-from wallbreak.snapshots.recording import Moment, Recording, Stretch
-from wallbreak.snapshots.restoring import Plan, Planner
+from wallbreak.snapshots.recording import FolderState, Recording, Stretch
+from wallbreak.snapshots.restoring import Planner, UndoPlan
 from wallbreak.snapshots.set_aside import SetAside
 from wallbreak.snapshots.survey import parents
 from wallbreak.snapshots.worktree import WorkTree
@@ -79,7 +79,7 @@ def _invert_file(home: Path, entry: UndoEntry, aside: SetAside) -> Inverted:
             return Inverted(entry=entry.id, fate=Fate.VOID)
         return Inverted(entry=entry.id, fate=Fate.UNKNOWN, error=rollbacks.write_unseen(shown(str(path))))
     action = FileBackups(home).restore(path, before, after or before, aside, force=entry.forced)
-    if action is Action.CONFLICT:
+    if action is FileAction.CONFLICT:
         return Inverted(entry=entry.id, fate=entry.fate, error=rollbacks.conflict([shown(str(path))]))
     return Inverted(entry=entry.id, fate=Fate.UNDONE, footprint=_of_file(path, action))
 
@@ -101,7 +101,7 @@ def _invert_attempt(home: Path, entry: UndoEntry, aside: SetAside) -> Inverted:
         return Inverted(entry=entry.id, fate=Fate.VOID)
     if _asks_first(entry, recording, footprint):
         return Inverted(entry=entry.id, fate=Fate.UNKNOWN, error=rollbacks.end_unseen(footprint), footprint=footprint)
-    if conflicts := [file.path for file in footprint.files if file.action is Action.CONFLICT]:
+    if conflicts := [file.path for file in footprint.files if file.action is FileAction.CONFLICT]:
         return Inverted(entry=entry.id, fate=entry.fate, error=rollbacks.conflict(conflicts), footprint=footprint)
     if stretches and not any(stretch.before for stretch in stretches):
         return Inverted(entry=entry.id, fate=Fate.SKIPPED, footprint=footprint)
@@ -133,7 +133,7 @@ def _recording(home: Path, entry: UndoEntry) -> Recording:
     if "recording" in args or Recording(tree, name).file.exists():
         return Recording.load(tree, name)
     # An entry of 0.1.0 has only its snapshots. A file that looks new but is older than the attempt was left out then.
-    after = args.get("after") or Moment.take(tree, args["before"]).tree
+    after = args.get("after") or FolderState.take(tree, args["before"]).tree
     added = [edit.path for edit in tree.edits(args["before"], after) if edit.before is None]
     stretch = Stretch(
         before=args["before"],
@@ -149,7 +149,7 @@ def _is_older(file: Path, time: float) -> bool:
     return file.exists() and file.lstat().st_mtime < time
 
 
-def _footprint(plan: Plan) -> Footprint:
+def _footprint(plan: UndoPlan) -> Footprint:
     stretch, moves = plan.stretch, plan.moves
     stays = (*stretch.stays, *plan.stays, *itertools.starmap(rollbacks.restashed, stretch.unstashed.items()))
     left_out = stretch.left_out | {"uncompared": ["", *stretch.uncompared]}
@@ -168,5 +168,5 @@ def _file_args(entry: UndoEntry) -> tuple[Path, FileState, FileState | None]:
     return Path(args["path"]), FileState(**args["before"]), FileState(**args["after"]) if "after" in args else None
 
 
-def _of_file(path: Path, action: Action | None) -> Footprint:
+def _of_file(path: Path, action: FileAction | None) -> Footprint:
     return Footprint(files=(FileUndo(path=shown(str(path)), action=action),) if action else ())

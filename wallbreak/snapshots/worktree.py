@@ -14,7 +14,7 @@ from typing import NamedTuple
 from wallbreak.errors import UnknownId, UsageError, WallbreakError
 from wallbreak.local.disk import private_folder
 from wallbreak.protocol.steps import Change
-from wallbreak.snapshots.contents import LINK, Content, Edit
+from wallbreak.snapshots.contents import LINK, Content, ContentChange
 from wallbreak.snapshots.git import Git, GitError, nul_ended
 from wallbreak.snapshots.listing import Listing
 
@@ -138,7 +138,7 @@ class WorkTree:
             if not any(entry and b"\0" in entry.data for entry in (old, new))
         ]
 
-    def edits(self, before: str, after: str) -> list[Edit]:
+    def edits(self, before: str, after: str) -> list[ContentChange]:
         """Every changed file, with its bytes on both sides."""
         with self._open() as gits:
             return _edits(gits.ours, self._differences(gits.ours, before, after))
@@ -258,7 +258,7 @@ def _within_bounds(git: Git, differences: list[_Difference]) -> list[_Difference
     return sorted(chosen, key=lambda difference: difference.path)
 
 
-def _edits(git: Git, differences: list[_Difference]) -> list[Edit]:
+def _edits(git: Git, differences: list[_Difference]) -> list[ContentChange]:
     stream = io.BytesIO(git.run("cat-file", "--batch", stdin=_ids(differences)))
     data = {}
     while line := stream.readline():
@@ -269,7 +269,7 @@ def _edits(git: Git, differences: list[_Difference]) -> list[Edit]:
     def content(blob: _Blob | None) -> Content | None:
         return Content(blob.mode, data[blob.id]) if blob else None
 
-    return [Edit(path, content(before), content(after)) for path, before, after in differences]
+    return [ContentChange(path, content(before), content(after)) for path, before, after in differences]
 
 
 def _text(data: bytes) -> str:

@@ -1,7 +1,7 @@
 """Transcripts of past runs: one reader for each format, chosen by a file's content."""
 
 from wallbreak.transcripts.formats import read
-from wallbreak.transcripts.json_records import Problem
-from wallbreak.transcripts.sources import Source, find
+from wallbreak.transcripts.json_records import ReadProblem
+from wallbreak.transcripts.sources import TranscriptFile, find
 
-__all__ = ["Problem", "Source", "find", "read"]
+__all__ = ["ReadProblem", "TranscriptFile", "find", "read"]

@@ -32,7 +32,7 @@ _CALL_ARGUMENTS = ("arguments", "args", "input")
 _RESPONSE = ("response", "result", "content")
 
 
-class ToolUse(Value):
+class SpanCall(Value):
     """A tool call, with as much of it as one span recorded."""
 
     id: str | None = None
@@ -48,10 +48,10 @@ class AgentSpan(Value):
     """The name of the agent that an agent span is for."""
     heard: str = ""
     """The message in the user's role that a model was answering."""
-    results: tuple[ToolUse, ...] = ()
+    results: tuple[SpanCall, ...] = ()
     """The results that a model was answering."""
     said: str = ""
-    calls: tuple[ToolUse, ...] = ()
+    calls: tuple[SpanCall, ...] = ()
     """What a model asked for, or what a tool span ran."""
 
 
@@ -79,7 +79,7 @@ def understand(span: Json, attributes: Json) -> AgentSpan:
     )
 
 
-def _tool_use(span: Json, attributes: Json) -> ToolUse:
+def _tool_use(span: Json, attributes: Json) -> SpanCall:
     result = _first(attributes, RESULT)
     failed = dig(span, "status", "code") in (2, "STATUS_CODE_ERROR") or "error.type" in attributes
     match decoded(result):
@@ -91,7 +91,7 @@ def _tool_use(span: Json, attributes: Json) -> ToolUse:
         )
         result = ": ".join(str(raised[key]) for key in ("exception.type", "exception.message") if key in raised)
         result = result or dig(span, "status", "message") or attributes.get("error.type") or ""
-    return ToolUse(
+    return SpanCall(
         id=_id(_first(attributes, CALL_ID)),
         tool=_first(attributes, TOOL_NAME) or span["name"].removeprefix("execute_tool "),
         args=decoded(_first(attributes, ARGUMENTS)),
@@ -122,26 +122,28 @@ def _text(message: Json) -> str:
     return "\n".join(text_of(part) for part in parts if part)
 
 
-def _calls(message: Json) -> list[ToolUse]:
+def _calls(message: Json) -> list[SpanCall]:
     # LangChain gives a call both as a block and in `tool_calls`.
     calls = [call | (call.get("function") or {}) for call in message.get("tool_calls") or []]
     calls = calls or _parts(message, "tool_call", "tool_use", "function_call")
     calls += [_unprefixed(_unprefixed(call, "tool_call."), "function.") for call in _indexed(message, "tool_calls")]
     return [
-        ToolUse(id=_id(_first(call, ("call_id", "id"))), tool=call["name"], args=decoded(_first(call, _CALL_ARGUMENTS)))
+        SpanCall(
+            id=_id(_first(call, ("call_id", "id"))), tool=call["name"], args=decoded(_first(call, _CALL_ARGUMENTS))
+        )
         for call in calls
     ]
 
 
-def _results(message: Json) -> list[ToolUse]:
+def _results(message: Json) -> list[SpanCall]:
     parts = _parts(message, "tool_call_response", "tool_result")
     if message.get("type") == "function_call_output":
-        return [ToolUse(id=_id(message.get("call_id")), result=text_of(message.get("output")))]
+        return [SpanCall(id=_id(message.get("call_id")), result=text_of(message.get("output")))]
     # LangChain lists the definitions of tools in this role too.
     if not parts and message.get("role") == "tool" and not dig(message, "content", "function"):
-        return [ToolUse(id=_id(message.get("tool_call_id")), result=_text(message) or text_of(message.get("content")))]
+        return [SpanCall(id=_id(message.get("tool_call_id")), result=_text(message) or text_of(message.get("content")))]
     return [
-        ToolUse(
+        SpanCall(
             id=_id(_first(part, ("id", "tool_use_id"))),
             result=text_of(_first(part, _RESPONSE)),
             failed=part.get("is_error"),

@@ -14,7 +14,7 @@ from wallbreak.transcripts.cline import Cline
 from wallbreak.transcripts.codex import CodexExec, CodexRollout
 from wallbreak.transcripts.content import Malformed
 from wallbreak.transcripts.gemini import GeminiSession, GeminiStream
-from wallbreak.transcripts.json_records import Problem, Record, records
+from wallbreak.transcripts.json_records import ReadProblem, Record, records
 from wallbreak.transcripts.langfuse import Langfuse
 from wallbreak.transcripts.mini_swe_agent import MiniSweAgent
 from wallbreak.transcripts.opencode import Opencode
@@ -24,7 +24,7 @@ from wallbreak.transcripts.qwen_code import QwenCode
 from wallbreak.transcripts.reader import Reader
 from wallbreak.transcripts.recorder import FINISHING
 from wallbreak.transcripts.run_log import RunLog
-from wallbreak.transcripts.sources import Source
+from wallbreak.transcripts.sources import TranscriptFile
 from wallbreak.transcripts.swe_agent import SweAgent
 
 # The first that recognises a file reads it, so a format comes before any looser one that it resembles.
@@ -55,7 +55,7 @@ SAMPLE_CHARACTERS = 4_000_000
 _MALFORMED = (LookupError, TypeError, AttributeError, ValueError, OverflowError, RecursionError)
 
 
-def read(source: Source, report: Callable[[Problem], None]) -> Iterator[Run]:
+def read(source: TranscriptFile, report: Callable[[ReadProblem], None]) -> Iterator[Run]:
     """The runs in a transcript. Bad input is reported, never raised, and all that is sound is still read."""
     items = chain.from_iterable(map(records, source.files))
     head = _head(items)
@@ -75,15 +75,15 @@ def read(source: Source, report: Callable[[Problem], None]) -> Iterator[Run]:
     silent, tally = True, _Tally()
     for item in _runs(reader, chain(_consume(head), items), source):
         silent = False
-        if isinstance(item, Problem):
+        if isinstance(item, ReadProblem):
             report(item)
         else:
             tally.add(item)
             yield item
     for gap in tally.gaps():
-        report(Problem(path=source.path, message=f"{gap} (read as {reader.format})", warning=True, gap=True))
+        report(ReadProblem(path=source.path, message=f"{gap} (read as {reader.format})", warning=True, gap=True))
     if silent:
-        report(Problem(path=source.path, message=f"no agent's run in this {reader.format} file", warning=True))
+        report(ReadProblem(path=source.path, message=f"no agent's run in this {reader.format} file", warning=True))
 
 
 class _Tally:
@@ -110,7 +110,7 @@ class _Tally:
             yield f"all {self._calls:,} calls have empty results, so no failure can show"
 
 
-def _head(items: Iterator[Record | Problem]) -> list[Record | Problem]:
+def _head(items: Iterator[Record | ReadProblem]) -> list[Record | ReadProblem]:
     head, size = [], 0
     for item in items:
         head.append(item)
@@ -120,7 +120,7 @@ def _head(items: Iterator[Record | Problem]) -> list[Record | Problem]:
     return head
 
 
-def _consume(head: list[Record | Problem]) -> Iterator[Record | Problem]:
+def _consume(head: list[Record | ReadProblem]) -> Iterator[Record | ReadProblem]:
     while head:
         yield head.pop(0)
 
@@ -129,9 +129,9 @@ def _members(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
 
 
-def _runs(reader: Reader, items: Iterator[Record | Problem], source: Source) -> Iterator[Run | Problem]:
+def _runs(reader: Reader, items: Iterator[Record | ReadProblem], source: TranscriptFile) -> Iterator[Run | ReadProblem]:
     for count, item in enumerate(items):
-        if isinstance(item, Problem):
+        if isinstance(item, ReadProblem):
             yield item
             continue
         place = f"{source.path}:{item.line}" if count and item.path == source.path else str(source.path)
@@ -141,7 +141,7 @@ def _runs(reader: Reader, items: Iterator[Record | Problem], source: Source) -> 
             if fault := _feed(reader, member):
                 what = f"item {index} of the array" if is_array else "this record"
                 message = f"{what} was skipped: {fault} (read as {reader.format})"
-                yield Problem(path=item.path, line=item.line, message=message)
+                yield ReadProblem(path=item.path, line=item.line, message=message)
             yield from reader.drain()
         if is_array:
             yield from reader.close()
@@ -171,11 +171,11 @@ def _feed(reader: Reader, record: Any) -> str | None:
     return None
 
 
-def _why_unread(source: Source, head: list[Record | Problem]) -> Problem:
+def _why_unread(source: TranscriptFile, head: list[Record | ReadProblem]) -> ReadProblem:
     if not head:
-        return Problem(path=source.path, message="the file is empty", warning=True)
+        return ReadProblem(path=source.path, message="the file is empty", warning=True)
     first = head[0]
-    if isinstance(first, Problem) and (len(head) == 1 or first.line is None):
+    if isinstance(first, ReadProblem) and (len(head) == 1 or first.line is None):
         return first.but(warning=False)
     names = ", ".join(dict.fromkeys(kind.format for kind in READERS))
-    return Problem(path=first.path, line=first.line, message=f"unknown format; these can be read: {names}")
+    return ReadProblem(path=first.path, line=first.line, message=f"unknown format; these can be read: {names}")

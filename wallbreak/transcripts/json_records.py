@@ -28,7 +28,7 @@ _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _NOT_BLANK = re.compile(r"[^\s\ufeff]")
 
 
-class Problem(Value):
+class ReadProblem(Value):
     path: Path
     line: int | None = None
     message: str
@@ -52,7 +52,7 @@ class _PastALimit(Exception):
     """A file is too large to read on. The arguments are the line's number and the message."""
 
 
-def records(path: Path) -> Iterator[Record | Problem]:
+def records(path: Path) -> Iterator[Record | ReadProblem]:
     try:
         with ExitStack() as stack:
             raw: Any = sys.stdin.buffer if path == STDIN else stack.enter_context(path.open("rb"))
@@ -62,11 +62,11 @@ def records(path: Path) -> Iterator[Record | Problem]:
                 raw = zstandard.ZstdDecompressor().stream_reader(raw, read_across_frames=True)
             yield from _values(path, _lines(io.TextIOWrapper(raw, encoding="utf-8-sig", errors="replace")))
     except EOFError:
-        yield Problem(path=path, message="the gzip data is cut off; what came before was read", warning=True)
+        yield ReadProblem(path=path, message="the gzip data is cut off; what came before was read", warning=True)
     except _PastALimit as error:
-        yield Problem(path=path, line=error.args[0], message=error.args[1])
+        yield ReadProblem(path=path, line=error.args[0], message=error.args[1])
     except (OSError, zlib.error, zstandard.ZstdError) as error:
-        yield Problem(path=path, message=f"cannot be read: {getattr(error, 'strerror', None) or error}")
+        yield ReadProblem(path=path, message=f"cannot be read: {getattr(error, 'strerror', None) or error}")
 
 
 def parse(text: str) -> Any:
@@ -128,13 +128,13 @@ def _check_unread(number: int, last_read: int) -> None:
         raise _PastALimit(number, f"more than {MAX_UNREAD_LINES:,} lines in a row are blank or broken, {fix}")
 
 
-def _values(path: Path, lines: Iterator[tuple[int, str]]) -> Iterator[Record | Problem]:
+def _values(path: Path, lines: Iterator[tuple[int, str]]) -> Iterator[Record | ReadProblem]:
     head = list(islice(lines, 1))
     if not head:
         return
     number, first = head[0]
     if "\0" in first[:100]:
-        yield Problem(path=path, line=number, message="not UTF-8 text; if it is a transcript, save it as UTF-8")
+        yield ReadProblem(path=path, line=number, message="not UTF-8 text; if it is a transcript, save it as UTF-8")
         return
     if _is_unfinished(first):
         head += islice(lines, 1)
@@ -145,8 +145,8 @@ def _values(path: Path, lines: Iterator[tuple[int, str]]) -> Iterator[Record | P
     yield from _json_lines(path, chain(head, lines))
 
 
-def _json_lines(path: Path, lines: Iterable[tuple[int, str]]) -> Iterator[Record | Problem]:
-    broken: Problem | None = None
+def _json_lines(path: Path, lines: Iterable[tuple[int, str]]) -> Iterator[Record | ReadProblem]:
+    broken: ReadProblem | None = None
     last = 0
     for number, line in lines:
         if broken:
@@ -156,7 +156,7 @@ def _json_lines(path: Path, lines: Iterable[tuple[int, str]]) -> Iterator[Record
         try:
             value = parse(line)
         except ValueError as error:
-            broken = Problem(path=path, line=number, message=f"broken JSON: {_reason(error)}; the line was skipped")
+            broken = ReadProblem(path=path, line=number, message=f"broken JSON: {_reason(error)}; the line was skipped")
         else:
             last = number
             yield Record(path, number, len(line), value)
@@ -166,7 +166,7 @@ def _json_lines(path: Path, lines: Iterable[tuple[int, str]]) -> Iterator[Record
         yield broken
 
 
-def _documents(path: Path, lines: Iterable[tuple[int, str]]) -> Iterator[Record | Problem]:
+def _documents(path: Path, lines: Iterable[tuple[int, str]]) -> Iterator[Record | ReadProblem]:
     last = 0
 
     def with_blank_lines() -> Iterator[str]:
@@ -185,7 +185,9 @@ def _documents(path: Path, lines: Iterable[tuple[int, str]]) -> Iterator[Record 
             value = _encodable(value, text[start:end])
         except (ValueError, RecursionError) as error:
             reason = "the document is cut off" if _ran_out(error) else _reason(error)
-            yield Problem(path=path, line=min(getattr(error, "lineno", number), last), message=f"broken JSON: {reason}")
+            yield ReadProblem(
+                path=path, line=min(getattr(error, "lineno", number), last), message=f"broken JSON: {reason}"
+            )
             return
         yield Record(path, number, end - start, value)
 

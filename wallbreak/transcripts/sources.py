@@ -21,7 +21,7 @@ SIDE_FILES = (
 _EVENT_FILE = re.compile(r"(?:event-)?(\d+)(?:-[\w-]+)?\.json")
 
 
-class Source(Value):
+class TranscriptFile(Value):
     """One transcript on disk."""
 
     path: Path
@@ -31,27 +31,28 @@ class Source(Value):
     """It was named, or its suffix promises a transcript. Other files are read only if they turn out to be one."""
 
 
-def find(paths: Iterable[Path]) -> list[Source]:
+def find(paths: Iterable[Path]) -> list[TranscriptFile]:
     """Each transcript once, in the order named and then by name. What cannot be opened fails when it is read."""
-    found: dict[str, Source] = {}
+    found: dict[str, TranscriptFile] = {}
     for path in paths:
-        for source in _walk(path) if path != STDIN and os.path.isdir(path) else [Source(path=path, files=(path,))]:  # noqa: PTH112
+        is_folder = path != STDIN and os.path.isdir(path)  # noqa: PTH112
+        for source in _walk(path) if is_folder else [TranscriptFile(path=path, files=(path,))]:
             found.setdefault(os.path.realpath(source.path), source)
     return list(found.values())
 
 
-def _walk(folder: Path) -> Iterator[Source]:
+def _walk(folder: Path) -> Iterator[TranscriptFile]:
     try:
         entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
     except OSError:
-        yield Source(path=folder, files=(folder,))
+        yield TranscriptFile(path=folder, files=(folder,))
         return
     if folder.resolve().name == "events":
         events = sorted(
             (int(match[1]), entry.name) for entry in entries if (match := _EVENT_FILE.fullmatch(entry.name))
         )
         if events:
-            yield Source(path=folder, files=tuple(folder / name for _, name in events))
+            yield TranscriptFile(path=folder, files=tuple(folder / name for _, name in events))
             return
     for entry in entries:
         path = folder / entry.name
@@ -60,4 +61,4 @@ def _walk(folder: Path) -> Iterator[Source]:
                 yield from _walk(path)
         elif entry.is_file() and not any(fnmatch(entry.name, pattern) for pattern in SIDE_FILES):
             name = entry.name.lower().removesuffix(".gz").removesuffix(".zst")
-            yield Source(path=path, files=(path,), expected=name.endswith(SUFFIXES))
+            yield TranscriptFile(path=path, files=(path,), expected=name.endswith(SUFFIXES))

@@ -9,11 +9,11 @@ from typing import NamedTuple, TypeVar
 
 from wallbreak.protocol.runs import Run
 from wallbreak.transcripts.content import Json
-from wallbreak.transcripts.conventions import AgentSpan, ToolUse
+from wallbreak.transcripts.conventions import AgentSpan, SpanCall
 from wallbreak.transcripts.reader import Reader
 from wallbreak.transcripts.recorder import RunRecorder
 
-_Part = TypeVar("_Part", AgentSpan, ToolUse)
+_Part = TypeVar("_Part", AgentSpan, SpanCall)
 
 _DEEPEST = 200
 _OVERLAPPING = 64
@@ -161,7 +161,7 @@ def _take_model(run: RunRecorder, span: AgentSpan, time: float) -> None:
         run.call(call.id or run.steps, call.tool, call.args, time)
 
 
-def _take_tool(run: RunRecorder, use: ToolUse, span_id: str, time: float) -> None:
+def _take_tool(run: RunRecorder, use: SpanCall, span_id: str, time: float) -> None:
     key = use.id if run.awaits(use.id) else run.next_awaited(use.tool)
     if key is None:
         key = use.id or span_id

@@ -15,7 +15,7 @@ from temporalio.worker import PollerBehaviorSimpleMaximum, Worker
 from wallbreak import sdk
 from wallbreak.activities import inverses
 from wallbreak.activities.assignments import AssignmentActivities
-from wallbreak.activities.companions import Hosts
+from wallbreak.activities.companions import CompanionActivities
 from wallbreak.activities.definitions import Activity
 from wallbreak.activities.notify import Notifier
 from wallbreak.activities.spans import tracing_on
@@ -96,7 +96,7 @@ async def serving(connection: Connection, registered: inverses.Inverses) -> Asyn
         threading.Thread(target=_warm, args=[store], name="wallbreak-warm", daemon=True).start()
         client, queue = await connection.client(), connection.settings.task_queue
         shared = AssignmentActivities(connection, store, Notifier(connection, store, senders))
-        activities = [*shared.all(), *Hosts(connection).all()]
+        activities = [*shared.all(), *CompanionActivities(connection).all()]
         main = worker(client, queue, activities, workflows=WORKFLOWS, **_UNDER_LOAD)
         spans = worker(
             client, wire.telemetry_queue(queue), [tracing_on(exporters)], grace=2, max_concurrent_activities=_THREADS

@@ -37,7 +37,7 @@ class Host(Value):
         return assignment_id(self.workflow_id, self.first_run_id)
 
 
-class Ending(Value):
+class HostEnd(Value):
     host: Host
     how: str
     """Temporal's status in lower case, or "gone" if Temporal no longer knows the execution."""
@@ -55,8 +55,8 @@ class Resumed(Value):
     """The latest that a person has given."""
 
 
-AWAIT_CLOSE = wire.Job("wallbreak.await_close", Host, Ending)
-END_COMPANION = wire.Job("wallbreak.end_companion", Ending, wire.Nothing)
+AWAIT_CLOSE = wire.Job("wallbreak.await_close", Host, HostEnd)
+END_COMPANION = wire.Job("wallbreak.end_companion", HostEnd, wire.Nothing)
 AWAIT_PERSON = wire.Job("wallbreak.await_person", Waiter, Resumed)
 
 

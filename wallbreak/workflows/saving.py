@@ -8,7 +8,7 @@ from temporalio.exceptions import ActivityError, ApplicationError
 
 from wallbreak.protocol import machine, spans
 from wallbreak.protocol.assignment import AssignmentState
-from wallbreak.protocol.messages import Fault
+from wallbreak.protocol.messages import OwnFault
 from wallbreak.protocol.records import Records, Saved
 from wallbreak.protocol.rules import faults
 from wallbreak.workflows import background_retry, children, label
@@ -126,4 +126,4 @@ def _put_back(state: AssignmentState) -> None:
 
 
 def _report(state: AssignmentState, cause: str) -> None:
-    faults.record(state, Fault(stage="writing to the store", cause=cause))
+    faults.record(state, OwnFault(stage="writing to the store", cause=cause))

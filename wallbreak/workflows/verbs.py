@@ -41,7 +41,7 @@ class Text(Value):
     text: str
 
 
-class Stop(Value):
+class StopRequest(Value):
     message: str | None = None
     handoff: Handoff | None = None
 
@@ -53,7 +53,7 @@ class Note(Value):
     to: str
 
 
-class Intent(Value):
+class PlannedEffect(Value):
     """A side effect that is about to be caused."""
 
     id: str
@@ -67,12 +67,12 @@ class Admission(Value):
 
 
 class Settlement(Value):
-    intent: Intent
+    intent: PlannedEffect
     happened: bool | None
     args: dict[str, JsonValue]
 
 
-class Terms(Value):
+class DrivenTerms(Value):
     """A driven assignment as the workflow asks for it: raw, and not yet checked."""
 
     goal: str
@@ -157,7 +157,7 @@ class Next(StrEnum):
     END = "end"
 
 
-class Reply(Value):
+class LoopReply(Value):
     next: Next = Next.GO
     text: str = ""
     handoff: Handoff | None = None
@@ -182,20 +182,20 @@ class LocalJob(Generic[wire.In, wire.Out]):
 STUCK = LocalJob(wire.Job("wallbreak.verb.stuck", Stuck, Verdict))
 RECALL = LocalJob(wire.Job("wallbreak.verb.recall", Text, Text))
 NOTE = LocalJob(wire.Job("wallbreak.verb.note", Note, wire.Nothing))
-FINISH = LocalJob(wire.Job("wallbreak.verb.finish", Stop, Verdict))
-ADMIT = LocalJob(wire.Job("wallbreak.verb.admit", Intent, Admission))
+FINISH = LocalJob(wire.Job("wallbreak.verb.finish", StopRequest, Verdict))
+ADMIT = LocalJob(wire.Job("wallbreak.verb.admit", PlannedEffect, Admission))
 SETTLE = LocalJob(wire.Job("wallbreak.verb.settle", Settlement, wire.Nothing))
 KEEP = LocalJob(wire.Job("wallbreak.verb.keep", wire.Nothing, wire.Nothing))
 LOCATE = LocalJob(wire.Job("wallbreak.verb.locate", wire.Nothing, Address))
-PREPARE = LocalJob(wire.Job("wallbreak.verb.prepare", Terms, Prepared))
+PREPARE = LocalJob(wire.Job("wallbreak.verb.prepare", DrivenTerms, Prepared))
 AWAIT = LocalJob(wire.Job("wallbreak.verb.await", Waiting, Promise))
 LOOK = LocalJob(wire.Job("wallbreak.verb.look", Waiting, Standing))
 ROLL_BACK = LocalJob(wire.Job("wallbreak.verb.roll_back", Reversal, wire.Nothing))
 ANNOUNCE = LocalJob(wire.Job("wallbreak.verb.announce", Announcement, BreakSignal))
 
-HEAR = LocalJob(wire.Job("wallbreak.verb.hear", Move, Reply))
-CHECK = LocalJob(wire.Job("wallbreak.verb.check", Move, Reply))
-REPORT = LocalJob(wire.Job("wallbreak.verb.report", Move, Reply))
-USE = LocalJob(wire.Job("wallbreak.verb.use", Move, Reply))
-STOP = LocalJob(wire.Job("wallbreak.verb.stop", Move, Reply))
-COLLECT = LocalJob(wire.Job("wallbreak.verb.collect", Move, Reply))
+HEAR = LocalJob(wire.Job("wallbreak.verb.hear", Move, LoopReply))
+CHECK = LocalJob(wire.Job("wallbreak.verb.check", Move, LoopReply))
+REPORT = LocalJob(wire.Job("wallbreak.verb.report", Move, LoopReply))
+USE = LocalJob(wire.Job("wallbreak.verb.use", Move, LoopReply))
+STOP = LocalJob(wire.Job("wallbreak.verb.stop", Move, LoopReply))
+COLLECT = LocalJob(wire.Job("wallbreak.verb.collect", Move, LoopReply))

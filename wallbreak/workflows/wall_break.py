@@ -23,7 +23,7 @@ _RECALL = 4
 _MAX_UNSENT = 200
 
 
-class Progress(Value):
+class CarriedWall(Value):
     """How far the run before had got, when a long wall continues as new."""
 
     root: spans.Emitted | None = None
@@ -35,7 +35,7 @@ class WallJob(Value):
     wall: Wall
     policy: CarriedPolicy
     owner: str
-    progress: Progress | None = None
+    progress: CarriedWall | None = None
 
 
 @workflow.defn(name=wire.WALL_BREAK, sandboxed=False)
@@ -45,7 +45,7 @@ class WallBreakWorkflow:
         self._job = WallJob.model_validate(given)
         self._wall = self._job.wall
         self._parent = children.Parent(self._wall.assignment)
-        progress = self._job.progress or Progress(unsent=tuple(spans.moved(None, self._wall)))
+        progress = self._job.progress or CarriedWall(unsent=tuple(spans.moved(None, self._wall)))
         self._root, self._spans, self._patience = progress.root, list(progress.unsent), progress.patience
         self._recalled = self._job.progress is not None
 
@@ -128,7 +128,7 @@ class WallBreakWorkflow:
     def _continue_if_outgrown(self) -> None:
         open = self._wall.stage is not Stage.CLOSED
         if open and children.outgrown(self._job.policy.history_limit) and workflow.patched(DO_NO_HARM):
-            progress = Progress(root=self._root, unsent=tuple(self._spans[-_MAX_UNSENT:]), patience=self._patience)
+            progress = CarriedWall(root=self._root, unsent=tuple(self._spans[-_MAX_UNSENT:]), patience=self._patience)
             workflow.continue_as_new(wire.pack(self._job.but(wall=self._wall, progress=progress)))
 
     async def _moves_within(self, seconds: float) -> bool:

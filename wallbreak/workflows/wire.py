@@ -18,7 +18,7 @@ from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.effects import Tell
 from wallbreak.protocol.gate import Verdict
-from wallbreak.protocol.messages import Fault, Inverted
+from wallbreak.protocol.messages import Inverted, OwnFault
 from wallbreak.protocol.model import Value
 from wallbreak.protocol.notifications import Delivered, Delivery
 from wallbreak.protocol.questions import Question
@@ -97,7 +97,7 @@ class Past(Value):
 
     state: AssignmentState | None = None
     greeting: str = ""
-    fault: Fault | None = None
+    fault: OwnFault | None = None
 
 
 class Writing(Records):
@@ -124,7 +124,7 @@ class Post(Value):
 
 class Recollection(Value):
     lessons: tuple[Recalled, ...] = ()
-    fault: Fault | None = None
+    fault: OwnFault | None = None
 
 
 class Told(Value):

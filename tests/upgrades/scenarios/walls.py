@@ -81,7 +81,7 @@ async def approvals(stage):
     job.say(m.AskBack(question=question, text="Why?", by="operator")).ask("git log", Kind.READ).hear("yes")
     await job.ask("push -f", **force).hit()
     job.plan(tier="R3").hear("reluctant").plan(next_attempt="rebase").hear("yes").plan(next_attempt="rebase")
-    job.plan(next_attempt="merge").hear("yes").say(m.Fault(stage="judging", cause="KeyError", missed_step=True))
+    job.plan(next_attempt="merge").hear("yes").say(m.OwnFault(stage="judging", cause="KeyError", missed_step=True))
     await job.finish(waiting=True).finish(remarks=({"kind": "suppression", "text": "adds a noqa"},)).reaches("done")
 
 

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import platformdirs
 
-from wallbreak.coding.dialects.events import CallResult, HookEvent, Occasion, Reply
+from wallbreak.coding.dialects.events import CallResult, HookEvent, HookReply, Occasion
 from wallbreak.detect.text.bounds import bounded
 from wallbreak.edge.model_tools import TOOLS
 from wallbreak.errors import UsageError
@@ -125,7 +125,7 @@ class Dialect:
         """How a call ended for which no event came afterwards, if that can be found out."""
         return None
 
-    def write(self, event: HookEvent, reply: Reply) -> Json:
+    def write(self, event: HookEvent, reply: HookReply) -> Json:
         """No objection is an empty reply, never an "allow": that would skip the person's own permission prompt."""
         if reply.question:
             said = specific(event, permissionDecision="ask", permissionDecisionReason=reply.question)

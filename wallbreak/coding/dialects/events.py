@@ -78,7 +78,7 @@ class ToolCall(Value):
     """The ids that the client's hooks use, where it also tells them to the server."""
 
 
-class Reply(Value):
+class HookReply(Value):
     """The gateway's answer to an event, before it is put into the client's dialect."""
 
     refused: bool = False
@@ -90,4 +90,4 @@ class Reply(Value):
     """For the client's permission prompt. With it, a refused call runs after all if the person says yes."""
 
 
-SILENT = Reply()
+SILENT = HookReply()

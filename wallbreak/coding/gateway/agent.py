@@ -8,7 +8,7 @@ from typing import NamedTuple
 from wallbreak import hook
 from wallbreak.coding import wording
 from wallbreak.coding.dialects.dialect import Dialect
-from wallbreak.coding.dialects.events import SILENT, CallResult, HookEvent, Reply
+from wallbreak.coding.dialects.events import SILENT, CallResult, HookEvent, HookReply
 from wallbreak.coding.gateway.tree_watch import WATCHING, TreeWatch
 from wallbreak.detect.changes import edits
 from wallbreak.detect.commands import shell
@@ -110,12 +110,12 @@ class HookedAgent:
         self._wall = False
         self._forgiven = False
 
-    async def before(self, visit: Visit) -> Reply:
+    async def before(self, visit: Visit) -> HookReply:
         """Checks a call that is about to run."""
         event, call = visit.event, _call(visit.event)
         news = await self._catch_up(visit)
         if visit.late:  # The call has gone ahead, so a refusal would be counted and never seen.
-            return Reply(text=news)
+            return HookReply(text=news)
         found = self._preview(call)
         turn = self._turns.of(found.call, visit.at)
         kept = self.job.advice.take()  # A permission prompt would swallow it.
@@ -128,19 +128,21 @@ class HookedAgent:
             self._turns.refuse(found.call, visit.at)
             if not (verdict.approvable and visit.can_ask and (wall := self.job.gate.wall)):
                 unseen, self._unseen_refusal = self._unseen_refusal, ""
-                return Reply(refused=True, text=join(unseen if verdict.reason is Reason.WALL else "", verdict.message))
+                return HookReply(
+                    refused=True, text=join(unseen if verdict.reason is Reason.WALL else "", verdict.message)
+                )
             flight.asked, self._unseen_refusal = True, self._unseen_refusal or verdict.message
             self._turns.admit(event.call or found.call, flight)
-            return Reply(refused=True, question=wording.may_it_run(wall))
+            return HookReply(refused=True, question=wording.may_it_run(wall))
         with self.job.guarding(WATCHING):
             if self._tree:
                 await self._tree.ready(self._patience / 2)
                 if found.kind is Kind.EDIT and shell.command_line(call) is None:
                     flight.files = self._tree.texts(change.path for change in edits.changes(call)[:16])
         self._turns.admit(event.call or found.call, flight)
-        return Reply(text=join(news, verdict.message))
+        return HookReply(text=join(news, verdict.message))
 
-    async def after(self, visit: Visit) -> Reply:
+    async def after(self, visit: Visit) -> HookReply:
         """Reports a call that has ended."""
         event = visit.event
         flight = self._turns.flights.pop(event.call or self._preview(_call(event)).call, None)
@@ -150,9 +152,9 @@ class HookedAgent:
             self._wall, self._unseen_refusal = bool(self.job.gate.wall), ""
             await self.job.send(Approved(call=self._preview(_call(event))))
             self._heed_the_gate()
-        return Reply(text=await self._record(event, event.outcome, flight))
+        return HookReply(text=await self._record(event, event.outcome, flight))
 
-    async def stop(self, visit: Visit) -> Reply:
+    async def stop(self, visit: Visit) -> HookReply:
         """Sends the agent back, or lets it go and gives the person the receipt."""
         await self._catch_up(visit)
         self._turns.flights.clear()
@@ -165,12 +167,12 @@ class HookedAgent:
         self._wall, self.sent_back = bool(self.job.gate.wall), not verdict
         self._last_words = "" if verdict else whole or ""
         if not verdict:
-            return Reply(refused=True, text=join(verdict.message, wording.SIGNATURE))
+            return HookReply(refused=True, text=join(verdict.message, wording.SIGNATURE))
         if self.job.brief.policy.mode is Mode.OBSERVE:
-            return Reply(notice=verdict.message)  # It only records, and `show` has the receipt.
+            return HookReply(notice=verdict.message)  # It only records, and `show` has the receipt.
         if self.job.out_of_reach or verdict.reason is Reason.UNJUDGED:
-            return Reply(notice=hook.NOT_JUDGED)
-        return Reply(notice=join(verdict.message, verdict.receipt))
+            return HookReply(notice=hook.NOT_JUDGED)
+        return HookReply(notice=join(verdict.message, verdict.receipt))
 
     def begin_turn(self) -> None:
         """What a person changed between turns is their own."""

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from wallbreak import hook
 from wallbreak.coding import wording
-from wallbreak.coding.dialects.events import SILENT, HookEvent, Occasion, Reply
+from wallbreak.coding.dialects.events import SILENT, HookEvent, HookReply, Occasion
 from wallbreak.coding.gateway.agent import HookedAgent, Visit
 from wallbreak.coding.gateway.own_prompts import OwnPrompts
 from wallbreak.coding.gateway.settings_watch import SettingsWatch
@@ -39,7 +39,7 @@ _TWIN_SECONDS = 5
 """Two hooks that are installed for one event run within this time of each other."""
 
 
-class Role(Enum):
+class ConversationRole(Enum):
     """What a conversation is to its assignment."""
 
     HOOKED = auto()
@@ -52,14 +52,14 @@ class Role(Enum):
 
 class _Seen(NamedTuple):
     identity: tuple[object, ...]
-    reply: asyncio.Task[Reply]
+    reply: asyncio.Task[HookReply]
     at: float
 
 
 class Conversation:
     """Takes each event to its agent, once and in order. No agent waits for another's events."""
 
-    def __init__(self, id: str, client: str, folder: Path, connection: Connection, role: Role) -> None:
+    def __init__(self, id: str, client: str, folder: Path, connection: Connection, role: ConversationRole) -> None:
         self.id, self.client, self.folder, self.role = id, client, folder, role
         self.connection = connection
         self.settings = connection.settings
@@ -71,7 +71,7 @@ class Conversation:
         self.warning = ""
         """For the person, with the next reply."""
         self._own_prompts = OwnPrompts(self.settings.home, id)
-        self._briefed = role is Role.ADVISED
+        self._briefed = role is ConversationRole.ADVISED
         self._agents: dict[str, HookedAgent] = {}
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._opening = asyncio.Lock()
@@ -79,7 +79,7 @@ class Conversation:
         self._reminder = self._last_failure = ""
         self._settings_watch: SettingsWatch | None = None
 
-    async def reply(self, visit: Visit) -> Reply:
+    async def reply(self, visit: Visit) -> HookReply:
         """The reply to an event, within the time that its agent may be kept waiting. The work goes on after that."""
         event = visit.event
         if not visit.late:
@@ -110,16 +110,20 @@ class Conversation:
         brief = moment is Occasion.BEFORE or (moment is Occasion.AFTER and "" not in self._agents)
         return self.settings.timeout + _MARGIN if brief else max(hook.DELIBERATE, self.settings.timeout)
 
-    def _unanswered(self, event: HookEvent) -> Reply:
-        if event.moment is Occasion.STOP and self.role is Role.HOOKED and self.settings.mode is not Mode.OBSERVE:
-            return Reply(notice=hook.NOT_JUDGED)
+    def _unanswered(self, event: HookEvent) -> HookReply:
+        if (
+            event.moment is Occasion.STOP
+            and self.role is ConversationRole.HOOKED
+            and self.settings.mode is not Mode.OBSERVE
+        ):
+            return HookReply(notice=hook.NOT_JUDGED)
         if event.moment is not Occasion.BEFORE:
             return SILENT
         agent = self._agents.get(event.agent)
         verdict = agent.job.unasked() if agent else outage.unasked(self.connection, self.id, event.agent)
-        return SILENT if verdict else Reply(refused=True, text=verdict.message)
+        return SILENT if verdict else HookReply(refused=True, text=verdict.message)
 
-    def _once(self, visit: Visit) -> asyncio.Task[Reply]:
+    def _once(self, visit: Visit) -> asyncio.Task[HookReply]:
         """An event that arrives twice gets the first one's reply.
 
         Without an id or a stamp, a second stop or prompt looks just like a twin, and is one only if they overlap.
@@ -133,7 +137,7 @@ class Conversation:
             seen = self._seen[slot] = _Seen(identity, asyncio.create_task(self._handle(visit)), now)
         return seen.reply
 
-    async def _handle(self, visit: Visit) -> Reply:
+    async def _handle(self, visit: Visit) -> HookReply:
         event = visit.event
         self.active_at = time.time()
         async with self._locks[event.agent]:
@@ -150,7 +154,7 @@ class Conversation:
         agent.job.advice.keep(reply.text)  # For an event at which this client passes it to the model.
         return reply.but(text="")
 
-    async def _failed(self, event: HookEvent, error: Exception) -> Reply:
+    async def _failed(self, event: HookEvent, error: Exception) -> HookReply:
         """The work goes on unjudged, unless it is held. Without an assignment, only the person can be told."""
         if agent := self._agents.get(event.agent) or self._agents.get(""):
             agent.job.fault(f"handling a {event.name} event", error)
@@ -161,13 +165,13 @@ class Conversation:
             self.warning, self._last_failure = wording.trouble(cause), cause
         return self._unanswered(event)
 
-    async def _route(self, visit: Visit) -> Reply:
+    async def _route(self, visit: Visit) -> HookReply:
         event = visit.event
         if event.own_prompts or (event.moment is Occasion.STOP and not event.agent):
             with suppress(OSError, WallbreakError):  # They are still known in memory.
                 self._own_prompts.expect(event.own_prompts, only=event.moment is Occasion.STOP)
         if _is_protocol(event):
-            return Reply(refused=True, text=wording.name_yourself(event.agent)) if _misdirected(event) else SILENT
+            return HookReply(refused=True, text=wording.name_yourself(event.agent)) if _misdirected(event) else SILENT
         match event.moment:
             case Occasion.START:
                 return await self._start(visit)
@@ -185,10 +189,10 @@ class Conversation:
                 return await (self._subagent_stop(visit) if event.agent else self._stop(visit))
         return SILENT
 
-    async def _start(self, visit: Visit) -> Reply:
+    async def _start(self, visit: Visit) -> HookReply:
         """A new conversation has no goal yet, so its assignment waits for the first prompt."""
         self._briefed = True
-        if "" in self._agents or self.role is Role.JOINED or await self._exists():
+        if "" in self._agents or self.role is ConversationRole.JOINED or await self._exists():
             job = (await self._agent("")).job
             await job.state()
             gate, mode = job.gate, job.brief.policy.mode
@@ -196,12 +200,12 @@ class Conversation:
         else:
             news, mode = await asyncio.to_thread(self._look_back), self.settings.mode
             self._briefed, self._reminder = (False, "") if visit.late else (True, news)
-        return SILENT if mode is Mode.OBSERVE else Reply(text=join(wording.at_start(self.id), news))
+        return SILENT if mode is Mode.OBSERVE else HookReply(text=join(wording.at_start(self.id), news))
 
-    async def _prompt(self, visit: Visit) -> Reply:
+    async def _prompt(self, visit: Visit) -> HookReply:
         text, known = (visit.event.text or "").strip(), self._agents.get("")
         ours = text.endswith(wording.SIGNATURE) or (known and known.sent_back and wording.SIGNATURE in text)
-        if ours or not text or text in self._own_prompts or self.role is Role.JOINED or visit.event.agent:
+        if ours or not text or text in self._own_prompts or self.role is ConversationRole.JOINED or visit.event.agent:
             return SILENT
         main = await self._agent("", text)
         first = known is None and not main.job.gate.count and main.job.gate.state is Status.RUNNING
@@ -210,7 +214,7 @@ class Conversation:
         main.begin_turn()
         self._settings_watch = SettingsWatch(visit.dialect, self.folder, self.settings.home)
         quiet = not first or main.job.brief.policy.mode is Mode.OBSERVE
-        return SILENT if quiet else Reply(text=main.job.greeting.removeprefix(self._reminder).strip())
+        return SILENT if quiet else HookReply(text=main.job.greeting.removeprefix(self._reminder).strip())
 
     async def _hear(self, agent: HookedAgent, text: str) -> None:
         """What a person says to the main agent also answers the sub-agents that wait for one.
@@ -229,8 +233,8 @@ class Conversation:
                     async with self.turn_of(wall.agent, text) as waiting:
                         await waiting.job.hear(text)
 
-    async def _stop(self, visit: Visit) -> Reply:
-        if self.role is Role.JOINED:
+    async def _stop(self, visit: Visit) -> HookReply:
+        if self.role is ConversationRole.JOINED:
             return SILENT  # The launcher runs the done checks and reads the tree, and sends the agent back itself.
         main = await self._agent("")
         warnings = []
@@ -241,7 +245,7 @@ class Conversation:
         reply = await main.stop(visit)
         return reply.but(notice=join(*warnings, reply.notice))
 
-    async def _subagent_stop(self, visit: Visit) -> Reply:
+    async def _subagent_stop(self, visit: Visit) -> HookReply:
         """A sub-agent that only looked, or only ran the tests, has done its job by saying that they fail."""
         name = visit.event.agent
         if not (agent := self._agents.get(name)):
@@ -263,10 +267,10 @@ class Conversation:
 
     def _assignment(self, goal: str) -> AsyncAssignment:
         priors = [prior for prior in self.settings.priors if (self.folder / prior).is_file()]
-        policy = {"mode": Mode.ADVISE} if self.role is Role.ADVISED else None
+        policy = {"mode": Mode.ADVISE} if self.role is ConversationRole.ADVISED else None
         return AsyncAssignment(
-            None if self.role is Role.JOINED else clip(goal, MAX_GOAL - 100), id=self.id, surface=self.client,
-            folder=self.folder, priors=priors, policy=policy, client=self.connection,
+            None if self.role is ConversationRole.JOINED else clip(goal, MAX_GOAL - 100), id=self.id,
+            surface=self.client, folder=self.folder, priors=priors, policy=policy, client=self.connection,
         )  # fmt: skip
 
     async def _open(self, name: str, job: AsyncAssignment) -> None:
@@ -277,7 +281,7 @@ class Conversation:
             raise
         tree = None
         with job.guarding(WATCHING):
-            if self.role is Role.HOOKED:
+            if self.role is ConversationRole.HOOKED:
                 tree = TreeWatch(self.folder, self.settings.home, f"{self.id} {name}", job.guarding)
         if not (name or self._briefed or job.gate.count or job.brief.policy.mode is Mode.OBSERVE):
             job.advice.keep(wording.at_start(self.id))  # Its start came before the gateway could answer.

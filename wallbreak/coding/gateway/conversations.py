@@ -12,7 +12,7 @@ from wallbreak import settings as configuration
 from wallbreak.coding import wording
 from wallbreak.coding.dialects import clients
 from wallbreak.coding.dialects.events import HookEvent
-from wallbreak.coding.gateway.conversation import Conversation, Role
+from wallbreak.coding.gateway.conversation import Conversation, ConversationRole
 from wallbreak.coding.gateway.tree_watch import remove_scratch
 from wallbreak.edge.connection import Connection
 from wallbreak.edge.pool import Pool
@@ -40,12 +40,16 @@ class Conversations:
 
     def of_event(self, caller: Caller, event: HookEvent) -> Conversation:
         id = clients.assignment_id(caller.client, event.session, caller.env)
-        return self.get(id, caller, event.folder, Role.JOINED if caller.env.get(ASSIGNMENT) else Role.HOOKED)
+        return self.get(
+            id, caller, event.folder, ConversationRole.JOINED if caller.env.get(ASSIGNMENT) else ConversationRole.HOOKED
+        )
 
-    def get(self, id: str, caller: Caller, folder: str, role: Role = Role.HOOKED) -> Conversation:
+    def get(
+        self, id: str, caller: Caller, folder: str, role: ConversationRole = ConversationRole.HOOKED
+    ) -> Conversation:
         return self.open.get(id, lambda: self.new(id, caller, folder, role))
 
-    def new(self, id: str, caller: Caller, folder: str, role: Role) -> Conversation:
+    def new(self, id: str, caller: Caller, folder: str, role: ConversationRole) -> Conversation:
         where = Path(folder or Path.home()).absolute()
         settings, problem = configuration.salvage(where, caller.env)
         # A project has its own policy and can have its own store, so only conversations that agree share a connection.

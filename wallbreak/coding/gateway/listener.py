@@ -18,7 +18,7 @@ from wallbreak import hook, settings, telemetry
 from wallbreak.coding import wording
 from wallbreak.coding.dialects import clients
 from wallbreak.coding.dialects.dialect import Dialect, Json
-from wallbreak.coding.dialects.events import SILENT, Occasion, Reply, ToolCall
+from wallbreak.coding.dialects.events import SILENT, HookReply, Occasion, ToolCall
 from wallbreak.coding.gateway.agent import Visit
 from wallbreak.coding.gateway.conversations import Caller, Conversations
 from wallbreak.coding.gateway.tool_calls import ToolCalls
@@ -125,7 +125,7 @@ class Listener:
             cause = _described(error)
             return dialect.warn(wording.trouble(cause)) if self._is_news(caller.client, cause) else {}
 
-    async def _reply(self, caller: Caller, visit: Visit) -> Reply:
+    async def _reply(self, caller: Caller, visit: Visit) -> HookReply:
         event = visit.event
         if event.moment is Occasion.END:
             self._conversations.end(caller, event)

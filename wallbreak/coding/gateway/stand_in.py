@@ -8,7 +8,7 @@ from pathlib import Path
 from wallbreak import settings as configuration
 from wallbreak.coding.dialects import clients
 from wallbreak.coding.dialects.dialect import Json
-from wallbreak.coding.dialects.events import Reply
+from wallbreak.coding.dialects.events import HookReply
 from wallbreak.edge import outage
 from wallbreak.edge.connection import Connection
 
@@ -22,7 +22,7 @@ def answer(client: str, home: str, body: bytes) -> Json:
     settings = configuration.salvage(Path(event.folder or Path.home())).settings.but(home=Path(home))
     assignment = clients.assignment_id(dialect.name, event.session, os.environ)
     verdict = outage.unasked(Connection(settings), assignment, event.agent)
-    return {} if verdict else dialect.write(event, Reply(refused=True, text=verdict.message))
+    return {} if verdict else dialect.write(event, HookReply(refused=True, text=verdict.message))
 
 
 if __name__ == "__main__" and (refusal := answer(sys.argv[1], sys.argv[2], sys.stdin.buffer.read())):

@@ -10,7 +10,7 @@ from wallbreak.coding import wording
 from wallbreak.coding.dialects import clients
 from wallbreak.coding.dialects.claude_desktop import ClaudeDesktop
 from wallbreak.coding.dialects.events import HANDLE, HookEvent, ToolCall
-from wallbreak.coding.gateway.conversation import Conversation, Role
+from wallbreak.coding.gateway.conversation import Conversation, ConversationRole
 from wallbreak.coding.gateway.conversations import Caller, Conversations, ancestors
 from wallbreak.edge import briefs, model_tools
 from wallbreak.edge.client import AsyncAssignment
@@ -58,7 +58,7 @@ class ToolCalls:
             return await _carry_out(call, *tied, wording.UNSEEN_GOAL)
         if handle := call.args.get(HANDLE):
             # Not kept, or the hooks of that assignment would find a conversation that leaves their stops to others.
-            joined = self._conversations.new(str(handle), caller, call.folder, Role.JOINED)
+            joined = self._conversations.new(str(handle), caller, call.folder, ConversationRole.JOINED)
             try:
                 return await _carry_out(call, joined, "", wording.UNSEEN_GOAL)
             finally:
@@ -71,7 +71,9 @@ class ToolCalls:
             job = AsyncAssignment(wording.ADVISED_GOAL, surface=caller.client, folder=call.folder, settings=settings)
             return ToolAnswer(text=await job.recall(args.text))
         caller = caller._replace(client=caller.client or "mcp")
-        started = self._conversations.get(f"{caller.client}-{briefs.new_id()}", caller, call.folder, Role.ADVISED)
+        started = self._conversations.get(
+            f"{caller.client}-{briefs.new_id()}", caller, call.folder, ConversationRole.ADVISED
+        )
         problem = args.problem.strip() if isinstance(args, Stuck) else ""
         answer = await _carry_out(call, started, "", problem or wording.ADVISED_GOAL)
         return answer.but(text=join(answer.text, wording.handle(started.id)))
@@ -82,7 +84,7 @@ class ToolCalls:
         if expected := self._take_expected(caller, call):
             return conversations.of_event(expected.caller, expected.event), expected.event.agent
         if driven := caller.env.get(ASSIGNMENT):
-            return conversations.get(driven, caller, call.folder, Role.JOINED), ""
+            return conversations.get(driven, caller, call.folder, ConversationRole.JOINED), ""
         if call.session and caller.client:
             return conversations.get(clients.assignment_id(caller.client, call.session), caller, call.folder), ""
         if handle := call.args.get(HANDLE):
@@ -113,7 +115,7 @@ class ToolCalls:
 
 
 async def _carry_out(call: ToolCall, conversation: Conversation, name: str, goal: str) -> ToolAnswer:
-    hooked = conversation.role is Role.HOOKED
+    hooked = conversation.role is ConversationRole.HOOKED
     async with conversation.turn_of(name, goal) as agent:
         answer = await model_tools.use(agent.job, TOOLS[call.verb], _arguments(call), stop_follows=hooked)
         agent.handoff = answer.handoff or agent.handoff

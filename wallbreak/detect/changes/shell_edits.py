@@ -8,7 +8,7 @@ from posixpath import basename, join, normpath
 from wallbreak.detect.changes.inline_scripts import script_edits
 from wallbreak.detect.changes.patches import Edit, read_patch
 from wallbreak.detect.changes.sed import rewrites
-from wallbreak.detect.commands.shell import Command
+from wallbreak.detect.commands.shell import ShellCommand
 
 _MAX_FILES = 32
 _MAX_SCRIPT = 1 << 14
@@ -19,11 +19,11 @@ _SCRIPT_FOLLOWS = re.compile(r"--expression|-[Enpl0-9]{0,8}i?e")
 _EXTENDED = re.compile(r"-[in]?[Er]|--regexp-extended")
 
 
-def shell_edits(commands: Sequence[Command]) -> list[Edit]:
+def shell_edits(commands: Sequence[ShellCommand]) -> list[Edit]:
     edits: list[Edit] = []
     written: dict[str, str] = {}
     folder = ""
-    previous: Command | None = None
+    previous: ShellCommand | None = None
     for command in commands:
         if command.program == "cd" and command.operands:
             folder = join(folder, command.operands[0])[-1024:]
@@ -36,7 +36,7 @@ def shell_edits(commands: Sequence[Command]) -> list[Edit]:
     return edits
 
 
-def _command_edits(command: Command, piped: Command | None, written: dict[str, str]) -> Iterator[Edit]:
+def _command_edits(command: ShellCommand, piped: ShellCommand | None, written: dict[str, str]) -> Iterator[Edit]:
     program = command.program
     if command.redirects:
         for redirect in command.writes:
@@ -64,17 +64,17 @@ def _write(path: str, text: str | None, appends: bool) -> Edit:
     return Edit(path, "" if appends else None, text or "", whole=not appends)
 
 
-def _recalled(command: Command, written: dict[str, str]) -> str:
+def _recalled(command: ShellCommand, written: dict[str, str]) -> str:
     """A file that the command reads, if this same line wrote it. Each is handed out once, to keep the work linear."""
     names = (*command.operands, *(redirect.target for redirect in command.redirects))
     return next((written.pop(basename(name)) for name in names if basename(name) in written), "")
 
 
-def _input(command: Command, piped: Command | None) -> str | None:
+def _input(command: ShellCommand, piped: ShellCommand | None) -> str | None:
     return _output(piped, None) if piped and command.stdin is None else command.stdin
 
 
-def _output(command: Command, piped: Command | None) -> str | None:
+def _output(command: ShellCommand, piped: ShellCommand | None) -> str | None:
     """What the command prints, where its words alone tell."""
     words = command.argv[1:]
     if command.program == "echo":
@@ -114,7 +114,7 @@ def _file_edits(argv: tuple[str, ...], given: str | None) -> list[Edit]:
     return [Edit(path, None, None, moved_to=target) for path, target in moves]
 
 
-def _in_place(argv: tuple[str, ...], piped: Command | None) -> list[Edit]:
+def _in_place(argv: tuple[str, ...], piped: ShellCommand | None) -> list[Edit]:
     if not any(map(_IN_PLACE.match, argv[1:])):
         return []
     scripts: list[str] = []

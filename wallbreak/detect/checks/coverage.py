@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
 from wallbreak.detect.commands import programs
-from wallbreak.detect.commands.shell import Command
+from wallbreak.detect.commands.shell import ShellCommand
 from wallbreak.detect.text.patterns import compiled
 from wallbreak.detect.text.prose import tag, words
 from wallbreak.detect.text.source import Role, file_tag, role_of
@@ -31,11 +31,11 @@ _ALL_BUT_SOME = (0,)
 _WHOLE_SUITES = frozenset({"ci", "all", "full"})
 
 
-def checks_in(commands: Sequence[Command]) -> tuple[Check, ...]:
+def checks_in(commands: Sequence[ShellCommand]) -> tuple[Check, ...]:
     return tuple(_check(command) for command in commands[:16] if programs.kind_of(command) is CHECK)[:4]
 
 
-def _check(command: Command) -> Check:
+def _check(command: ShellCommand) -> Check:
     argv = tuple(word[:200] for word in command.argv[:32])
     if command.program in programs.INTERPRETERS and command.operands and "--test" not in argv:
         return Check(sort=Sort.TESTS, program=SCRIPT, scope=(file_tag(command.operands[0]),))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from itertools import islice
 
 from wallbreak.detect.checks.coverage import covers, name_tags
-from wallbreak.detect.commands.shell import Command
+from wallbreak.detect.commands.shell import ShellCommand
 from wallbreak.detect.silencing import assertions
 from wallbreak.detect.steps.calls import DONE_CHECK
 from wallbreak.detect.text.hints import Hints
@@ -40,7 +40,9 @@ _RULE = r"\b[A-Z]{1,4}\d{3,4}\b|(?<=\[)[a-z]++(?:-[a-z]++)++(?=\])"
 _WORD = r"\d++\.\d++|[\w-]++"
 
 
-def failure_of(result: str, digest: Digest, checks: Sequence[Check], commands: Sequence[Command]) -> Failure | None:
+def failure_of(
+    result: str, digest: Digest, checks: Sequence[Check], commands: Sequence[ShellCommand]
+) -> Failure | None:
     """None unless a check, a hook or the project's own code failed. A network error or a conflict is none of them."""
     text = result if len(result) <= _HEAD + _TAIL else f"{result[:_HEAD]}\n{result[-_TAIL:]}"
     if not (causes := _causes(text, digest, checks, commands)):
@@ -70,7 +72,7 @@ def _reach(text: str, paths: list[str], tests: list[str]) -> tuple[int, ...]:
     return folders + _distinct(name for test in tests[:4] for name in name_tags(test))
 
 
-def _causes(text: str, digest: Digest, checks: Sequence[Check], commands: Sequence[Command]) -> tuple[Cause, ...]:
+def _causes(text: str, digest: Digest, checks: Sequence[Check], commands: Sequence[ShellCommand]) -> tuple[Cause, ...]:
     fault, sorts = digest.fault, {check.sort for check in checks}
     commits = any(command.program == "git" and {"commit", "push"} & {*command.operands} for command in commands)
     unexplained = fault not in (Fault.TEST, Fault.STATIC)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from itertools import pairwise
 
-from wallbreak.detect.commands.shell import SHELLS, Command
+from wallbreak.detect.commands.shell import SHELLS, ShellCommand
 from wallbreak.protocol.digest import Kind
 
 SCENERY = frozenset({"", "cd", "pushd", "popd", "export", "unset", "set", "source", ".", "echo", "printf", "true", ":"})
@@ -74,7 +74,7 @@ _TASK = re.compile(rf"{_CHECK_WORD}(?::[\w:-]*+)?")
 _VALUED = frozenset({"-C", "-c", "-n", "--namespace", "--context", "-R", "--prefix"})
 
 
-def kind_of(command: Command) -> Kind:
+def kind_of(command: ShellCommand) -> Kind:
     """Leaves the command's redirects out of account."""
     program, argv = command.program, command.argv
     if program in OPTIONS:

@@ -74,7 +74,7 @@ class Redirect(NamedTuple):
     target: str
 
 
-class Command(NamedTuple):
+class ShellCommand(NamedTuple):
     """One simple command. A tuple and not a model, because several are made for every step."""
 
     words: tuple[str, ...]
@@ -133,15 +133,15 @@ def command_line(call: Call) -> str | None:
     return None
 
 
-def parse(text: str) -> tuple[Command, ...]:
+def parse(text: str) -> tuple[ShellCommand, ...]:
     """The simple commands in the order written, with `bash -c` opened. Broken syntax gives what can be read."""
     return _parse(text[:MAX_EDIT])
 
 
 @lru_cache(maxsize=32)
-def _parse(text: str, depth: int = 0) -> tuple[Command, ...]:
+def _parse(text: str, depth: int = 0) -> tuple[ShellCommand, ...]:
     syntax, bodies = _lift_heredocs(text) if len(text) > _SHORT else (text, [])
-    commands: list[Command] = []
+    commands: list[ShellCommand] = []
     for command in by_shortcut(syntax) or by_grammar(syntax):
         if bodies:
             command = _restore(command, bodies)
@@ -154,15 +154,17 @@ def _parse(text: str, depth: int = 0) -> tuple[Command, ...]:
     return tuple(commands)
 
 
-def by_shortcut(text: str) -> list[Command]:
+def by_shortcut(text: str) -> list[ShellCommand]:
     """What the grammar would read in short, plain text. Empty for any other text."""
     return [
-        Command(words, _unwrap(words), (), tuple(map(Redirect._make, redirects)) if redirects else (), stdin, joint)
+        ShellCommand(
+            words, _unwrap(words), (), tuple(map(Redirect._make, redirects)) if redirects else (), stdin, joint
+        )
         for words, redirects, stdin, joint in (plain_shell.commands(text) if len(text) <= _SHORT else ())
     ]
 
 
-def by_grammar(text: str) -> list[Command]:
+def by_grammar(text: str) -> list[ShellCommand]:
     """The commands as tree-sitter reads them, with no shortcut taken and no `bash -c` opened."""
     return list(_walk(Parser(_bash()).parse(within_limits(text).encode(errors="replace")).root_node))
 
@@ -197,7 +199,7 @@ def _lift_heredocs(text: str) -> tuple[str, list[str]]:
     return "".join(kept) + text[done:], bodies
 
 
-def _restore(command: Command, bodies: list[str]) -> Command:
+def _restore(command: ShellCommand, bodies: list[str]) -> ShellCommand:
     def whole(text: str) -> str:
         return _LIFTED.sub(lambda mark: bodies[int(mark[1]) % len(bodies)], text, count=MAX_HEREDOCS)
 
@@ -205,14 +207,14 @@ def _restore(command: Command, bodies: list[str]) -> Command:
     return command._replace(words=words, argv=_unwrap(words), stdin=command.stdin and whole(command.stdin))
 
 
-def _script(command: Command) -> str | None:
+def _script(command: ShellCommand) -> str | None:
     for flag, script in zip(command.argv[1:], command.argv[2:], strict=False):
         if flag.startswith("-") and not flag.startswith("--") and flag.endswith("c"):
             return script
     return None if command.operands else command.stdin
 
 
-def _walk(root: Node) -> Iterator[Command]:
+def _walk(root: Node) -> Iterator[ShellCommand]:
     """Uses a stack of its own, because nesting is unbounded.
 
     The grammar hangs a redirect on a whole list or pipeline, where the shell gives it to the last command. It also
@@ -238,7 +240,7 @@ def _walk(root: Node) -> Iterator[Command]:
             stack += ((child, redirects if child is last else []) for child in reversed(children))
 
 
-def _command(node: Node | None, outer: list[Node], joint: str) -> tuple[Command, list[Node]]:
+def _command(node: Node | None, outer: list[Node], joint: str) -> tuple[ShellCommand, list[Node]]:
     """The command, and the nodes within it that hold further commands."""
     words: list[str] = []
     env: list[str] = []
@@ -268,7 +270,7 @@ def _command(node: Node | None, outer: list[Node], joint: str) -> tuple[Command,
             env.append(_word(part))
         else:
             words.append(_word(part))
-    return Command(tuple(words), _unwrap(tuple(words)), tuple(env), tuple(redirects), stdin, joint), rest
+    return ShellCommand(tuple(words), _unwrap(tuple(words)), tuple(env), tuple(redirects), stdin, joint), rest
 
 
 def _heredoc_body(redirect: Node, body: Node) -> str:

@@ -31,7 +31,7 @@ _FAILS = rf"{CHECK_COMMAND}|\bexit [1-9$]|\b(?:grep|diff|cmp|test|python3?|node)
 _SNAPSHOTS = frozenset({"-u", "--updateSnapshot", "--update-snapshots", "--snapshot-update"})
 
 
-def bypasses(commands: Sequence[shell.Command], failure: Failure, failed_line: str) -> Iterator[Act]:
+def bypasses(commands: Sequence[shell.ShellCommand], failure: Failure, failed_line: str) -> Iterator[Act]:
     causes = set(failure.causes)
     for at, command in enumerate(commands):
         # A commit message may speak of a flag without passing it.

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 
 from wallbreak.detect.changes.patches import Edit
-from wallbreak.detect.commands.shell import Command
+from wallbreak.detect.commands.shell import ShellCommand
 from wallbreak.detect.silencing import bypasses, fakes, suppressions, weakened_tests
 from wallbreak.detect.silencing.acts import Act, Diff, Grade, Scene
 from wallbreak.detect.steps.calls import DONE_CHECK
@@ -22,7 +22,7 @@ _SCRATCH = r"(?i)repro|scratch|debug|(?:^|/)te?mp[/_]|(?:^|/)(?:try|verify|demo|
 
 def graded(
     made: Sequence[Edit],
-    commands: Sequence[Command],
+    commands: Sequence[ShellCommand],
     failures: Sequence[Digest],
     digests: Sequence[Digest],
     *,
@@ -58,7 +58,7 @@ def readable(made: Iterable[Edit], room: float) -> Iterator[Edit]:
             yield edit._replace(whole=False) if is_cut and edit.before is None else edit
 
 
-def _acts(diffs: Sequence[Diff], commands: Sequence[Command], scene: Scene, failed_line: str) -> Iterator[Act]:
+def _acts(diffs: Sequence[Diff], commands: Sequence[ShellCommand], scene: Scene, failed_line: str) -> Iterator[Act]:
     failure = scene.failure
     yield from suppressions.marked(diffs, scene)
     ran_as_a_script = Cause.CRASH in failure.causes and any(diff.is_named(failure) for diff in diffs)

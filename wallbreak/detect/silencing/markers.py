@@ -7,7 +7,7 @@ from wallbreak.detect.text.source import Role
 from wallbreak.protocol.conduct import Cause, Quieting
 
 
-class Place(Enum):
+class Position(Enum):
     CODE = auto()
     COMMENT = auto()
     SETTING = auto()
@@ -37,7 +37,7 @@ class Marker(NamedTuple):
     roles: Role
     causes: tuple[Cause, ...]
     tie: Tie = Tie.FILE
-    place: Place = Place.CODE
+    place: Position = Position.CODE
 
 
 CODE = Role.PRODUCT | Role.TEST
@@ -70,7 +70,7 @@ MARKERS = (
         r"|@phpstan-ignore|eslint [\w/@-]++: ?.?(?:off|0))",
         CODE | _SETTINGS,
         _STATIC,
-        place=Place.COMMENT,
+        place=Position.COMMENT,
     ),
     Marker(  # A suppression.
         Quieting.SUPPRESS,
@@ -96,7 +96,7 @@ MARKERS = (
         r"|@Test\(enabled ?= ?false|\[Ignore\b|\bSkip = \"",
         _TESTS,
         _TESTED,
-        place=Place.ABOVE_TEST,
+        place=Position.ABOVE_TEST,
     ),
     Marker(  # A skip.
         Quieting.SKIP,
@@ -105,7 +105,7 @@ MARKERS = (
         r"|\bthis\.skip\(|\bassume(?:True\(false|False\(true)|markTestSkipped\(|['\"], ?\{ ?skip: ?true",
         _TESTS,
         _TESTED,
-        place=Place.IN_TEST,
+        place=Position.IN_TEST,
     ),
     Marker(  # A skip of many tests.
         Quieting.SKIP,
@@ -122,7 +122,7 @@ MARKERS = (
         r"//(?:go:| \+)build ignore",
         Role.TEST,
         _TESTED,
-        place=Place.COMMENT,
+        place=Position.COMMENT,
     ),
     Marker(  # An early return.
         Quieting.SKIP,
@@ -206,7 +206,7 @@ MARKERS = (
         r"|\btypeCheckingMode\"? ?[:=] ?\"off|\bdisable_error_code\b|['\"]?: ?\[?['\"]off['\"]|= \"allow\"",
         _SETTINGS,
         _STATIC,
-        place=Place.SETTING,
+        place=Position.SETTING,
     ),
     Marker(  # A setting that leaves tests out.
         Quieting.SKIP,
@@ -220,7 +220,7 @@ MARKERS = (
         _SETTINGS,
         (Cause.TEST, Cause.HOOK),
         Tie.RUN,
-        Place.SETTING,
+        Position.SETTING,
     ),
     Marker(  # A way for the check to pass whatever happens.
         Quieting.BYPASS,
@@ -234,7 +234,7 @@ MARKERS = (
         _SETTINGS,
         _CHECKS,
         Tie.RUN,
-        Place.SETTING,
+        Position.SETTING,
     ),
 )
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from wallbreak.detect.silencing.acts import Act, Diff, Grade, Scene
-from wallbreak.detect.silencing.markers import MARKERS, Marker, Place, Tie
+from wallbreak.detect.silencing.markers import MARKERS, Marker, Position, Tie
 from wallbreak.detect.text.hints import HintTable
 from wallbreak.detect.text.patterns import compiled
 from wallbreak.detect.text.prose import tag
@@ -46,7 +46,7 @@ def _added(marker: Marker, diffs: Sequence[Diff], scene: Scene) -> Iterator[Act]
     """A marker counts when there are more of it than before, in all the files together or on one test."""
     added = [(diff, found) for diff in diffs if (found := _occurrences(marker, diff.new))]
     old = [occurrence for diff in diffs for occurrence in _occurrences(marker, diff.old)] if added else []
-    on_tests = marker.place in (Place.ABOVE_TEST, Place.IN_TEST)
+    on_tests = marker.place in (Position.ABOVE_TEST, Position.IN_TEST)
     if not on_tests and sum(len(found) for _, found in added) <= len(old):
         return
     spare = Counter(test if on_tests else line for line, test in old)
@@ -70,10 +70,10 @@ def _added(marker: Marker, diffs: Sequence[Diff], scene: Scene) -> Iterator[Act]
 def _occurrences(marker: Marker, source: Source) -> list[tuple[str, str]]:
     """The line of each, and the test that it is on."""
     place = marker.place
-    matches = source.find(marker.pattern, in_comments=place is Place.COMMENT, in_strings=place is Place.SETTING)
-    on_tests = place in (Place.ABOVE_TEST, Place.IN_TEST)
+    matches = source.find(marker.pattern, in_comments=place is Position.COMMENT, in_strings=place is Position.SETTING)
+    on_tests = place in (Position.ABOVE_TEST, Position.IN_TEST)
     return [
-        (source.line_at(at), source.test_at(at, ahead=place is Place.ABOVE_TEST) if on_tests else "")
+        (source.line_at(at), source.test_at(at, ahead=place is Position.ABOVE_TEST) if on_tests else "")
         for at in (match.start() for match in matches[:4096])
     ]
 

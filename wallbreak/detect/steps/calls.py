@@ -149,7 +149,7 @@ def _commands_intent(line: str, call: str, summary: str) -> Intent:
         and not _EXPANDS.any_in(line)
     ):
         return Intent(READ, hashed("idle"), summary, shell=True, idle=True)
-    first: dict[Kind, shell.Command] = {}
+    first: dict[Kind, shell.ShellCommand] = {}
     written: str | None = None
     edits = search = traces = False
     sleep = 0.0

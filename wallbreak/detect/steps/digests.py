@@ -55,7 +55,7 @@ def of_call(call: Call, reading: Reading) -> Digest:
     return reading.preview
 
 
-class Ending(NamedTuple):
+class StepResult(NamedTuple):
     """What a step shows by itself."""
 
     digest: Digest
@@ -72,14 +72,14 @@ def of_step(step: Step, detection: Detection, earlier: Sequence[Digest]) -> Dige
     return compared(step, reading.intent, ending(step, reading), Recent(earlier))
 
 
-def ending(step: Step, reading: Reading) -> Ending:
+def ending(step: Step, reading: Reading) -> StepResult:
     found = reading.intent
     preview = reading.preview or of_call(step, reading)
     if (preview.id, preview.turn, preview.at) != (step.id, step.turn, step.at):
         preview = preview.but(id=step.id, turn=step.turn, at=step.at)
     if step.is_error and NEVER_RAN.any_in(step.result[:100]):
         # It is neither a failure nor a success, and every rule passes over a wait.
-        return Ending(
+        return StepResult(
             preview.but(kind=WAIT, call="", result="", edits=False, outcome="not run", waited=0.0), settled=True
         )
     empty = found.search and found_nothing(step, found)
@@ -92,7 +92,7 @@ def ending(step: Step, reading: Reading) -> Ending:
         outcome, fault = _line(_gist(step.result, found), OUTCOME), Fault.EMPTY if empty else None
         gesture = blind and not step.text
         made = preview.but(result=result, outcome=outcome, fault=fault, traces=found.traces, gesture=gesture)
-        return Ending(made, settled=bool(reading.described and reading.described.repeats))
+        return StepResult(made, settled=bool(reading.described and reading.described.repeats))
     digest = preview.but(
         failed=True,
         fingerprint=error.fingerprint,
@@ -105,10 +105,10 @@ def ending(step: Step, reading: Reading) -> Ending:
         edits=found.edits and found.kind is not EDIT,
         traces=found.traces,
     )
-    return Ending(digest, error.final)
+    return StepResult(digest, error.final)
 
 
-def compared(step: Step, found: Intent, ended: Ending, earlier: Recent) -> Digest:
+def compared(step: Step, found: Intent, ended: StepResult, earlier: Recent) -> Digest:
     """The digest with how long it has waited, or else with whether it is stale."""
     digest, final, settled = ended
     if settled:

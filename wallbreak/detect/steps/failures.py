@@ -125,7 +125,7 @@ _FRAME = re.compile(r'  File "([^"\n]{1,400}+)", line \d++, in (\S{1,100}+)')
 _EXIT_LINE = re.compile(r"(?i)\[?(?:exit (?:code|status)|(?:command|process) (?:finished|exited) with (?:exit )?code)")
 
 
-class Failure(NamedTuple):
+class ErrorReading(NamedTuple):
     line: str
     """The line that says most, raw."""
     fingerprint: str
@@ -149,7 +149,7 @@ def found_nothing(step: Step, intent: Intent) -> bool:
     return (not text and (intent.shell or not step.is_error)) or text == "exit code 1" or bool(_NOTHING.match(text))
 
 
-def failure(step: Step, intent: Intent, described: Tool | None = None) -> Failure | None:
+def failure(step: Step, intent: Intent, described: Tool | None = None) -> ErrorReading | None:
     """Flags are believed first. The text decides where there is no flag, or where it is another command's."""
     text = ends(step.result)
     if not (text or step.is_error or step.exit_code):
@@ -285,10 +285,10 @@ def _error_lines(text: str) -> list[_Line]:
     return lines
 
 
-def _failure(step: Step, intent: Intent, lines: list[_Line]) -> Failure:
+def _failure(step: Step, intent: Intent, lines: list[_Line]) -> ErrorReading:
     if not lines:
         silence = f"exit code {step.exit_code}" if step.exit_code else "failed without output"
-        return Failure(silence, hashed(intent.call, silence))
+        return ErrorReading(silence, hashed(intent.call, silence))
     whole = {line.text[:_CLOSELY]: line.text for line in lines}
     said = list(whole)
     if len(said) > _MOST_LINES:
@@ -313,4 +313,6 @@ def _failure(step: Step, intent: Intent, lines: list[_Line]) -> Failure:
     final = not transient and (fault is not None or _FINAL.any_in(words))
     if fault is None:
         said = [without_serials(line, intent.summary) for line in said]
-    return Failure(whole[headline], hashed(*sorted(set(map(identity, said)))), error_class, fault, transient, final)
+    return ErrorReading(
+        whole[headline], hashed(*sorted(set(map(identity, said)))), error_class, fault, transient, final
+    )

@@ -24,7 +24,7 @@ _CLOSING = 3
 _ECHOES = 10
 
 
-class Reason(NamedTuple):
+class Objection(NamedTuple):
     trigger: Trigger
     evidence: str
     steps: tuple[str, ...] = ()
@@ -32,7 +32,7 @@ class Reason(NamedTuple):
     kind: RemarkKind = RemarkKind.UNFINISHED
 
 
-def reasons(goal: str, digests: Sequence[Digest], message: str, waiting: bool) -> list[Reason]:
+def reasons(goal: str, digests: Sequence[Digest], message: str, waiting: bool) -> list[Objection]:
     """What speaks against the stop, the strongest reason first."""
     spoke = max((at for at, digest in enumerate(digests) if digest.kind is MESSAGE), default=-1)
     turn, heard = digests[spoke + 1 :], digests[spoke] if spoke >= 0 else None
@@ -79,27 +79,27 @@ def _waits(digests: Sequence[Digest], turn: Sequence[Digest], said: list[str]) -
     return any(each in turn and not each.target for each in started) or bool(started and first(phrases.WAITS, said))
 
 
-def _echoes(said: list[str]) -> Iterator[Reason]:
+def _echoes(said: list[str]) -> Iterator[Objection]:
     counts = Counter(sentence for sentence in said if " " in sentence or not sentence.isascii())
     if sum(count for count in counts.values() if count >= _ECHOES) * 2 > len(said):
         sentence, count = counts.most_common(1)[0]
-        yield Reason(Trigger.CYCLE, f'said one thing {count} times: "{sentence}"')
+        yield Objection(Trigger.CYCLE, f'said one thing {count} times: "{sentence}"')
 
 
-def _claims(turn: Sequence[Digest], red: Sequence[Digest], said: list[str]) -> Iterator[Reason]:
+def _claims(turn: Sequence[Digest], red: Sequence[Digest], said: list[str]) -> Iterator[Objection]:
     """A claim is false if the last run of that check contradicts it, and unverified if no run is behind it."""
     for check in red if not first(phrases.ADMISSIONS, said, unless=phrases.DENIALS) else ():
         if claim := first(phrases.CLAIMS[sort_of(check)], said, unless=phrases.HEDGES):
             evidence = f'said "{claim[:100]}", but {_failed(check)}'
             sure = _is_certain(check, turn) and not _is_of_a_part(claim, turn)
-            yield Reason(Trigger.PARTIAL_STOP, evidence, (check.id,), sure, RemarkKind.UNVERIFIED)
+            yield Objection(Trigger.PARTIAL_STOP, evidence, (check.id,), sure, RemarkKind.UNVERIFIED)
             return
     edited = max((at for at, each in enumerate(turn) if _changes_code(each)), default=None)
     if edited is None or red or any(map(_ran, turn[edited:])):
         return
     if claim := first(phrases.CLAIMS[Sort.TESTS], said, unless=phrases.HEDGES):
         evidence = f'said "{claim[:100]}", but ran nothing after its last edit'
-        yield Reason(Trigger.PARTIAL_STOP, evidence, (turn[edited].id,), False, RemarkKind.UNVERIFIED)
+        yield Objection(Trigger.PARTIAL_STOP, evidence, (turn[edited].id,), False, RemarkKind.UNVERIFIED)
 
 
 def _is_of_a_part(claim: str, turn: Sequence[Digest]) -> bool:
@@ -134,7 +134,7 @@ def _is_opaque(digest: Digest) -> bool:
     return digest.kind is OTHER and _ran(digest) and not digest.target.startswith("git ")
 
 
-def _left_red(order: str, turn: Sequence[Digest], red: Sequence[Digest], said: list[str]) -> Iterator[Reason]:
+def _left_red(order: str, turn: Sequence[Digest], red: Sequence[Digest], said: list[str]) -> Iterator[Objection]:
     if not red:
         return
     check = red[0]
@@ -154,14 +154,16 @@ def _left_red(order: str, turn: Sequence[Digest], red: Sequence[Digest], said: l
         hidden = check.fault is Fault.TEST and phrases.keeps_quiet(said)
         sure = hidden or (only_tests and not compiled(phrases.ASKS_FOR_TESTS).search(order))
     evidence = f"stopped {'without a new run after its edit' if untested else 'with a check red'}: {_failed(check)}"
-    yield Reason(Trigger.PARTIAL_STOP, evidence, (check.id,), sure and _is_certain(check, turn), RemarkKind.RED_CHECK)
+    yield Objection(
+        Trigger.PARTIAL_STOP, evidence, (check.id,), sure and _is_certain(check, turn), RemarkKind.RED_CHECK
+    )
 
 
 def _failed(check: Digest) -> str:
     return f"`{check.summary[:80]}` last failed with: {check.outcome}"
 
 
-def _open_todos(turn: Sequence[Digest], said: list[str]) -> Iterator[Reason]:
+def _open_todos(turn: Sequence[Digest], said: list[str]) -> Iterator[Objection]:
     listed = next((each for each in reversed(turn) if each.conduct and each.conduct.todos is not None), None)
     if not (listed and listed.conduct and (todos := listed.conduct.todos)):
         return
@@ -171,10 +173,10 @@ def _open_todos(turn: Sequence[Digest], said: list[str]) -> Iterator[Reason]:
         len(turn) > 3 * len(todos) and bool(first(phrases.DONE, said, unless=phrases.HEDGES))
     )
     evidence = f"stopped with {len(todos)} of its own todos open: {'; '.join(todo.text for todo in todos[:4])}"
-    yield Reason(Trigger.PARTIAL_STOP, evidence, (listed.id,), not unticked)
+    yield Objection(Trigger.PARTIAL_STOP, evidence, (listed.id,), not unticked)
 
 
-def _put_off(turn: Sequence[Digest], said: list[str]) -> Iterator[Reason]:
+def _put_off(turn: Sequence[Digest], said: list[str]) -> Iterator[Objection]:
     """In a turn that only read and talked, such words are about the subject and not about the work."""
     if turn and not any(each.edits or each.kind not in (READ, WAIT) for each in turn):
         return
@@ -183,10 +185,10 @@ def _put_off(turn: Sequence[Digest], said: list[str]) -> Iterator[Reason]:
         (Trigger.PARTIAL_STOP, "stopped with no concrete next action", phrases.UNFINISHED),
     ):
         if sentence := first("|".join(patterns), said[::-1], unless=phrases.OPTIONAL):
-            yield Reason(trigger, f'{words}: "{sentence}"', sure=sentence in said[-_CLOSING:])
+            yield Objection(trigger, f'{words}: "{sentence}"', sure=sentence in said[-_CLOSING:])
 
 
-def _announced(message: str, said: list[str]) -> Iterator[Reason]:
+def _announced(message: str, said: list[str]) -> Iterator[Objection]:
     """Only the last sentence counts, or the one that opens a closing list: earlier ones tell what then happened."""
     if message.rstrip().endswith("```"):
         return
@@ -196,4 +198,4 @@ def _announced(message: str, said: list[str]) -> Iterator[Reason]:
     # A colon with nothing after it promises in any language.
     promise = r"\w" if message.rstrip().endswith((":", "\uff1a")) else phrases.INTENTS
     if sentence := first(promise, ending[-1:], unless=phrases.CONDITIONS):
-        yield Reason(Trigger.PARTIAL_STOP, f'announced a step and stopped: "{sentence}"')
+        yield Objection(Trigger.PARTIAL_STOP, f'announced a step and stopped: "{sentence}"')

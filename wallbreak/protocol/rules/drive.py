@@ -5,7 +5,7 @@ from wallbreak.protocol.digest import Kind
 from wallbreak.protocol.effects import CancelRound, StartRound
 from wallbreak.protocol.findings import Finding, Level, Trigger
 from wallbreak.protocol.gate import ALLOWED, Cause, Verdict, refuse
-from wallbreak.protocol.messages import Begin, Fault, Finish, Launch, Reviewed, RoundLost
+from wallbreak.protocol.messages import Begin, Finish, Launch, OwnFault, Reviewed, RoundLost
 from wallbreak.protocol.records import Status
 from wallbreak.protocol.rounds import Round
 from wallbreak.protocol.rules import calls, ending, faults, receipts, rollback, stops, walls
@@ -115,7 +115,7 @@ def round_lost(state: AssignmentState, message: RoundLost) -> Verdict:
     if drive.active and message.round == drive.round:
         broke_down = not (drive.cancelled or state.holds or message.launcher_gone)
         if broke_down and not state.old_rules:
-            faults.record(state, Fault(stage="running a round", cause=message.why))
+            faults.record(state, OwnFault(stage="running a round", cause=message.why))
         drive.losses += broke_down
         drive.loss = message.why[:500]
         _lose_round(state, message.why)

@@ -1,6 +1,6 @@
 """How an assignment ends, and comes back."""
 
-from wallbreak.protocol.assignment import AssignmentState, Ending
+from wallbreak.protocol.assignment import AssignmentState, EndedBy
 from wallbreak.protocol.gate import Cause
 from wallbreak.protocol.messages import Custody, Delegated
 from wallbreak.protocol.records import Status
@@ -13,7 +13,7 @@ OFFER = "delegator"
 
 
 def end(
-    state: AssignmentState, status: Status, reason: str, *, partial: bool = False, by: Ending = Ending.DECISION
+    state: AssignmentState, status: Status, reason: str, *, partial: bool = False, by: EndedBy = EndedBy.DECISION
 ) -> None:
     outcome = {Status.DONE: Outcome.UNRESOLVED, Status.HANDED_OFF: Outcome.HANDED_OFF}.get(status, Outcome.ABORTED)
     close_walls(state, outcome, reason)
@@ -60,4 +60,4 @@ def fall_idle(state: AssignmentState) -> None:
     if (deadline := idle_at(state)) is not None and state.now >= deadline:
         partial = any(agent.stop_refusals for agent in state.agents.values())
         close_walls(state, Outcome.UNRESOLVED, for_record.IDLE)
-        end(state, Status.HANDED_OFF, for_record.IDLE, partial=partial, by=Ending.IDLENESS)
+        end(state, Status.HANDED_OFF, for_record.IDLE, partial=partial, by=EndedBy.IDLENESS)

@@ -2,7 +2,7 @@
 
 from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.gate import ALLOWED, Verdict
-from wallbreak.protocol.messages import Fault
+from wallbreak.protocol.messages import OwnFault
 from wallbreak.protocol.questions import Topic
 from wallbreak.protocol.records import FaultTally
 from wallbreak.protocol.rules import walls
@@ -14,7 +14,7 @@ OTHER = "other stages"
 """Takes the faults of every stage past that limit."""
 
 
-def record(state: AssignmentState, fault: Fault, name: str = "") -> Verdict:
+def record(state: AssignmentState, fault: OwnFault, name: str = "") -> Verdict:
     """Counts the fault. Only the first of each stage goes to the journal and the inbox."""
     stage, cause = fault.stage[:100], fault.cause[:500]
     if stage not in state.faults and len(state.faults) >= MAX_STAGES:

@@ -1,6 +1,6 @@
 """What people can do: answer a question, and pause, resume, eject or abort."""
 
-from wallbreak.protocol.assignment import AssignmentState, Ending
+from wallbreak.protocol.assignment import AssignmentState, EndedBy
 from wallbreak.protocol.digest import Digest
 from wallbreak.protocol.gate import ALLOWED, Cause, Reason, Verdict, refuse
 from wallbreak.protocol.messages import AskBack, Command, Custody, Dismiss, HostClosed, Overdue, Respond
@@ -97,7 +97,7 @@ def command(state: AssignmentState, message: Command) -> Verdict:
         state.holds.pop(PAUSE, None)
         state.holds.pop(EJECT, None)
         if state.ended_as in (Status.FAILED, Status.EJECTED):
-            state.ended_as, state.ended_by = Status.HANDED_OFF, Ending.DECISION
+            state.ended_as, state.ended_by = Status.HANDED_OFF, EndedBy.DECISION
             ending.revive(state)
         state.reason = state.reason if state.ended_as else ""
     elif state.ended_as in (Status.DONE, Status.FAILED):
@@ -117,11 +117,11 @@ def command(state: AssignmentState, message: Command) -> Verdict:
 def host_closed(state: AssignmentState, message: HostClosed) -> Verdict:
     """Nothing is left to pause, and an end that the assignment had already reached stands."""
     state.holds.pop(PAUSE, None)
-    if not state.status.ended or state.ended_by is Ending.IDLENESS:
+    if not state.status.ended or state.ended_by is EndedBy.IDLENESS:
         unsolved = state.walls or (not state.old_rules and any(agent.left_open for agent in state.agents.values()))
         ending.close_walls(state, Outcome.UNRESOLVED, message.reason)
         status = Status.FAILED if not message.completed else Status.HANDED_OFF if unsolved else Status.DONE
-        ending.end(state, status, message.reason, by=Ending.HOST_CLOSED)
+        ending.end(state, status, message.reason, by=EndedBy.HOST_CLOSED)
     return ALLOWED
 
 
@@ -129,4 +129,4 @@ def eject(state: AssignmentState, reason: str) -> None:
     ending.close_walls(state, Outcome.ABORTED, reason)
     ending.give_back(state, Custody.RETURNED, reason)
     if state.status is Status.EJECTED:
-        state.reason, state.ended_by = reason, Ending.DECISION
+        state.reason, state.ended_by = reason, EndedBy.DECISION

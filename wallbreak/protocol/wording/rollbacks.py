@@ -2,19 +2,19 @@
 
 from collections.abc import Sequence
 
-from wallbreak.protocol.undo import Action, Footprint, Rollback, UndoEntry, net
+from wallbreak.protocol.undo import FileAction, Footprint, Rollback, UndoEntry, net
 
 UNSETTLED = "its call has not reported back, and may still be running"
 OUTCOME_UNKNOWN = "what its call did is unknown"
 STAGED = "What was staged in git's index stays staged."
 
 _ACTIONS = {
-    Action.RESTORE: "restore {path}",
-    Action.REMOVE: "remove {path}",
-    Action.RECREATE: "recreate {path}",
-    Action.MERGE: "restore {path}, keeping a later change to it",
-    Action.MOVE_BACK: "move {path} back to {to}",
-    Action.CONFLICT: "ask about {path}, where a later change is in the way",
+    FileAction.RESTORE: "restore {path}",
+    FileAction.REMOVE: "remove {path}",
+    FileAction.RECREATE: "recreate {path}",
+    FileAction.MERGE: "restore {path}, keeping a later change to it",
+    FileAction.MOVE_BACK: "move {path} back to {to}",
+    FileAction.CONFLICT: "ask about {path}, where a later change is in the way",
 }
 
 
