@@ -22,7 +22,7 @@ from tests.support.agents import RED
 from tests.support.moves import ASK, DEPLOY, DONE, EARLY, FIX, GOAL, TEST, WAITING
 from tests.support.waiting import until
 from wallbreak import AsyncAssignment, Status
-from wallbreak.errors import UsageError
+from wallbreak.errors import Refused, UsageError
 from wallbreak.integrations.langchain import Wallbreak
 from wallbreak.testing import Answer, Use
 
@@ -43,7 +43,9 @@ class Report(BaseModel):
 def test_a_structured_response_goes_back(terms):
     talk = remade(LangChain(**terms), response_format=ToolStrategy(Report))
     talk.script.extend([TEST, Use("Report", passed=False), FIX, TEST, Use("Report", passed=True)])
-    assert talk.graph.invoke(talk.input(GOAL))["structured_response"] == Report(passed=True)
+    state = talk.graph.invoke(talk.input(GOAL))
+    assert state["structured_response"] == Report(passed=True)
+    assert state["messages"][-1].response_metadata.keys() >= {"wallbreak_id", "wallbreak_state"}
     assert "you cannot stop yet" in talk.told(2)
 
 
@@ -171,6 +173,13 @@ def test_a_model_call_that_failed_for_good_is_no_answer(terms, rig, uid):
     failing_first(talk, 3)
     assert talk.say(GOAL).startswith("Model call failed")
     assert rig.show(uid()).state is Status.RUNNING
+
+
+@pytest.mark.parametrize("outermost", [True, False])
+def test_a_retrying_middleware_does_not_keep_a_stubborn_agent_going(terms, outermost):
+    talk = retrying(LangChain(**terms), outermost=outermost)
+    with pytest.raises(Refused):
+        talk.say(GOAL, TEST, ASK, *[TEST] * 8, DONE)
 
 
 def test_the_retries_of_a_model_call_are_one_assignment_and_lose_no_answer(terms, rig):

@@ -15,7 +15,7 @@ from typing import Any, TypeVar, Unpack, cast
 from wallbreak.edge.blocking import Assignment
 from wallbreak.edge.client import AsyncAssignment
 from wallbreak.edge.model_tools import RECALL
-from wallbreak.errors import UsageError
+from wallbreak.errors import Refused, UsageError
 from wallbreak.integrations.frameworks import extras
 from wallbreak.integrations.frameworks.flows import Flow, Outside, follow, follow_async
 from wallbreak.integrations.frameworks.langchain_state import StateMessages, extended, is_text, said, since_last_turn
@@ -28,6 +28,7 @@ from wallbreak.protocol.wording import to_agent
 with extras.needing("langchain"):
     from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
     from langchain_core.callbacks import BaseCallbackHandler, BaseCallbackManager
+    from langchain_core.exceptions import ModelError
     from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
     from langchain_core.runnables import RunnableConfig
     from langchain_core.tools import BaseTool, StructuredTool
@@ -159,7 +160,10 @@ class Wallbreak(AgentMiddleware[Any, Any, Any]):
 
     def _open(self, run: SupervisedRun, history: list[BaseMessage]) -> Flow[list[BaseMessage]]:
         new = since_last_turn(history)
-        news = yield self._supervisor.prompt(run, said(new), first=len(new) == len(history), request=_task())
+        try:
+            news = yield self._supervisor.prompt(run, said(new), first=len(new) == len(history), request=_task())
+        except Refused as refusal:
+            raise _FinalRefusal(str(refusal)) from None
         return [HumanMessage(news)] if news else []
 
     def _ask(self, run: SupervisedRun, request: Any, added: list[BaseMessage]) -> Flow[Any]:
@@ -191,6 +195,10 @@ class Wallbreak(AgentMiddleware[Any, Any, Any]):
         invalid = [ToolMessage(_UNREADABLE, tool_call_id=it["id"], status="error") for it in turn.invalid_tool_calls]
         text = words(structured) or turn.text
         objection = yield from self._stop(run, turn, text, final=structured is not None or not invalid)
+        # A structured response is followed by its tool message, and callers look at the last message.
+        new[-1].response_metadata |= {
+            key: it for key, it in turn.response_metadata.items() if key in (ID, STATE, RECEIPT)
+        }
         return [*invalid, HumanMessage(objection)] if objection else []
 
     def _stop(self, run: SupervisedRun, last: BaseMessage, text: str, *, final: bool = True) -> Flow[str]:
@@ -271,6 +279,12 @@ class Wallbreak(AgentMiddleware[Any, Any, Any]):
         with suppress(RuntimeError):  # Outside a graph.
             name = get_config().get("configurable", {}).get(ID) or name
         return self._supervisor.run(name or _task().replace("-", "")[:16], goal)
+
+
+class _FinalRefusal(Refused, ModelError):
+    """Ends the run, though a middleware further out retries the other errors of a model call."""
+
+    is_retryable = False
 
 
 class _Witness(BaseCallbackHandler):
