@@ -8,7 +8,7 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
 from wallbreak.activities.definitions import Activity, serve
-from wallbreak.detect.redact import clip, holds_secret
+from wallbreak.detect.redact import holds_secret
 from wallbreak.detect.text.noise import hashed
 from wallbreak.edge import briefs, fault_text
 from wallbreak.edge.channel import Channel
@@ -151,13 +151,15 @@ class Verbs:
     async def roll_back(self, reversal: verbs.Reversal) -> wire.Nothing:
         by = f"the workflow {activity.info().workflow_id}"[:200]
         async with self._assignment(reversal.assignment) as job:
+            reason = fault_text.redacted(reversal.reason, 1000, partial(job.fault, "redacting a text"))
             with job.once(_key(reversal)):
-                await job.send(m.RollBack(by=by, reason=clip(reversal.reason, 1000), pause=bool(reversal.assignment)))
+                await job.send(m.RollBack(by=by, reason=reason, pause=bool(reversal.assignment)))
         return wire.Nothing()
 
     async def announce(self, news: verbs.Announcement) -> BreakSignal:
-        signal = briefs.new_signal(news.severity, news.reason, news.recoverable, f"b-{_key(news)}")
         async with self._companion(news) as companion:
+            on_fault = partial(companion.fault, "redacting a text")
+            signal = briefs.new_signal(news.severity, news.reason, news.recoverable, f"b-{_key(news)}", on_fault)
             await companion.send(m.Announce(signal=signal, spread=news.spread))
         return signal
 
