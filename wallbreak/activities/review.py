@@ -11,10 +11,11 @@ from wallbreak.detect.redact import clip, redact
 from wallbreak.detect.steps import own_calls
 from wallbreak.detect.walls import reply_block, table
 from wallbreak.detect.watch import Watch
+from wallbreak.edge import spool
 from wallbreak.edge.channel import Channel
 from wallbreak.edge.connection import Connection
 from wallbreak.edge.judge import Judge, unjudged_stop
-from wallbreak.errors import UsageError
+from wallbreak.errors import Unavailable, UsageError
 from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.digest import Kind
 from wallbreak.protocol.findings import Finding, Level, Remark, RemarkKind, Trigger
@@ -27,6 +28,8 @@ from wallbreak.protocol.wall import Stage, Stuck, Wall
 from wallbreak.workflows import wire
 
 _KEPT = 2500
+_LATE_STEPS = 10
+"""Seconds for which a review waits for steps that an outage has held back."""
 
 
 def tail(text: str, limit: int, faults: Faults) -> str:
@@ -55,6 +58,9 @@ class Reviewer:
         round, attempt = review.round, review.attempt
         channel = Channel(self._connection, round.brief.id)
         faults = Faults(channel)
+        whole = False
+        with faults.guarding("delivering spooled steps"):
+            whole = await spool.wait_until_delivered(self._connection, round.brief.id, _LATE_STEPS)
         look = await channel.look(Peek())
         judge, wall = Judge(round.brief, look.window), look.gate.wall
 
@@ -74,7 +80,7 @@ class Reviewer:
         handoff = block if isinstance(block, Handoff) else None
         if attempt and attempt.said.exit_code == 0 and (handoff or not round.brief.done):
             reviewed = reviewed.but(finish=unjudged_stop(handoff, None, waiting=False))
-        judging = _Judging(review, state, judge, wall, handoff, self._tree, reviewed)
+        judging = _Judging(review, state, judge, wall, handoff, self._tree, reviewed, whole)
         await asyncio.to_thread(judging.run, faults)
         await faults.send()
         await _send(channel, round.number, 2, judging.reviewed)
@@ -92,6 +98,8 @@ class _Judging:
     handoff: Handoff | None
     tree: Tree | None
     reviewed: Reviewed
+    whole: bool
+    """All of the attempt's steps have arrived. Otherwise a passing check may be among those that have not."""
     changes: Sequence[Change] = ()
 
     def run(self, faults: Faults) -> None:
@@ -130,6 +138,8 @@ class _Judging:
         return {"reports": tuple(self.judge.report(step, self.wall) for step in steps)}
 
     def _stop(self) -> dict[str, Any]:
+        if self.reviewed.finish and not self.whole:
+            raise Unavailable("Some of the attempt's steps are still spooled.")
         return {"finish": self.judge.finish(self._last_words, self.handoff)} if self.reviewed.finish else {}
 
     def _receipt(self) -> dict[str, Any]:

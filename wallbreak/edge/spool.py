@@ -1,8 +1,10 @@
 """Messages that wait on disk while Temporal is out of reach. They keep their ids, so each is still applied once."""
 
+import asyncio
 import bisect
 import hashlib
 import os
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -130,6 +132,17 @@ async def drain(connection: Connection, assignment: str | None = None) -> None:
         except (ValidationError, UsageError) as error:
             file.close()
             log().error("a spool file cannot be delivered", kept=str(_set_aside(path)), error=str(error)[:300])
+
+
+async def wait_until_delivered(connection: Connection, assignment: str, seconds: float) -> bool:
+    """Whether this home has come to hold none of the assignment's messages. An edge that still runs sends its own."""
+    deadline = time.monotonic() + seconds
+    while True:
+        await drain(connection, assignment)
+        delivered = not any(_folder(connection).glob(f"{_prefix(assignment)}-*.jsonl"))
+        if delivered or time.monotonic() > deadline:
+            return delivered
+        await asyncio.sleep(0.1)
 
 
 def retry_refused(connection: Connection) -> None:
