@@ -95,9 +95,10 @@ class Launcher:
             try:
                 state = await self._channel.state()
                 await self._obey(state, commands)
+                over = await self._is_over(state, wait=wait)  # First, so that what it has seen is shown.
                 await self._show(state)
                 reachable = True
-                if await self._is_over(state, wait=wait):
+                if over:
                     # What the next command reads from the store should be there by the time this one exits.
                     leave_by = leave_by or time.monotonic() + _FLUSH_SECONDS
                     if not (state.unsaved.any or state.unsaved.writing.summaries) or time.monotonic() > leave_by:
