@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import temporalio
 from temporalio import activity, workflow
 from temporalio.common import VersioningBehavior
-from temporalio.exceptions import TemporalError
+from temporalio.exceptions import ApplicationError, TemporalError
 
 if TYPE_CHECKING:  # Workflows and clients import this module, and have no use for the worker's slow import.
     from temporalio.client import Client, WithStartWorkflowOperation
@@ -160,6 +160,15 @@ def keeping_cancellation() -> Iterator[None]:
         if (task := asyncio.current_task()) and task.cancelling():
             raise asyncio.CancelledError from error
         raise
+
+
+def is_unprocessed(error: TemporalError) -> bool:
+    """The SDK can skip an Update that arrives beside another, and the server then rejects it. Sending it again is safe.
+
+    Upstream: no report is known. The SDK logs "There are unprocessed protocol messages while receiving new work".
+    Remove when the oldest supported SDK no longer has that message.
+    """
+    return isinstance(error.cause, ApplicationError) and error.cause.type == "UnprocessedUpdate"
 
 
 @contextmanager

@@ -5,13 +5,15 @@ import gc
 import types
 
 import pytest
-from temporalio.client import Client
+from temporalio.client import Client, WorkflowHandle, WorkflowUpdateFailedError
+from temporalio.exceptions import ApplicationError
 
 from tests.support.agents import EDIT, RED, TEST, escalate
 from tests.support.waiting import eventually
 from wallbreak import AsyncAssignment, Refused, Settings
-from wallbreak.edge import rate
+from wallbreak.edge import rate, spool
 from wallbreak.errors import UnknownId
+from wallbreak.protocol.messages import Batch, Open
 
 
 async def test_an_answer_that_went_to_a_caller_who_had_gone_comes_with_the_next_check(live):
@@ -78,3 +80,27 @@ async def test_past_the_rate_a_note_is_refused_until_the_minute_is_over_and_step
         await job.note("four")
     details = await live.operator.show(job.id)
     assert ([entry.text for entry in details.journal], details.breaks) == (["one", "two", "four"], ())
+
+
+async def test_an_update_that_the_sdk_skipped_is_sent_again(live, monkeypatch):
+    async with live.assignment("Fix the rounding") as job:
+        real = WorkflowHandle.execute_update
+
+        async def skipped_once(*args, **options):
+            monkeypatch.setattr(WorkflowHandle, "execute_update", real)
+            raise WorkflowUpdateFailedError(ApplicationError("It was not processed.", type="UnprocessedUpdate"))
+
+        monkeypatch.setattr(WorkflowHandle, "execute_update", skipped_once)
+        await live.operator.pause(job.id)
+        assert WorkflowHandle.execute_update is real
+        assert await job.state() == "paused"
+
+
+async def test_a_spool_counts_as_delivered_only_once_its_edge_has_let_go(live):
+    async with live.assignment("Fix the rounding") as job:
+        connection = live.operator.connection
+        held = spool.Spool(connection, spool.Header(sender="gateway", agent="", assignment=job.id, brief=None))
+        held.keep(Batch.of("gateway", 1, Open()).envelopes)
+        assert not await spool.wait_until_delivered(connection, job.id, 0)
+        held.release()
+        assert await spool.wait_until_delivered(connection, job.id, 60)

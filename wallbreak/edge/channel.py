@@ -106,7 +106,9 @@ class Channel:
                     return _read(
                         BatchReply, await self._handle(client).execute_update(wire.SEND, wire.pack(batch), id=id)
                     )
-                except RPCError as error:
+                except TemporalError as error:
+                    if sdk.is_unprocessed(error):
+                        continue
                     if not is_absent(error):
                         raise
                 if start := await self._start(client):
