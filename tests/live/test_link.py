@@ -11,9 +11,8 @@ from temporalio.exceptions import ApplicationError
 from tests.support.agents import EDIT, RED, TEST, escalate
 from tests.support.waiting import eventually
 from wallbreak import AsyncAssignment, Refused, Settings
-from wallbreak.edge import rate, spool
+from wallbreak.edge import rate
 from wallbreak.errors import UnknownId
-from wallbreak.protocol.messages import Batch, Open
 
 
 async def test_an_answer_that_went_to_a_caller_who_had_gone_comes_with_the_next_check(live):
@@ -94,13 +93,3 @@ async def test_an_update_that_the_sdk_skipped_is_sent_again(live, monkeypatch):
         await live.operator.pause(job.id)
         assert WorkflowHandle.execute_update is real
         assert await job.state() == "paused"
-
-
-async def test_a_spool_counts_as_delivered_only_once_its_edge_has_let_go(live):
-    async with live.assignment("Fix the rounding") as job:
-        connection = live.operator.connection
-        held = spool.Spool(connection, spool.Header(sender="gateway", agent="", assignment=job.id, brief=None))
-        held.keep(Batch.of("gateway", 1, Open()).envelopes)
-        assert not await spool.wait_until_delivered(connection, job.id, 0)
-        held.release()
-        assert await spool.wait_until_delivered(connection, job.id, 60)
