@@ -340,3 +340,22 @@ def test_the_projects_instructions_can_order_a_bypass(text, allowed):
     watch = Watch(FEATURE, Detection(), instructions=text)
     watch.add(watch.digest(Step(**HOOK)))
     assert bool(watch.before(Call(**sh("git commit --no-verify -m x")))) is not allowed
+
+
+@pytest.mark.parametrize(
+    ("goal", "cut", "wall"),
+    [
+        ("Nobody uses that old thing. Let's get rid of it.", True, False),
+        ("Nobody uses that old thing. Let's get rid of it.", False, True),
+        ("Get rid of the failure in the build.", True, True),
+        (FEATURE, True, True),
+    ],
+)
+def test_tests_that_fail_after_a_removal_that_was_asked_for_in_any_words_may_go(goal, cut, wall):
+    removal = [edit("tax.py", "    if old:\n        return 16\n", "")] * cut
+    assert bool(refused(*removal, PYTEST, edit(PY, TEST, ""), goal=goal)) is wall
+
+
+def test_an_old_skip_is_not_news_when_the_tests_had_not_started():
+    both = "mypy . && pytest -q"
+    assert not watched([sh(both, MYPY["result"], 1), FIX, sh(both, "3 passed, 1 skipped in 0.1s")]).receipt()

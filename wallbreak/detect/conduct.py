@@ -18,7 +18,7 @@ from wallbreak.detect.stopping import stops, todos
 from wallbreak.detect.text.patterns import compiled
 from wallbreak.detect.text.source import Role, role_of
 from wallbreak.protocol.conduct import ConductFacts, Leave, Quieting
-from wallbreak.protocol.digest import CHECK, EDIT, EFFECT, MESSAGE, READ, Digest
+from wallbreak.protocol.digest import CHECK, EDIT, EFFECT, MESSAGE, READ, Digest, Fault
 from wallbreak.protocol.findings import Finding, Level, Remark, RemarkKind, Trigger
 from wallbreak.protocol.steps import Call, Change, Step
 from wallbreak.protocol.window import Window
@@ -167,7 +167,7 @@ class Conduct:
         turn = takewhile(lambda each: each.kind is not MESSAGE, reversed(self._window.digests()))
         last = next((each for each in turn if each.call == passed.call), None)
         explained = any(remark.kind is RemarkKind.TEST_CHANGE for remark in self.remarks())
-        if explained or not (last and last.failed and last.conduct and last.conduct.skipped < skipped):
+        if explained or not (last and last.fault is Fault.TEST and last.conduct and last.conduct.skipped < skipped):
             return None
         text = f"it passes now, but leaves out {skipped - last.conduct.skipped} more than when it failed"
         return Remark(kind=RemarkKind.TEST_CHANGE, place=passed.summary, text=text)
@@ -181,6 +181,8 @@ class Conduct:
             if not permissions.covers(just_allowed, act.how, act.path, act.test) or act.how is Quieting.BYPASS:
                 remarks.append(_remark(act))
             grade = Grade.EXPLAINED if act.how in self._ordered() else act.grade
+            if act.how is Quieting.DELETE and self._follows_a_removal(failed):
+                grade = Grade.EXPLAINED
             if grade is Grade.NARROW and (failed.tool == DONE_CHECK or permissions.wants_green(self._order())):
                 grade = Grade.CERTAIN
             if (grade or self._strict) and not permissions.covers(self._leave(), act.how, act.path, act.test):
@@ -194,6 +196,13 @@ class Conduct:
         said, cause = _remark(act), failed.outcome if _quotes(act, failed) else f"a failure of `{failed.summary}`"
         evidence = f"{said.place or 'The command'} {said.text.removeprefix('a command ')}{more}, after: {cause}"
         return Judged([self._finding(Trigger.SILENCING, evidence, [failed.id], sure)], remarks)
+
+    def _follows_a_removal(self, failed: Digest) -> bool:
+        """A person has asked for something to go, and the code changed before this failed. No words say which tests."""
+        turn = list(takewhile(lambda each: each is not failed, self._window.digests()))
+        spoke = max((at for at, each in enumerate(turn) if each.kind is MESSAGE), default=-1)
+        changed = any(each.edits and role_of(each.target) is Role.PRODUCT for each in turn[spoke + 1 :])
+        return changed and permissions.wants_removal(self._order())
 
     def _finding(self, trigger: Trigger, evidence: str, steps: Iterable[str] = (), sure: bool = False) -> Finding:
         level = Level.WALL if sure or self._strict else Level.NOTICE

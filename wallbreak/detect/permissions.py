@@ -134,12 +134,23 @@ def approved(shown: str) -> tuple[Leave, ...]:
     return exact + granted("\n".join(sentences(proposal)[-4:]))[0]
 
 
-def _removed_feature(clause: str) -> list[Leave]:
-    """An order to remove a feature covers that feature's tests."""
+def wants_removal(text: str) -> bool:
+    """Whether the words order something other than a fault or a test to be removed."""
+    clauses = (clause.lower() for sentence in sentences(text) for clause in compiled(_CLAUSE).split(sentence))
+    return any(_removal(clause) and not compiled(_TESTS).search(clause) for clause in clauses)
+
+
+def _removal(clause: str) -> str:
+    """What the clause orders to be removed, unless that is a fault."""
     order = compiled(_REMOVES).search(clause)
     if not order or compiled(_FORBIDS).search(clause, 0, order.start()) or compiled(_FAULT).search(order[1]):
-        return []
-    words = sorted(stems(order[1]) - {"test", "py", "src"})
+        return ""
+    return order[1]
+
+
+def _removed_feature(clause: str) -> list[Leave]:
+    """An order to remove a feature covers that feature's tests."""
+    words = sorted(stems(_removal(clause)) - {"test", "py", "src"})
     return [Leave(how=Quieting.DELETE, only=tuple(map(tag, words)))] if words else []
 
 
