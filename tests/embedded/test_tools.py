@@ -98,7 +98,7 @@ async def test_a_models_wall_stops_neither_another_loop_nor_the_workflows_own_ca
         assert "nothing has changed" in await flow.execute_update("use", args=["first", wrong])
         assert await flow.execute_update("use", args=["first", right]) == "ok"
         assert "CA" in await eventually(lambda: recalled(flow))
-        details = await host.operator.show(flow.companion)
+        details = await shown(host.operator, flow.companion, lambda it: it.steps >= 6)  # Healthy steps come late.
     assert (details.steps, [(wall.agent, wall.outcome) for wall in details.walls]) == (6, [("agent", "resolved")])
 
 
