@@ -4,7 +4,6 @@ import copy
 import functools
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
-from itertools import takewhile
 from typing import Any, TypeVar
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage, convert_to_messages
@@ -15,6 +14,7 @@ from temporalio.exceptions import ApplicationError, is_cancelled_exception
 
 from wallbreak.embedded import failures
 from wallbreak.embedded.agent_loop import AgentLoop, ToolUse, running
+from wallbreak.integrations.frameworks.langchain_state import extended, since_last_turn
 from wallbreak.integrations.frameworks.naming import is_signed
 from wallbreak.protocol.wording import to_agent
 from wallbreak.workflows import verbs
@@ -60,7 +60,7 @@ class _Nodes:
     async def ask_model(self, state: Any, node: Node) -> Any:
         """Asks again while the answer comes too early."""
         history = self._messages(state)
-        new = list(takewhile(lambda message: not isinstance(message, AIMessage), reversed(history)))[::-1]
+        new = since_last_turn(history)
         self._loop.hear("\n".join(it.text for it in new if isinstance(it, HumanMessage) and not is_signed(it.text)))
         added: list[BaseMessage] = []
         while True:
@@ -136,7 +136,4 @@ def _reply(call: Any, use: ToolUse, result: ToolMessage | None) -> ToolMessage:
         return ToolMessage(use.message, name=call["name"], tool_call_id=call["id"], status=status)
     if not use.message:
         return result
-    said, more = result.content, {"type": "text", "text": use.message}
-    return result.model_copy(
-        update={"content": to_agent.join(said, use.message) if isinstance(said, str) else [*said, more]}
-    )
+    return result.model_copy(update={"content": extended(result.content, use.message)})
