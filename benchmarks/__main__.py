@@ -4,6 +4,7 @@ import argparse
 import pkgutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 FIRST = ("steps", "fleet", "endurance", "idle", "recovery")
@@ -19,11 +20,14 @@ def main() -> int:
     names = parser.parse_args().names or known
     if unknown := [name for name in names if name not in known]:
         parser.error(f"no benchmark is named {', '.join(unknown)}. Choose from: {', '.join(known)}")
-    failed = []
+    failed, began = [], time.monotonic()
     for name in names:
         print(f"\n== {name}", flush=True)
+        started = time.monotonic()
         if subprocess.run([sys.executable, "-m", f"benchmarks.{name}"], cwd=folder.parent).returncode:
             failed.append(name)
+        now = time.monotonic()
+        print(f"-- {name} took {now - started:.0f} s, and all so far {(now - began) / 60:.1f} minutes", flush=True)
     if failed:
         print(f"\nFailed: {', '.join(failed)}", file=sys.stderr)
     return 1 if failed else 0

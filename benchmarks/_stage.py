@@ -1,4 +1,4 @@
-"""An local server, and a worker in a process of its own that serves both Wallbreak and an empty workflow."""
+"""A local server, and a worker in a process of its own that serves both Wallbreak and an empty workflow."""
 
 import asyncio
 import subprocess
@@ -123,7 +123,8 @@ class Agent:
     async def step(self, *, fails: bool = False) -> None:
         self.steps += 1
         name = "".join(chr(ord("g") + int(digit)) for digit in f"{self.steps:06}")
-        call = ("bash", {"command": f"python scripts/{name}.py" if fails else f"cat src/{name}.py"})
+        tool = "shell" if fails and self.steps % 2 else "bash"  # Four failures of one tool in a row get a notice.
+        call = (tool, {"command": f"python scripts/{name}.py" if fails else f"cat src/{name}.py"})
         result = f"KeyError: '{name}'" if fails else f"def {name}():\n    return 1\n" * 20
         for verdict in (await self.job.check(*call), await self.job.report(*call, result, exit_code=int(fails))):
             if not verdict or verdict.message:

@@ -1,4 +1,4 @@
-"""The time from announcing a BREAK to its last ACK, for 5 and for 50 partners, on an local server."""
+"""The time from announcing a BREAK to its last ACK, for 5 and for 50 partners, on a local server."""
 
 import asyncio
 import statistics
