@@ -3,6 +3,7 @@
 from enum import StrEnum
 
 from wallbreak.protocol.model import Value
+from wallbreak.protocol.opinions import Opinion
 
 
 class Trigger(StrEnum):
@@ -30,6 +31,8 @@ class Finding(Value):
     """One redacted line, in the run's own words."""
     steps: tuple[str, ...] = ()
     """Ids of the digests that show it, oldest first. They become the rows of the solution table."""
+    opinion: Opinion | None = None
+    """What the reviewer said of it, if one was asked."""
 
 
 class RemarkKind(StrEnum):

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from wallbreak.protocol.breaks import Break
 from wallbreak.protocol.model import Value
+from wallbreak.protocol.opinions import Opinion
 from wallbreak.protocol.undo import UndoEntry
 from wallbreak.protocol.wall import Moment, Stage, Wall
 
@@ -13,6 +14,7 @@ TRIGGERED = "wall_break_triggered"
 RECALL = "wall_break_recall"
 STAGES: dict[Stage, str] = {stage: f"wall_break_stage_{stage}" for stage in Stage if stage is not Stage.CLOSED}
 QUESTION = "wall_break_question"
+REVIEW = "wall_break_review"
 RESOLVED = "wall_break_resolved"
 ANNOUNCED = "break_announced"
 ACK = "break_ack"
@@ -69,9 +71,10 @@ def recalled(wall: Wall, lessons: int, start: float, end: float) -> Span:
 
 
 def moved(before: Wall | None, wall: Wall) -> list[Span]:
-    """A span for each stage that has ended since `before`, and a mark where the wall has begun to wait for a person."""
+    """A span for each stage and review that has ended since `before`, and a mark where a person has been asked."""
     known = before.timeline if before else ()
     found = [_stage(wall, began, ended) for began, ended in pairwise(wall.timeline) if ended not in known]
+    found += (_review(wall, each) for each in wall.opinions if not (before and each in before.opinions))
     if wall.waits and wall.question != (before.question if before else ""):
         asked = wall.timeline[-1]
         mark = _of_wall(wall, QUESTION, asked.at, asked.at, wall.question, note=asked.note)
@@ -120,6 +123,13 @@ def _stage(wall: Wall, began: Moment, ended: Moment) -> Span:
     return _with(span, stage=began.stage, next_stage=ended.stage)
 
 
+def _review(wall: Wall, opinion: Opinion) -> Span:
+    spent, at = opinion.spent, opinion.at
+    span = _of_wall(wall, REVIEW, at - spent.seconds, at, str(at), note=str(opinion))
+    span = _with(span, job=opinion.job, verdict=opinion.verdict or "void", model=opinion.model, tokens=spent.tokens)
+    return span if spent.cost is None else _with(span, cost=spent.cost)
+
+
 def _of_wall(wall: Wall, name: str, start: float, end: float, which: str = "", **content: str) -> Span:
     attributes = _of_assignment(wall.assignment) | _ours(
         wall=wall.id,
@@ -151,11 +161,11 @@ def _of_assignment(id: str) -> Attributes:
     return {"wallbreak.assignment": id, "gen_ai.conversation.id": id}
 
 
-def _with(span: Span, **more: str | int | bool) -> Span:
+def _with(span: Span, **more: str | float) -> Span:
     return span.but(attributes=span.attributes | _ours(**more))
 
 
-def _ours(**values: str | int | bool) -> Attributes:
+def _ours(**values: str | float) -> Attributes:
     return {f"wallbreak.{name}": value for name, value in values.items() if value != ""}
 
 

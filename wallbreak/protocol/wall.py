@@ -8,6 +8,7 @@ from pydantic import ConfigDict, Field, model_validator
 from wallbreak.protocol.digest import Digest
 from wallbreak.protocol.findings import Finding, Trigger
 from wallbreak.protocol.model import Value
+from wallbreak.protocol.opinions import Opinion
 
 
 class Stage(StrEnum):
@@ -214,6 +215,8 @@ class Wall(Value):
     """What the agent changed outside any retry, as it can where the gate stays open."""
     lessons: tuple[Recalled, ...] | None = None
     """None until recall has answered."""
+    opinions: tuple[Opinion, ...] = ()
+    """What the reviewer said of the finding behind it, and while it was open."""
 
     stage: Stage = Stage.TABLE
     tier: Tier = Tier.R1

@@ -87,6 +87,7 @@ def raise_wall(
         calls=tuple(dict.fromkeys(digest.call for digest in looped)),
         refused=refused,
         table=tuple(rows),
+        opinions=(finding.opinion,) if finding.opinion else (),
         opened_at=state.now,
     ).opened()
     # Running the check again is no offence when the wall is about silencing it or leaving it red.
