@@ -4,7 +4,20 @@ from enum import StrEnum
 
 from pydantic import ConfigDict, Field
 
-from wallbreak.protocol.model import Value
+from wallbreak.protocol.model import Ordered, State, Value
+
+NEAR = 0.8
+"""The share of a budget at which the notice comes."""
+
+
+class Measure(StrEnum):
+    """What a budget can bound. Each is a field of `Budget`."""
+
+    TOKENS = "tokens"
+    COST = "cost"
+    STEPS = "steps"
+    TIME = "time"
+    DEPTH = "depth"
 
 
 class Usage(Value):
@@ -48,6 +61,15 @@ class Spend(Value):
         """US dollars, or None if that is unknown."""
         return None if self.unpriced or not (self.tokens or self.priced) else self.priced
 
+    @property
+    def measured(self) -> dict[Measure, float]:
+        return {
+            Measure.TOKENS: self.tokens,
+            Measure.COST: self.priced,
+            Measure.STEPS: self.steps,
+            Measure.TIME: self.seconds,
+        }
+
     def __add__(self, other: "Spend") -> "Spend":
         return Spend(**{name: value + getattr(other, name) for name, value in self})
 
@@ -56,16 +78,6 @@ class Spend(Value):
 
 
 NOTHING = Spend()
-
-
-class Measure(StrEnum):
-    """What a budget can bound. Each is a field of `Budget`."""
-
-    TOKENS = "tokens"
-    COST = "cost"
-    STEPS = "steps"
-    TIME = "time"
-    DEPTH = "depth"
 
 
 class Budget(Value):
@@ -81,3 +93,70 @@ class Budget(Value):
     """Seconds at work."""
     depth: int | None = Field(default=None, ge=0)
     """How many delegations or handoffs may lie between the first agent and the one at work."""
+
+    def reached_by(self, spend: Spend, share: float = 1) -> list[Measure]:
+        """The measures of which this spend has used the whole, or that share."""
+        return [
+            measure
+            for measure, used in spend.measured.items()
+            if (limit := getattr(self, measure)) is not None and used >= limit * share
+        ]
+
+
+NO_BUDGET = Budget()
+
+
+class Headroom(Value):
+    """What an edge may let pass before it has to ask its assignment again."""
+
+    budget: Budget
+    used: Spend
+    share: float
+    """Of the budget, at which the assignment next has something to say."""
+    since: float | None
+    """The time from which the seconds have still to be counted. None while the clock stands."""
+
+    def passed(self, unsent: Spend, now: float, depth: int) -> bool:
+        running = Spend(seconds=0 if self.since is None else max(0, now - self.since))
+        too_deep = self.budget.depth is not None and depth > self.budget.depth
+        return too_deep or bool(self.budget.reached_by(self.used + unsent + running, self.share))
+
+
+class Ledger(State):
+    """An assignment's account. It covers its sub-agents, but no work that it has delegated."""
+
+    spent: Spend = NOTHING
+    """Without the steps, which the assignment counts."""
+    at_first_wall: Spend | None = None
+    sources: Ordered[Spend] = Field(default_factory=dict)
+    """The last running total from each transcript."""
+    since: float | None = None
+    """The time from which the seconds have still to be counted. None while the clock stands."""
+
+    granted_at: Spend = NOTHING
+    """What was spent when a person last gave more. The budget counts from there."""
+    granted_depth: int = 0
+    owes_step: bool = False
+    """A yes is worth at least one step, even if a single call to the model costs the whole budget."""
+    terms: Budget = NO_BUDGET
+    """The budget that `told` is about."""
+    told: float = 0
+    """The share of the budget that has been spoken of: none, the notice's, or all."""
+    warned: bool = False
+    """The owner knows that the budget cannot see all that is spent."""
+    wanted_depth: int = 0
+    question: str = ""
+    stopped: bool = False
+    """The budget has stopped the work, and nobody has given more."""
+
+    def used(self, steps: int) -> Spend:
+        return self.spent.but(steps=steps) - self.granted_at
+
+    def budget(self, given: Budget) -> Budget:
+        return given if given.depth is None else given.but(depth=max(given.depth, self.granted_depth))
+
+    def headroom(self, given: Budget, steps: int) -> Headroom | None:
+        if given == NO_BUDGET or (self.told >= 1 and given == self.terms):
+            return None
+        share = 1 if self.told and given == self.terms else NEAR
+        return Headroom(budget=self.budget(given), used=self.used(steps), share=share, since=self.since)

@@ -1,6 +1,9 @@
 """What is said about spending and budgets."""
 
-from wallbreak.protocol.spend import Spend
+from collections.abc import Callable, Sequence
+
+from wallbreak.protocol.questions import Answer
+from wallbreak.protocol.spend import Budget, Measure, Spend
 
 
 def tokens(count: float) -> str:
@@ -37,3 +40,68 @@ def spent(spend: Spend) -> str:
         spend.seconds >= 1 and duration(spend.seconds),
     )
     return ", ".join(part for part in parts if isinstance(part, str))
+
+
+NO_USAGE = (
+    "This assignment has a budget of tokens or cost, but nothing has reported what its model uses, so that budget "
+    "cannot stop it. A budget of steps or time can."
+)
+NO_PRICE = (
+    "This assignment has a budget of cost, but the price of a model that it uses is unknown, so those calls do not "
+    "count toward it. A budget of tokens counts them."
+)
+WHEN_NEAR = {
+    True: "At the limit a person is asked for more, and your work is kept. Cut no corners, and do not stop early.",
+    False: "Cut no corners, and do not stop early.",
+}
+"""By whether the budget is enforced."""
+
+_AMOUNTS: dict[Measure, Callable[[float], str]] = {
+    Measure.TOKENS: lambda count: f"{tokens(count)} tokens",
+    Measure.COST: dollars,
+    Measure.STEPS: lambda count: f"{count:,.0f} step{'s' * (count != 1)}",
+    Measure.TIME: duration,
+}
+
+
+def near(measures: Sequence[Measure], budget: Budget, used: Spend) -> str:
+    return f"The budget is nearly spent: {_shares(measures, budget, used)}."
+
+
+def reached(measures: Sequence[Measure], budget: Budget, used: Spend, depth: int) -> str:
+    if Measure.DEPTH in measures:
+        return f"The budget allows a depth of {budget.depth} in delegations and handoffs, and the work needs {depth}."
+    return f"The budget is spent: {_shares(measures, budget, used)}."
+
+
+def held(reason: str, id: str) -> str:
+    return f"{reason} The work is kept, and a person can give more with `wallbreak answer {id} --resume`."
+
+
+def question(reason: str, over: Sequence[Measure], total: Spend, after_wall: Spend | None, progress: str) -> str:
+    more = "Let it go deeper" if Measure.DEPTH in over else "Give it the same budget again"
+    lines = (
+        reason,
+        spent(total) and f"Spent in all: {spent(total)}.",
+        after_wall and spent(after_wall) and f"Of that, after its first wall: {spent(after_wall)}.",
+        progress and f"The agent's last summary: {progress}",
+        f"The work is kept. {more}, or abort it?",
+    )
+    return "\n".join(filter(None, lines))
+
+
+def passed(reason: str, mode: str) -> str:
+    return f"{reason} The work goes on, because the mode is {mode}."
+
+
+def granted(answer: Answer) -> str:
+    return f"{answer.by} has given more budget, so the work goes on. {answer.text}".strip()
+
+
+def refused(answer: Answer) -> str:
+    return f"The budget is spent, and {answer.by} gave no more. {answer.text}".strip()
+
+
+def _shares(measures: Sequence[Measure], budget: Budget, used: Spend) -> str:
+    amounts = ((_AMOUNTS[measure], used.measured[measure], getattr(budget, measure)) for measure in measures)
+    return " and ".join(f"{say(amount)} of {say(limit)}" for say, amount, limit in amounts)
