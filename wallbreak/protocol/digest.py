@@ -81,6 +81,8 @@ class Digest(Value):
     raised_strictly: tuple[Trigger, ...] = ()
     """The same for the strict profile, so that one digest serves a watch of either."""
     conduct: ConductFacts | None = None
+    diff: str = ""
+    """A few lines of what it changed, for people. Only an edit that a wall may come to cite has them."""
 
     def but(self, **changes: Any) -> Self:
         """Quicker than `model_copy`, since each step makes a few. Every field of the copy counts as set."""

@@ -85,6 +85,8 @@ class Entry(Value):
     """A `Verb`, or what Wallbreak itself noted, such as notice, operator, attempt, resumption or rollback."""
     by: str = ""
     text: str
+    diff: str = ""
+    """A few lines of what an attempt changed."""
     at: float
 
 
