@@ -1,8 +1,10 @@
 """The local server together with its workers: one for each task queue, so as a rule just one."""
 
 import os
+import re
 import sys
 import time
+from functools import cache
 from pathlib import Path
 
 from wallbreak.local import queues
@@ -28,6 +30,8 @@ class Resident:
         self.worker = Daemon("worker" if queue.task_queue == _USUAL.task_queue else f"worker-{queue.task_queue}", home)
         self._queue = queue
         self._ready = home / "run" / f"{self.worker.name}.ready"
+        self._release = self._ready.with_suffix(".release")
+        """Apart from the ready mark, which 0.1.0 compares whole."""
         self._stopped = home / "run" / "stopped"
 
     def start(self) -> Running:
@@ -57,15 +61,16 @@ class Resident:
     def mark_ready(self, address: str) -> None:
         """Called by the worker."""
         private_folder(self.home, "run")
+        write_file(self._release, f"{os.getpid()} {_installed()}".encode(), 0o600)
         write_file(self._ready, f"{os.getpid()} {address}{os.environ.get(_STAND_IN, '')}".encode(), 0o600)
 
     def _bring_up(self) -> Running:
         running = self.server.start()
         pid = self._spawn(running.address)
         for _ in self.worker.while_alive(pid, _START_SECONDS):
-            if (serving := self._serving()) == f"{pid} {running.address}":
+            if (serving := self._serving()) == f"{pid} {running.address}" and not self._is_older(pid):
                 return running
-            if serving.startswith(f"{pid} "):  # It is a stand-in, or still polls the port that the server had before.
+            if serving.startswith(f"{pid} "):  # It is a stand-in, an older release, or polls the server's former port.
                 self.worker.stop()
                 return self._bring_up()
         raise self.worker.failure("The worker did not start.")
@@ -85,3 +90,19 @@ class Resident:
 
     def _serving(self) -> str:
         return self._ready.read_text() if self._ready.exists() else ""
+
+    def _is_older(self, pid: int) -> bool:
+        """Whether the worker was started before an upgrade. That of 0.1.0 leaves no record of its release."""
+        recorded = _numbers(self._release.read_text() if self._release.exists() else "")
+        return recorded[:1] != [pid] or recorded[1:] < _numbers(_installed())
+
+
+@cache
+def _installed() -> str:
+    from importlib.metadata import version  # A new gateway imports this module, and must listen within moments.
+
+    return version("wallbreak")
+
+
+def _numbers(text: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", text)]
