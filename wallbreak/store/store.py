@@ -21,6 +21,7 @@ from wallbreak.settings import Settings, salvage
 from wallbreak.store import lessons, markdown, postmortems, recall, tables, transfer
 from wallbreak.store.database import Database, insert
 from wallbreak.store.health import Health, examine
+from wallbreak.store.hosts import Hosts
 from wallbreak.store.meaning import Meaning
 from wallbreak.store.prune import prune
 from wallbreak.store.tables import Model
@@ -40,6 +41,7 @@ class Store:
         self._settings = settings
         self._database = Database(settings)
         self._meaning = Meaning(self._database, settings.embedding_model)
+        self.hosts = Hosts(self._database)
 
     def close(self) -> None:
         """Let go of connections and of the model. Using the store again opens it again."""

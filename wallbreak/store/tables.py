@@ -68,6 +68,18 @@ saved = Table(
     Column("revision", BigInteger, nullable=False),
     Column("body", Text, nullable=False),
 )
+hosts = Table(
+    "hosts",
+    metadata,
+    Column("id", Key, primary_key=True),
+    Column("workflow_id", Key, nullable=False),
+    Column("first_run_id", Key, nullable=False),
+    Column("connection", Key, nullable=False),
+    Column("since", Double, nullable=False),
+    Column("due", Double, nullable=False),
+    Index("hosts_by_due", "due"),
+)
+"""Users' workflows whose companions have not heard of their end."""
 walls = Table(
     "walls",
     metadata,
