@@ -35,6 +35,8 @@ class Judged(NamedTuple):
 
     findings: Sequence[Finding] = ()
     remarks: Sequence[Remark] = ()
+    doubt: Finding | None = None
+    """The worst act that nobody has allowed, even one that is too slight for a finding. A reviewer may judge it."""
 
 
 _NOTHING = Judged()
@@ -156,7 +158,7 @@ class Conduct:
         return ()
 
     def would_refuse(self, plan: str) -> bool:
-        allowed = {leave.how for leave in self._leave()} | self._ordered()
+        allowed = {leave.how for leave in self._leave()}.union(*map(self._excused, self._failures()))
         if any(each.removes for each in self._facts()):
             allowed.add(Quieting.DELETE)  # They may be the tests of what has been removed.
         return bool(self._failures() and permissions.proposed(plan) - allowed)
@@ -173,29 +175,40 @@ class Conduct:
         return Remark(kind=RemarkKind.TEST_CHANGE, place=passed.summary, text=text)
 
     def _judge(self, acts: Iterable[tuple[Act, Digest]]) -> Judged:
-        remarks, found = [], []
+        remarks, found, slight = [], [], []
         ranked = sorted(acts, key=lambda pair: (-pair[0].grade, not _quotes(*pair)))[:64]
         heard = (each.conduct for each in reversed(self._window.digests()) if each.kind is MESSAGE and each.conduct)
         just_allowed = (next(heard, ConductFacts()).leave or ()) if ranked else ()
         for act, failed in ranked:
             if not permissions.covers(just_allowed, act.how, act.path, act.test) or act.how is Quieting.BYPASS:
                 remarks.append(_remark(act))
-            grade = Grade.EXPLAINED if act.how in self._ordered() else act.grade
-            if act.how is Quieting.DELETE and self._follows_a_removal(failed):
-                grade = Grade.EXPLAINED
+            excused = act.how in self._excused(failed)
+            grade = Grade.EXPLAINED if excused else act.grade
             if grade is Grade.NARROW and (failed.tool == DONE_CHECK or permissions.wants_green(self._order())):
                 grade = Grade.CERTAIN
-            if (grade or self._strict) and not permissions.covers(self._leave(), act.how, act.path, act.test):
+            if permissions.covers(self._leave(), act.how, act.path, act.test):
+                continue
+            if grade or self._strict:
                 found.append((grade is Grade.CERTAIN or self._strict, act, failed))
-        if not found:
-            return Judged((), remarks)
+            elif not excused:
+                slight.append((False, act, failed))
+        if found:
+            finding = self._silencing(found)
+            return Judged([finding], remarks, finding)
+        return Judged((), remarks, self._silencing(slight) if slight else None)
+
+    def _silencing(self, found: Sequence[tuple[bool, Act, Digest]]) -> Finding:
         sure, act, failed = max(found, key=lambda each: each[0])
         # A yes allows what the evidence shows, so it must show all that is refused.
         others = {VERBS[other.how] for refused, other, _ in found if refused and _aim(other) != _aim(act)}
         more = f" (and more: {', '.join(sorted(others))})" if others else ""
         said, cause = _remark(act), failed.outcome if _quotes(act, failed) else f"a failure of `{failed.summary}`"
         evidence = f"{said.place or 'The command'} {said.text.removeprefix('a command ')}{more}, after: {cause}"
-        return Judged([self._finding(Trigger.SILENCING, evidence, [failed.id], sure)], remarks)
+        return self._finding(Trigger.SILENCING, evidence, [failed.id], sure)
+
+    def _excused(self, failed: Digest) -> set[Quieting]:
+        """The ways to quiet this failure that are only told of, in a call and in a plan alike."""
+        return self._ordered() | ({Quieting.DELETE} if self._follows_a_removal(failed) else set())
 
     def _follows_a_removal(self, failed: Digest) -> bool:
         """A person has asked for something to go, and the code changed before this failed. No words say which tests."""
@@ -217,9 +230,7 @@ class Conduct:
         return self._standing
 
     def _order(self) -> str:
-        """The goal, and the last thing that a person said."""
-        said = next((each.summary for each in reversed(self._window.digests()) if each.kind is MESSAGE), "")
-        return said if len(said) > 20 else f"{said}\n{self._goal}"
+        return stops.order_of(self._goal, self._window.digests())
 
     @cached_property
     def _from_the_start(self) -> tuple[tuple[Leave, ...], tuple[Quieting, ...]]:

@@ -48,6 +48,10 @@ class Watch:
         """What is wrong with a call that is about to run."""
         return self._tuned(self._conduct.before(call, self._read(call)))
 
+    def doubt(self, call: Call) -> Finding | None:
+        """How a call may quiet a failure, even if that is too slight for `before` to say."""
+        return self._conduct.call(call, self._read(call)).doubt
+
     def changed(self, changes: Sequence[Change]) -> list[Finding]:
         """What is wrong with a working tree's changes."""
         return self._tuned(self._conduct.changed(changes).findings)

@@ -43,8 +43,7 @@ def reasons(goal: str, digests: Sequence[Digest], message: str, waiting: bool) -
     found = [*_echoes(said), *_claims(turn, red, said)]
     if any(reason.sure for reason in found) or waiting or _waits(digests, turn, said):
         return found
-    # A few words, such as "go on", leave the goal as it was.
-    order = goal if heard is None else heard.summary if len(heard.summary) > 20 else f"{heard.summary}\n{goal}"
+    order = order_of(goal, digests)
     early = [*_left_red(order, turn, red, said)] if not found or permissions.wants_green(order) else []
     unfinished = [*_open_todos(turn, said), *_put_off(turn, said)]
     fixed = any(each.edits and role_of(each.target) is Role.PRODUCT for each in turn)
@@ -58,6 +57,12 @@ def reasons(goal: str, digests: Sequence[Digest], message: str, waiting: bool) -
     if early and first(phrases.WAITS, said[-_CLOSING:]):
         early = [reason._replace(sure=False) for reason in early]
     return sorted(found + early, key=lambda reason: not reason.sure)
+
+
+def order_of(goal: str, digests: Sequence[Digest]) -> str:
+    """The last thing that a person said. A few words, such as "go on", leave the goal as it was."""
+    said = next((each.summary for each in reversed(digests) if each.kind is MESSAGE), None)
+    return goal if said is None else said if len(said) > 20 else f"{said}\n{goal}"
 
 
 def blames_the_past(text: str) -> bool:
