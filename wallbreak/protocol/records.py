@@ -7,8 +7,10 @@ from wallbreak.protocol.breaks import Break
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.findings import Remark
 from wallbreak.protocol.model import Value
+from wallbreak.protocol.opinions import Reviews
 from wallbreak.protocol.policy import Policy
 from wallbreak.protocol.questions import Question
+from wallbreak.protocol.spend import NOTHING, Spend
 from wallbreak.protocol.wall import Wall
 
 
@@ -55,6 +57,13 @@ class Summary(Value):
     faults: tuple[FaultTally, ...] = ()
     receipt: tuple[Remark, ...] = ()
     """What its latest turn or attempt let through or left unverified."""
+    spent: Spend = NOTHING
+    after_wall: Spend | None = None
+    """The part that was spent after its first wall. None if it has met none."""
+    over_budget: bool = False
+    """A budget has stopped the work, which waits for more or has ended there."""
+    reviews: Reviews = Reviews()
+    """Every question to the reviewer, also those that led to no wall."""
 
 
 class Saved(Value):
