@@ -1,4 +1,4 @@
-"""A user's workflows, written for 0.1.0. Recorded histories replay against them, so they never change: add others."""
+"""A user's workflows. Recorded histories replay against them, so they never change: add others."""
 
 from contextlib import suppress
 from datetime import timedelta
@@ -90,5 +90,40 @@ class Pipeline:
         return ended.state
 
 
-ALL = (Checkout, Paused, Pipeline)
-ACTIVITIES = (charge, fix_build, build_passes)
+@activity.defn
+async def pay(cents: int) -> dict:
+    return {"error": "the payment does not add up"} if cents < 305 else {"receipt": "receipt-1"}
+
+
+@workflow.defn
+class Conversation:
+    """A model's loop, as every adapter for Temporal runs it: a wall, a question, a pause, a retry and a stop."""
+
+    def __init__(self):
+        self._go = False
+
+    @workflow.run
+    async def run(self) -> list[str]:
+        loop, seen = wb.AgentLoop("Pay for seat 4A"), []
+
+        async def call(name, argument):
+            loop.next_turn()
+            patience = {"start_to_close_timeout": timedelta(minutes=1)}
+            seen.append(type(await loop.execute_activity(name, argument, **patience)).__name__)
+
+        for _ in range(4):
+            await call("pay", 255)
+        await call("recall", {"text": "the payment does not add up"})
+        await call("stuck", {"need_person": True, "question": "is tax included"})
+        await workflow.wait_condition(lambda: self._go)
+        loop.hear("Pay the whole fare.")
+        await call("pay", 305)
+        return [*seen, str(await loop.may_stop("Seat 4A is paid for.", []))]
+
+    @workflow.signal
+    def go(self) -> None:
+        self._go = True
+
+
+ALL = (Checkout, Paused, Pipeline, Conversation)
+ACTIVITIES = (charge, fix_build, build_passes, pay)

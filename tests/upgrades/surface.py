@@ -62,6 +62,7 @@ def render():
     names = Names()
     sections = {
         "Names": [line for module in MODULES for line in names.of_module(module)],
+        "Adapters for Temporal": list(_adapters()),
         "Commands": [*_programs(), *(line for name in sorted(cli.COMMANDS) for line in _command(name))],
         "Exit codes": _exit_codes(),
         "Variables, besides one for each field of Settings": _variables(),
@@ -73,6 +74,22 @@ def render():
     }
     parts = ("\n".join((f"# {title}", *lines)) for title, lines in sections.items())
     return "# Written by `python -m tests.upgrades.surface`.\n\n" + "\n\n".join(parts) + "\n"
+
+
+def _adapters():
+    """From their source, since their frameworks are in another environment."""
+    for file in sorted((PACKAGE / "integrations/temporal").glob("[!_]*.py")):
+        body, module = ast.parse(file.read_text()).body, f"wallbreak.integrations.temporal.{file.stem}"
+        (exported,) = (it.value for it in body if isinstance(it, ast.Assign) and ast.unparse(it.targets) == "__all__")
+        for name in ast.literal_eval(exported):
+            yield f"name {module}.{name}"
+            for node in (it for it in body if getattr(it, "name", "") == name):
+                methods = [it for it in node.body if getattr(it, "name", "") in ("__init__", "run")]
+                for function in methods if isinstance(node, ast.ClassDef) else [node]:
+                    for parameter in ast.walk(function.args):
+                        parameter.annotation = None
+                    path = name if function is node else f"{name}.{function.name}"
+                    yield f"def {module}.{path}({ast.unparse(function.args)})"
 
 
 def broken(old, new):

@@ -141,3 +141,15 @@ async def members_turn_up_during_a_rollback(stage):
     await stage.phase("slow", "ROLLING_BACK", member="slow-e")
     await job.answer(Decision.SKIP)
     await stage.phase("slow", "ROLLED_BACK")
+
+
+@scenario
+async def long_break(stage):
+    """Its workflow continues as new."""
+    job = await stage.start("long-break", {"history_limit": 40}, partners=("long-cron", "long-silent"))
+    await _announce(job, "long")
+    await stage.phase("long", "ANNOUNCED", member="long-cron")
+    for _ in range(8):
+        await stage.ack("long", "long-cron")
+    await stage.decide("long", Decision.RESUME)
+    await job.reaches("running")

@@ -1,5 +1,7 @@
 """The real clients, with their detectors: the Python client, the launcher, and the plugin in a user's worker."""
 
+from functools import partial
+
 from temporalio.worker import Worker
 
 from tests.support import agents
@@ -62,6 +64,9 @@ async def plugin(stage):
 
         await eventually(exists)
 
+    async def waits(companion):
+        return (await stage.handle(companion.id).query(wire.WHOLE))["waiters"]
+
     plugins = [WallbreakPlugin(["charge"], settings=stage.settings, serve=False)]
     async with Worker(
         stage.client, task_queue="shop", workflows=flows.ALL, activities=flows.ACTIVITIES, plugins=plugins
@@ -75,13 +80,14 @@ async def plugin(stage):
         await asking.until(lambda state: state.progress)
         await asking.answer()
 
-        await paused.signal(flows.Paused.go)
-
-        async def waits():
-            return (await stage.client.get_workflow_handle(wire.workflow_id(waiting.id)).query(wire.WHOLE))["waiters"]
-
-        await eventually(waits)
-        await waiting.command("resume").sync()
+        conversation, talking = await start(flows.Conversation)
+        await noted(talking)
+        await (await talking.answer()).command("pause").sync()
+        for handle, companion in ((paused, waiting), (conversation, talking)):
+            await handle.signal("go")
+            await eventually(partial(waits, companion))
+            await companion.command("resume").sync()
+        assert (await conversation.result())[-1] == "True"
         assert await pipeline.result() == "done"
         await checkout.result()
         await paused.result()

@@ -147,3 +147,13 @@ async def still_open(stage):
     await (await job.subagent("ruled").hit()).plan(tier="R3").sync()
     await job.subagent("escalated").escalate()
     await job.command("pause").sync()
+
+
+@scenario
+async def long_wall(stage):
+    """Its workflow continues as new."""
+    job = await stage.start("long-wall", {"mode": "advise", "history_limit": 30})
+    await job.hit()
+    for number in range(8):
+        await job.plan(next_attempt=f"use port {8080 + number}").sync()
+    await job.step("passed").finish().reaches("done")
