@@ -5,7 +5,7 @@ import random
 import time
 import uuid
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -18,6 +18,7 @@ from temporalio.exceptions import ApplicationError, TemporalError
 from temporalio.service import RPCError, RPCStatusCode
 
 from wallbreak import sdk
+from wallbreak.edge import recorded
 from wallbreak.edge.connection import Connection
 from wallbreak.edge.outage import SeenHolds
 from wallbreak.errors import Unavailable, UnknownId, UsageError, explain
@@ -26,7 +27,7 @@ from wallbreak.protocol.assignment import AssignmentState, Start
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.gate import ALLOWED, Look, Peek, Verdict
 from wallbreak.protocol.messages import Batch, BatchReply, Envelope, Message
-from wallbreak.workflows import wire
+from wallbreak.workflows import companion, wire
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -169,7 +170,7 @@ class Channel:
         if run and run.status in _OPEN:
             return None
         state = run and await self._last_state(client, run)
-        brief = state.brief if state else await asyncio.to_thread(self._brief)
+        brief = state.brief if state else await asyncio.to_thread(lambda: self._brief() or self._dormant_brief())
         if brief is None:
             raise UnknownId(f"There is no {self._what}. `wallbreak status` lists the assignments.")
         return temporal.WithStartWorkflowOperation(
@@ -180,6 +181,15 @@ class Channel:
             id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
             task_timeout=wire.TASK_TIMEOUT,
         )
+
+    def _dormant_brief(self) -> Brief | None:
+        """Only the store knows of a companion whose workflow has never run."""
+        if not companion.is_companion(self.id):
+            return None
+        from wallbreak.store import Store  # Slow to import.
+
+        with closing(Store(self._connection.settings)) as store:
+            return recorded.brief(store, self.id)
 
     async def _last_state(self, client: temporal.Client, run: temporal.WorkflowExecution) -> AssignmentState | None:
         if run.status is temporal.WorkflowExecutionStatus.COMPLETED:

@@ -54,7 +54,7 @@ class Link:
         self.advice = Advice()
         self.holds = SeenHolds(connection.settings.home, id, agent)
         self._id, self._connection, self._brief = id, connection, brief
-        self._channel = Channel(connection, id, lambda: self._brief)
+        self.channel = Channel(connection, id, lambda: self._brief)
         self._spool = self._new_spool()
         self._on_window = on_window
 
@@ -191,7 +191,7 @@ class Link:
         if self._pending:
             batch = self._in_flight = self._in_flight or spool.next_batch(self._spool.header, self._pending)
             sent = time.time()
-            reply = await self._channel.send(batch)
+            reply = await self.channel.send(batch)
             del self._pending[: len(batch.envelopes)]
             self._in_flight, self.gate = None, reply.gate
             # From the sending, which errs toward taking a late message for a timely one.
@@ -227,7 +227,7 @@ class Link:
             self.advice.keep(verdict.message)
 
     async def _look(self) -> None:
-        look = await self._channel.look(Peek(agent=self.agent, count=self._count))
+        look = await self.channel.look(Peek(agent=self.agent, count=self._count))
         if look.gate.count >= 0:
             self.gate, self._count = look.gate, look.gate.count
         if look.brief:

@@ -10,7 +10,7 @@ from temporalio import workflow
 from temporalio.exceptions import ActivityError, ApplicationError
 
 from wallbreak import sdk
-from wallbreak.protocol import machine
+from wallbreak.protocol import dormant, machine
 from wallbreak.protocol.assignment import AssignmentState, Start
 from wallbreak.protocol.effects import StartBreak, Tell
 from wallbreak.protocol.gate import Gate, Look, Peek
@@ -77,6 +77,9 @@ class AssignmentWorkflow(sdk.Pulsed):
         except ActivityError:
             tag = f"-{workflow.uuid4().hex[:4]}"
             return machine.create(self._brief, workflow.time(), tag=tag, predates=self._predates)
+        if past.state and dormant.is_dormant(past.state):
+            past.state.now = workflow.time()  # It has gone by the edges' clocks so far.
+            return past.state
         if past.state:
             return self._taken_up(past.state)
         state = machine.create(self._brief, workflow.time(), past.greeting, predates=self._predates)
@@ -164,13 +167,7 @@ class AssignmentWorkflow(sdk.Pulsed):
 
     @workflow.query(name=wire.LOOK)
     def look(self, given: Any) -> Any:
-        peek = Peek.model_validate(given)
-        if self._state is None:
-            return wire.pack(Look(gate=Gate(count=-1)))
-        gate, agent = self._state.gate(peek.agent), self._state.agents.get(peek.agent)
-        if gate.count == peek.count:
-            return wire.pack(Look(gate=gate))
-        return wire.pack(Look(gate=gate, brief=self._state.brief, window=agent.window.digests() if agent else ()))
+        return wire.pack(look_at(self._state, Peek.model_validate(given)) if self._state else Look(gate=Gate(count=-1)))
 
     @workflow.query(name=wire.STATE)
     def state(self) -> Any:
@@ -187,6 +184,13 @@ class AssignmentWorkflow(sdk.Pulsed):
         state = self._state.model_copy(deep=True)
         state.shed()
         return wire.pack(state)
+
+
+def look_at(state: AssignmentState, peek: Peek) -> Look:
+    gate, agent = state.gate(peek.agent), state.agents.get(peek.agent)
+    if gate.count == peek.count:
+        return Look(gate=gate)
+    return Look(gate=gate, brief=state.brief, window=tuple(agent.window.digests()) if agent else ())
 
 
 def _outgrown(state: AssignmentState) -> bool:

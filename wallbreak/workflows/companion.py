@@ -17,7 +17,9 @@ HOST_WATCH = "wallbreak.host_watch"
 
 NOT_YET = "WallbreakNotYet"
 
-_LAST_STEPS = 2.5
+GONE = "gone"
+
+LAST_STEPS = 2.5
 """Seconds in which edges deliver the healthy steps that they still hold. A later one would revive a handoff."""
 _SLUG = 140
 
@@ -28,6 +30,10 @@ def assignment_id(workflow_id: str, first_run_id: str) -> str:
     return f"{slug}@{hashlib.sha256(first_run_id.encode()).hexdigest()[:8]}"
 
 
+def is_companion(id: str) -> bool:
+    return bool(re.search(r"@[0-9a-f]{8}$", id))
+
+
 class Host(Value):
     workflow_id: str
     first_run_id: str
@@ -36,11 +42,17 @@ class Host(Value):
     def assignment(self) -> str:
         return assignment_id(self.workflow_id, self.first_run_id)
 
+    @property
+    def watch(self) -> str:
+        """The id of the workflow that waits for it to close."""
+        return wire.workflow_id(f"{self.assignment}:host")
+
 
 class HostEnd(Value):
     host: Host
     how: str
     """Temporal's status in lower case, or "gone" if Temporal no longer knows the execution."""
+    run_id: str = ""
 
 
 class Waiter(Value):
@@ -67,10 +79,10 @@ def polling(first: float, longest: float) -> RetryPolicy:
 
 @workflow.defn(name=HOST_WATCH, sandboxed=False)
 class HostWatchWorkflow:
-    """Ends a companion once its host has closed. The host cannot: Wallbreak adds no command to it."""
+    """Ends a companion once its host has closed. `edge.hosts` knows its first activity by the id "1"."""
 
     @workflow.run
     async def run(self, given: Any) -> None:
         ending = await AWAIT_CLOSE(Host.model_validate(given), retry_policy=polling(2, 30))
-        await workflow.sleep(_LAST_STEPS)
+        await workflow.sleep(LAST_STEPS)
         await END_COMPANION(ending, timeout=30)

@@ -1,0 +1,111 @@
+"""The channel to a companion, which costs no Temporal action for as long as the companion is dormant."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from wallbreak.edge import fault_text
+from wallbreak.edge.channel import PATIENCE, Channel, reaching
+from wallbreak.edge.connection import Connection
+from wallbreak.errors import UnknownId
+from wallbreak.logs import log
+from wallbreak.protocol import dormant, machine
+from wallbreak.protocol.assignment import AssignmentState
+from wallbreak.protocol.brief import Brief
+from wallbreak.protocol.gate import Look, Peek
+from wallbreak.protocol.messages import Batch, BatchReply, Open, OwnFault
+from wallbreak.store import Store
+from wallbreak.workflows import wire
+from wallbreak.workflows.assignment import look_at
+
+R = TypeVar("R")
+
+
+class DormantChannel(Channel):
+    """Goes to the store first, and then asks Temporal whether the workflow exists, which is not billed.
+
+    If it does not, it will start from what was just written. If it does, the call is made again to the workflow, which
+    knows by its number a message that it has already found in the store.
+    """
+
+    def __init__(
+        self,
+        connection: Connection,
+        id: str,
+        store: Store,
+        brief: Brief | None = None,
+        on_waking: Callable[[], None] = lambda: None,
+    ) -> None:
+        super().__init__(connection, id, lambda: brief)
+        self._store = store
+        self._on_waking = on_waking
+        self.awake = False
+        self._kept = 0
+        """Steps that the store was last seen to have."""
+
+    async def send(self, batch: Batch) -> BatchReply:
+        if reply := await self._while_dormant(lambda: self._receive(batch)):
+            return reply
+        reply = await super().send(batch)
+        if kept := self._kept:
+            self._kept = 0
+            if (await self.state()).tag:  # It has had to start afresh.
+                cause = f"The store was out of reach, so the count lacks {kept} earlier steps."
+                await self.say(OwnFault(stage="starting a companion's workflow", cause=cause, missed_step=True))
+        return reply
+
+    async def look(self, peek: Peek) -> Look:
+        if look := await self._while_dormant(lambda: self._look(peek)):
+            return look
+        with suppress(UnknownId):
+            return await super().look(peek)
+        await self.say(Open())
+        return await super().look(peek)
+
+    async def _while_dormant(self, in_store: Callable[[], R | None]) -> R | None:
+        if self.awake:
+            return None
+        answer = None
+        try:
+            answer = await asyncio.wait_for(asyncio.to_thread(in_store), self._connection.settings.timeout / 2)
+        except Exception as error:
+            log(assignment=self.id).warning("a companion goes on without the store", cause=fault_text.cause(error))
+        if answer is None or await has_workflow(self._connection, self.id):
+            self.awake = True
+            self._on_waking()
+            return None
+        return answer
+
+    def _stored(self) -> AssignmentState | None:
+        if saved := self._store.saved(self.id):
+            state = AssignmentState.model_validate(saved.state)
+            return state if dormant.is_dormant(state) else None
+        brief = self._brief()
+        return brief and machine.create(brief, time.time())
+
+    def _receive(self, batch: Batch) -> BatchReply | None:
+        while (state := self._stored()) and (outcome := dormant.receive(state, batch, time.time())):
+            reply, records = outcome
+            if self._store.hosts.advance(records):
+                self._kept = state.steps
+                return reply
+        return None
+
+    def _look(self, peek: Peek) -> Look | None:
+        if (state := self._stored()) is None:
+            return None
+        self._kept = state.steps
+        machine.advance(state, time.time())
+        return None if dormant.needs_workflow(state) else look_at(state, peek)
+
+
+async def has_workflow(connection: Connection, id: str, patience: float = PATIENCE) -> bool:
+    """Whether Temporal has a run of the assignment, open or closed."""
+    client = await connection.client()
+    with suppress(UnknownId):
+        async with reaching(f"assignment {id}", patience):
+            await client.get_workflow_handle(wire.workflow_id(id)).describe()
+        return True
+    return False
