@@ -96,13 +96,14 @@ async def serving(connection: Connection, registered: inverses.Inverses) -> Asyn
         threading.Thread(target=_warm, args=[store], name="wallbreak-warm", daemon=True).start()
         client, queue = await connection.client(), connection.settings.task_queue
         shared = AssignmentActivities(connection, store, Notifier(connection, store, senders))
-        activities = [*shared.all(), *CompanionActivities(connection).all()]
+        companions = CompanionActivities(connection, store)
+        activities = [*shared.all(), *companions.all()]
         main = worker(client, queue, activities, workflows=WORKFLOWS, **_UNDER_LOAD)
         spans = worker(
             client, wire.telemetry_queue(queue), [tracing_on(exporters)], grace=2, max_concurrent_activities=_THREADS
         )
         async with spans, main, undoing(connection, registered):
-            housekeeping = asyncio.create_task(_keep_house(connection))
+            housekeeping = asyncio.gather(_keep_house(connection), companions.hosts.follow())
             try:
                 yield
             finally:
