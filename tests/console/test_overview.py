@@ -5,7 +5,9 @@ from contextlib import closing
 import pytest
 
 from tests.store.samples import a_break, lesson, question, summary, wall
+from wallbreak.protocol.opinions import Reviews
 from wallbreak.protocol.records import Records, Status
+from wallbreak.protocol.spend import Spend
 from wallbreak.protocol.wall import Moment
 from wallbreak.settings import Settings
 from wallbreak.store import Store
@@ -96,6 +98,22 @@ def test_trends_count_each_wall_by_what_it_cost_a_person(store, overview):
     assert (quiet.walls.total, quiet.share_alone, quiet.time_to_resolve, quiet.recurring) == (0, None, None, ())
 
 
+def test_trends_sum_what_the_assignments_of_the_period_spent_and_keep_an_unknown_price_unknown(store, overview):
+    priced, reviews = Spend(tokens=3_000_000_001, priced=1.25, steps=4), Reviews(calls=3, void=1, spent=Spend(tokens=9))
+    summaries = (
+        summary("a").but(started_at=100, spent=priced, after_wall=Spend(tokens=100, priced=0.5), reviews=reviews),
+        summary("b").but(started_at=150, spent=Spend(tokens=10, unpriced=10, seconds=1.5), after_wall=Spend()),
+        summary("silent").but(started_at=150, spent=Spend(steps=2), reviews=reviews),
+        summary("earlier").but(started_at=99, spent=priced),
+    )
+    store.save(Records(summaries=summaries))
+    found = overview.trends(100, 200, 2).spending
+    assert (found.assignments, found.walled, found.reporting) == (3, 2, 2)
+    assert found.spent == Spend(tokens=3_000_000_011, unpriced=10, priced=1.25, steps=6, seconds=1.5)
+    assert (found.spent.cost, found.after_wall.cost, found.reviews) == (None, 0.5, reviews + reviews)
+    assert overview.trends(300, 400, 2).spending.spent == Spend()
+
+
 def test_a_search_finds_words_in_any_order_and_form(store, overview):
     it = summary()
     store.save(Records(summaries=(it.but(brief=it.brief.but(goal="Migrate the payroll module")),)))
@@ -116,8 +134,9 @@ def test_the_inbox_is_filtered_by_topic_and_not_by_what_a_question_quotes(store,
 
 
 def test_the_question_that_was_settled_last_comes_first(store, overview):
-    store.save(Records(questions=(question("a:q1", at=1, closed_at=9), question("a:q2", at=2, closed_at=3))))
-    assert [it.id for it in overview.settled()] == ["a:q1", "a:q2"]
+    later = [question(f"b:q{number}", at=number, closed_at=number) for number in range(2, 300)]
+    store.save(Records(questions=(question("a:q1", at=1, closed_at=999), *later)))
+    assert [it.id for it in overview.settled(2)] == ["a:q1", "b:q299"]
 
 
 def test_work_that_is_halted_until_a_person_decides_is_waiting(store, overview):

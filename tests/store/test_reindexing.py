@@ -1,6 +1,15 @@
 from tests.store.samples import lesson, raw, recalled
 
 
+def back_to_0001(connection):
+    for index in ("assignments_by_start", "questions_by_closing"):
+        connection.exec_driver_sql(f"DROP INDEX {index}")
+    for table, column in (("assignments", "started_at"), ("assignments", "figures"), ("questions", "closed_at")):
+        connection.exec_driver_sql(f"ALTER TABLE {table} DROP COLUMN {column}")
+    connection.exec_driver_sql("DROP TABLE hosts")
+    connection.exec_driver_sql("UPDATE wallbreak_version SET version_num = '0001'")
+
+
 def test_a_lesson_that_was_indexed_by_older_stems_is_still_found(open_store, url):
     old = lesson("Dependencies stopped resolving", "pin the registry")
     store = open_store()
@@ -11,7 +20,7 @@ def test_a_lesson_that_was_indexed_by_older_stems_is_still_found(open_store, url
         connection.exec_driver_sql(f"UPDATE lessons SET terms = '{' '.join(stems)}'")
         connection.exec_driver_sql("DELETE FROM terms")
         connection.exec_driver_sql("INSERT INTO terms VALUES " + ", ".join(f"('{term}', 1)" for term in ["", *stems]))
-        connection.exec_driver_sql("UPDATE wallbreak_version SET version_num = '0001'")
+        back_to_0001(connection)
         if connection.dialect.name == "sqlite":
             connection.exec_driver_sql("INSERT INTO lesson_terms(lesson_terms) VALUES ('rebuild')")
     store = open_store()

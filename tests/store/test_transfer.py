@@ -24,7 +24,7 @@ def rows(url):
         return {
             name: sorted(map(repr, connection.execute(table.select().with_only_columns(*kept))))
             for name, table in tables.metadata.tables.items()
-            if (kept := [column for column in table.c if column.name != "number"]) and name != "vectors"
+            if (kept := [column for column in table.c if column.name != "number"]) and name not in ("vectors", "hosts")
         }
 
 

@@ -52,10 +52,20 @@ def preview(home: Path, entries: Iterable[UndoEntry]) -> list[UndoEntry]:
     previewed = []
     for entry in entries:
         try:
-            previewed.append(entry.but(footprint=footprint(entry)) if is_here(home, entry) else entry)
+            previewed.append(entry.but(footprint=footprint(entry)) if is_here(home, entry) else _as_noted(entry))
         except (WallbreakError, OSError) as error:
             previewed.append(entry.but(footprint=Footprint(stays=(rollbacks.cannot_undo(str(error)),))))
     return previewed
+
+
+def _as_noted(entry: UndoEntry) -> UndoEntry:
+    if entry.undo.inverse != FILE or entry.footprint:
+        return entry
+    path, before, after = _file_args(entry)
+    action = (
+        FileAction.REMOVE if before.absent else FileAction.RECREATE if after and after.absent else FileAction.RESTORE
+    )
+    return entry.but(footprint=_of_file(path, action))
 
 
 def invert(home: Path, entry: UndoEntry) -> Inverted:

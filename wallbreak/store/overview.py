@@ -2,7 +2,8 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import closing
 from itertools import islice
 from typing import Generic, TypeVar
 
@@ -23,8 +24,8 @@ from wallbreak.store.tables import Model
 from wallbreak.store.trends import Trends, trends
 
 PAGE = 50
-_ASKED_LATELY = 200
 
+_UNENDED = tables.assignments.c.state.in_([state for state in Status if not state.ended])
 _ASKING = select(tables.questions.c.assignment).filter_by(closed=False, notice=False)
 _UNDECIDED = select(tables.breaks.c.id).where(tables.breaks.c.state.in_((Phase.FAILED, Phase.DISPUTED)))
 _HELD_FOR_A_DECISION = (tables.assignments.c.state == Status.PAUSED) & (
@@ -73,9 +74,8 @@ class Overview:
 
     def counts(self) -> Counts:
         asked, row = tables.questions.c, tables.assignments.c
-        unended = [state for state in Status if not state.ended]
         waiting = select(asked.notice, func.count()).filter_by(closed=False).group_by(asked.notice)
-        working = select(row.state, func.count()).where(row.state.in_(unended)).group_by(row.state)
+        working = select(row.state, func.count()).where(_UNENDED).group_by(row.state)
         with self._database.read() as connection:
             by_notice = dict(connection.execute(waiting).all())
             by_state = Counter(dict(connection.execute(working).all()))
@@ -84,7 +84,7 @@ class Overview:
         return Counts(
             questions=by_notice.get(False, 0),
             notices=by_notice.get(True, 0),
-            states={state: by_state[state] for state in unended},
+            states={state: by_state[state] for state in Status if not state.ended},
         )
 
     def inbox(self, page: int = 1, search: str = "", topic: Topic | None = None) -> Page[Case]:
@@ -103,12 +103,20 @@ class Overview:
             return next(iter(_cases(connection, list(found.values()))), None)
 
     def settled(self, limit: int = 5) -> list[Question]:
-        """The questions that were settled last, of those that were asked lately."""
+        """The questions that were settled last."""
         row = tables.questions.c
-        closed = select(row.body).filter_by(closed=True, notice=False).order_by(row.asked_at.desc(), row.id.desc())
+        closed = select(row.body).filter_by(notice=False).where(row.closed_at.is_not(None))
         with self._database.read() as connection:
-            found = [tables.decode(Question, body) for body in connection.scalars(closed.limit(_ASKED_LATELY))]
-        return sorted(found, key=lambda question: question.closed_at or 0, reverse=True)[:limit]
+            bodies = connection.scalars(closed.order_by(row.closed_at.desc()).limit(limit))
+            return [tables.decode(Question, body) for body in bodies]
+
+    def states(self, search: str) -> dict[Status, int]:
+        """`Counts.states` for the assignments that a search finds."""
+        row = tables.assignments.c
+        with self._database.read() as connection:
+            held = set(connection.scalars(select(row.id).where(_HELD_FOR_A_DECISION)))
+            found = _matching(connection, Summary, select(row.body).where(_UNENDED), search, _assignment_words)
+            return Counter(Status.WAITING if it.id in held else it.state for it in found)
 
     def assignments(self, state: Status | None = None, search: str = "", page: int = 1) -> Page[Summary]:
         """Newest update first. `search` has words of the id, goal, lane or project.
@@ -170,22 +178,27 @@ def _search(
     text: str,
     words: Callable[[Model], Iterable[str]],
 ) -> Page[Model]:
+    if not text.strip():
+        return _page(connection, model, bodies, number)
+    with closing(_matching(connection, model, bodies, text, words)) as records:
+        found = list(islice(records, (number - 1) * PAGE, number * PAGE + 1))
+    return Page(items=tuple(found[:PAGE]), number=number, more=len(found) > PAGE)
+
+
+def _matching(
+    connection: Connection, model: type[Model], bodies: Select[str], text: str, words: Callable[[Model], Iterable[str]]
+) -> Generator[Model, None, None]:
     """Each word of the text must occur in the record, in any order and in any form that shares its stem."""
     wanted = [word[: len(stem(word))] if word.isalpha() else word for word in text.lower().split()]
-    if not wanted:
-        return _page(connection, model, bodies, number)
     for part in filter(str.isascii, wanted):
         # This only narrows the search: a body also has names of fields, and spells other letters as escapes.
         bodies = bodies.where(bodies.selected_columns[0].icontains(json.dumps(part)[1:-1], autoescape=True))
-
-    def matches(record: Model) -> bool:
-        whole = " ".join(words(record)).lower()
-        return all(part in whole for part in wanted)
-
     with connection.execute(bodies.execution_options(yield_per=200)) as rows:
-        records = (tables.decode(model, body) for body in rows.scalars())
-        found = list(islice(filter(matches, records), (number - 1) * PAGE, number * PAGE + 1))
-    return Page(items=tuple(found[:PAGE]), number=number, more=len(found) > PAGE)
+        for body in rows.scalars():
+            record = tables.decode(model, body)
+            whole = " ".join(words(record)).lower()
+            if all(part in whole for part in wanted):
+                yield record
 
 
 def _cases(connection: Connection, questions: Sequence[Question]) -> tuple[Case, ...]:

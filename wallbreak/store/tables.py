@@ -9,6 +9,7 @@ from typing import TypeVar
 from pydantic import BaseModel
 from sqlalchemy import (
     ARRAY,
+    JSON,
     REAL,
     BigInteger,
     Boolean,
@@ -23,6 +24,7 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
 )
+from sqlalchemy.dialects.postgresql import JSONB
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -57,6 +59,10 @@ assignments = Table(
     Column("state", Key, nullable=False),
     Column("updated_at", Double, nullable=False),
     Column("body", Text, nullable=False),
+    # Null in a row that 0.1.0 wrote, which knew nothing of spending.
+    Column("started_at", Double),
+    Column("figures", JSON().with_variant(JSONB(), "postgresql")),
+    Index("assignments_by_start", "started_at"),
     Index("assignments_by_time", "updated_at", "id"),
     Index("assignments_by_state", "state", "updated_at", "id"),
     Index("assignments_by_project", "project", "updated_at", "id"),
@@ -117,6 +123,8 @@ questions = Table(
     Column("closed", Boolean, nullable=False),
     Column("asked_at", Double, nullable=False),
     Column("body", Text, nullable=False),
+    Column("closed_at", Double),
+    Index("questions_by_closing", "notice", "closed_at"),
     Index("questions_by_assignment", "assignment", "asked_at"),
     Index("questions_in_inbox", "closed", "notice", "asked_at", "id"),
 )

@@ -1,4 +1,4 @@
-"""What the walls of a period add up to."""
+"""What the walls and assignments of a period add up to."""
 
 from collections import Counter
 from enum import StrEnum
@@ -9,6 +9,7 @@ from wallbreak.protocol.findings import Trigger
 from wallbreak.protocol.model import Value
 from wallbreak.protocol.wall import Outcome, Stage, Wall
 from wallbreak.store import tables
+from wallbreak.store.spending import Spending, spending
 
 RECURRING = 10
 
@@ -67,10 +68,11 @@ class Trends(Value):
     """The commonest first."""
     over_time: tuple[Interval, ...]
     recurring: tuple[Recurring, ...]
+    spending: Spending
 
 
 def trends(connection: Connection, since: float, until: float, intervals: int) -> Trends:
-    """Of the walls that were raised in the period."""
+    """Of the walls that were raised in the period, and the assignments that started in it."""
     within = and_(_row.opened_at >= since, _row.opened_at < until)
     width = (until - since) / intervals
     walls = select(_row.trigger, _ending().label("ending"), func.floor((_row.opened_at - since) / width).label("slot"))
@@ -92,6 +94,7 @@ def trends(connection: Connection, since: float, until: float, intervals: int) -
         by_trigger={trigger: Tally.of(by_trigger[trigger]) for trigger in commonest},
         over_time=tuple(Interval(start=since + n * width, walls=Tally.of(slot)) for n, slot in enumerate(slots)),
         recurring=_recurring(connection, within),
+        spending=spending(connection, since, until),
     )
 
 

@@ -11,6 +11,7 @@ from wallbreak.protocol.records import Entry, Records, Saved, Summary
 from wallbreak.protocol.wall import Wall
 from wallbreak.store import postmortems, tables
 from wallbreak.store.database import Row, add_missing, keep_highest
+from wallbreak.store.spending import figures
 
 
 def save(connection: Connection, records: Records) -> None:
@@ -30,7 +31,14 @@ def _revised(record: Summary | Saved | Wall | Question | Break, **columns: objec
 
 
 def _summary(summary: Summary) -> Row:
-    return _revised(summary, project=summary.brief.project, state=summary.state, updated_at=summary.updated_at)
+    return _revised(
+        summary,
+        project=summary.brief.project,
+        state=summary.state,
+        started_at=summary.started_at,
+        updated_at=summary.updated_at,
+        figures=figures(summary),
+    )
 
 
 def _wall(wall: Wall) -> Row:
@@ -54,6 +62,7 @@ def _question(question: Question) -> Row:
         notice=question.topic is Topic.NOTICE,
         closed=question.closed_at is not None,
         asked_at=question.asked_at,
+        closed_at=question.closed_at,
     )
 
 

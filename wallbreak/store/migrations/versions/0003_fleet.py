@@ -1,13 +1,20 @@
-"""Adds the table of users' open workflows."""
+"""Adds the figures of each assignment, when each question was closed, and the table of users' open workflows."""
 
 import sqlalchemy as sa
 from alembic import op
+from sqlalchemy.dialects.postgresql import JSONB
 
 revision = "0003"
 down_revision = "0002"
 
 
 def upgrade() -> None:
+    op.add_column("assignments", sa.Column("started_at", sa.Double))
+    op.add_column("assignments", sa.Column("figures", sa.JSON().with_variant(JSONB(), "postgresql")))
+    op.create_index("assignments_by_start", "assignments", ["started_at"])
+    op.add_column("questions", sa.Column("closed_at", sa.Double))
+    op.execute("UPDATE questions SET closed_at = asked_at WHERE closed")  # Near enough to sort old ones by.
+    op.create_index("questions_by_closing", "questions", ["notice", "closed_at"])
     op.create_table(
         "hosts",
         sa.Column("id", sa.Text, primary_key=True),
