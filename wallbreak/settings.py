@@ -15,6 +15,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 
 from wallbreak.errors import UsageError, explain
 from wallbreak.protocol.brief import Id
+from wallbreak.protocol.live_policy import merged
 from wallbreak.protocol.policy import Policy
 
 FILE = "wallbreak.toml"
@@ -108,7 +109,7 @@ def salvage(folder: Path | None = None, environ: Mapping[str, str] | None = None
     problems = [source.problem for source in sources if source.problem]
     while True:
         try:
-            settings = Settings.model_validate(reduce(_merged, (it.table for it in sources), {"project": str(root)}))
+            settings = Settings.model_validate(reduce(merged, (it.table for it in sources), {"project": str(root)}))
             return Salvaged(settings.but(home=settings.home.expanduser().absolute()), next(iter(problems), ""))
         except ValidationError as error:
             name = str((*error.errors()[0]["loc"], "triggers")[0])  # Only the triggers are checked as a whole.
@@ -123,11 +124,6 @@ class _Source(NamedTuple):
     name: str
     table: dict[str, Any]
     problem: str = ""
-
-
-def _merged(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
-    both = (name for name in over if isinstance(over[name], dict) and isinstance(under.get(name), dict))
-    return under | over | {name: _merged(under[name], over[name]) for name in both}
 
 
 def _project_root(folder: Path) -> Path:

@@ -10,9 +10,10 @@ from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.effects import Effect, Tell
 from wallbreak.protocol.findings import Remark
 from wallbreak.protocol.gate import Cause, Gate, Hold, Verdict
+from wallbreak.protocol.live_policy import Draw
 from wallbreak.protocol.messages import Await, Batch, Custody, Message
 from wallbreak.protocol.model import Ordered, Ruled, State, Value
-from wallbreak.protocol.policy import Policy
+from wallbreak.protocol.policy import Mode, Policy
 from wallbreak.protocol.questions import Answer, Question, Topic
 from wallbreak.protocol.records import Entry, FaultTally, Incident, Records, Status, Summary
 from wallbreak.protocol.rounds import Drive
@@ -102,6 +103,15 @@ class AssignmentState(Ruled):
     """What sub-agents have left for the main agent's next receipt."""
     faults: Ordered[FaultTally] = Field(default_factory=dict)
 
+    policy_version: int = 0
+    draw: Draw | None = None
+    switched: bool = False
+    enforced_before: bool = False
+    """It was told to stop enforcing. What it had withheld by then still needs a ruling."""
+    awaited: list[str] = Field(default_factory=list)
+    """The walls whose questions keep it in `enforce` mode, though its policy now says otherwise."""
+    asked: int = 0
+
     agents: dict[str, Agent] = Field(default_factory=dict)
     holds: dict[str, Hold] = Field(default_factory=dict)
     questions: dict[str, Question] = Field(default_factory=dict)
@@ -183,6 +193,7 @@ class AssignmentState(Ruled):
 
     def gate(self, name: str = "") -> Gate:
         agent = self.agents.get(name) or Agent()
+        binding = self.policy.mode is Mode.ENFORCE or self.enforced_before or self.old_rules
         return Gate(
             state=self.status,
             reason=self.reason,
@@ -190,8 +201,9 @@ class AssignmentState(Ruled):
             wall=agent.wall,
             mail=bool(agent.mail),
             count=agent.window.count,
-            withheld=tuple(agent.withheld),
+            withheld=tuple(agent.withheld) if binding else (),
             host_closed=self.ended_by is EndedBy.HOST_CLOSED,
+            policy_version=self.policy_version,
         )
 
     def agent(self, name: str = "") -> Agent:
@@ -257,6 +269,7 @@ class AssignmentState(Ruled):
         self.unsaved.questions[question.id] = question
         if topic is not Topic.NOTICE:
             self.questions[question.id] = question
+            self.asked += 1
         return question.id
 
     def settle_question(self, id: str, answer: Answer | None = None) -> None:
@@ -283,6 +296,9 @@ class AssignmentState(Ruled):
             unlaunched=self.unlaunched,
             faults=tuple(self.faults.values()),
             receipt=self.receipt,
+            asked=self.asked,
+            draw=self.draw,
+            switched=self.switched,
         )
 
     def take_records(self) -> Records:

@@ -4,11 +4,14 @@ from typing import Annotated, Self
 
 from pydantic import Field, JsonValue, StringConstraints, model_validator
 
+from wallbreak.protocol.live_policy import Changed
 from wallbreak.protocol.model import Value
 from wallbreak.protocol.policy import CarriedPolicy, Policy
 
 MAX_GOAL = 20_000
 MAX_PARTNERS = 256
+STEM = 140
+"""The id of a delegated part starts with so many characters of its delegator's."""
 
 Id = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9._@+=-]{0,159}$")]
 """Has no colon, which separates an assignment's id from the ids of its parts."""
@@ -49,6 +52,10 @@ class Brief(Value):
     workflow_id: str = ""
     """The user's Temporal workflow that it belongs to."""
     policy: CarriedPolicy = Field(default_factory=Policy)
+    """The one in force."""
+    changed: Changed | None = None
+    above: tuple[str, ...] = ()
+    """The assignments that it was delegated from, the first one first."""
 
     @model_validator(mode="after")
     def _can_run(self) -> Self:
@@ -64,6 +71,21 @@ class Brief(Value):
     def attempts(self) -> bool:
         """Whether the assignment itself runs its agent."""
         return self.driven or self.agent is not None
+
+    @property
+    def lineage(self) -> tuple[str, ...]:
+        """Its id, after those of the assignments that it was delegated from. 0.1.0 kept only the nearest."""
+        return (*(self.above or filter(None, [self.delegator])), self.id)
+
+    @property
+    def policy_revision(self) -> int:
+        """Of the latest live change that it has had."""
+        return self.changed.overrides.revision if self.changed else 0
+
+    def handed_down(self, part: "Brief") -> "Brief":
+        """The brief of a delegated part, with all that it takes from this one."""
+        same = {name: getattr(self, name) for name in ("project", "folder", "priors", "policy", "changed")}
+        return part.but(**same, above=self.lineage, depth=self.depth + 1)
 
     def owner(self, lane: str = "") -> str:
         """Who answers for a lane, by default the assignment's own."""

@@ -42,6 +42,8 @@ class Gate(Value):
     """Irreversible acts that were refused and not approved. An edge asks about a call that has one."""
     host_closed: bool = False
     """It was ended by its workflow's closing, and not by a person."""
+    policy_version: int = 0
+    """Rises whenever the policy in force changes."""
 
     @property
     def halted(self) -> bool:
@@ -62,10 +64,11 @@ class Gate(Value):
 class Peek(Value):
     agent: str = ""
     count: int = -1
+    policy_version: int | None = None
 
 
 class Look(Value):
-    """The answer to a `Peek`. It has the brief and the window only if the edge's count was wrong."""
+    """The answer to a `Peek`. It has the brief and the window only if the edge's count or policy was out of date."""
 
     gate: Gate
     brief: Brief | None = None

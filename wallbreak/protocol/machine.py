@@ -7,6 +7,7 @@ from wallbreak.protocol import messages as m
 from wallbreak.protocol.assignment import AssignmentState, remember
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.gate import ALLOWED, Verdict
+from wallbreak.protocol.live_policy import Overrides
 from wallbreak.protocol.policy import Mode
 from wallbreak.protocol.records import Status
 from wallbreak.protocol.rules import (
@@ -16,6 +17,7 @@ from wallbreak.protocol.rules import (
     drive,
     ending,
     faults,
+    live_policy,
     partners,
     people,
     receipts,
@@ -36,10 +38,16 @@ STEPS_LAG = (10, 60)
 
 
 def create(
-    brief: Brief, now: float, greeting: str = "", tag: str = "", predates: frozenset[str] = frozenset()
+    brief: Brief,
+    now: float,
+    greeting: str = "",
+    tag: str = "",
+    predates: frozenset[str] = frozenset(),
+    overrides: Overrides | None = None,
 ) -> AssignmentState:
     state = AssignmentState(brief=brief, started_at=now, now=now, active_at=now, tag=tag, predates=predates)
-    state.greeting = "" if brief.policy.mode is Mode.OBSERVE else greeting
+    live_policy.begin(state, overrides or Overrides())
+    state.greeting = "" if state.policy.mode is Mode.OBSERVE else greeting
     state.unsaved.summary = True
     coordination.introduce(state)
     advance(state, now)
@@ -55,7 +63,8 @@ def receive(state: AssignmentState, batch: m.Batch, now: float) -> m.BatchReply:
         key = f"{batch.sender}#{envelope.number}"
         if envelope.number > state.senders.get(batch.sender, 0):
             _remember_sender(state.senders, batch.sender, envelope.number)
-            state.active_at, state.caller = state.now, envelope.traceparent or state.caller
+            if not isinstance(envelope.message, m.Override):
+                state.active_at, state.caller = state.now, envelope.traceparent or state.caller
             verdict = _apply_once(state, batch.agent, envelope)
             if verdict is not ALLOWED and verdict != ALLOWED:
                 wall = state.gate(batch.agent).wall
@@ -101,6 +110,7 @@ def advance(state: AssignmentState, now: float) -> None:
     """Does whatever has become due."""
     state.now = max(state.now, now)
     before = state.status
+    live_policy.advance(state)
     ending.fall_idle(state)
     rollback.advance(state)
     drive.advance(state)
@@ -192,6 +202,8 @@ def _apply(state: AssignmentState, agent: str, message: m.Message, *, late: bool
             return coordination.release(state, message)
         case m.RollBack():
             return coordination.roll_back(state, message)
+        case m.Override():
+            return live_policy.change(state, message.overrides)
         case m.Depended():
             return coordination.depended(state, message)
         case m.Delegate():

@@ -10,6 +10,7 @@ from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.digest import Digest
 from wallbreak.protocol.findings import Finding, Remark
 from wallbreak.protocol.gate import Gate, Verdict
+from wallbreak.protocol.live_policy import Overrides
 from wallbreak.protocol.model import Value, lenient
 from wallbreak.protocol.policy import Spread
 from wallbreak.protocol.questions import Answer, Consent
@@ -243,6 +244,13 @@ class Release(Value):
     rolled_back: bool
 
 
+class Override(Value):
+    """The live changes of policy that cover the assignment. It is no sign of the agent's life."""
+
+    type: Literal["override"] = "override"
+    overrides: Overrides
+
+
 class Depended(Value):
     type: Literal["depended"] = "depended"
     by: str
@@ -352,7 +360,7 @@ class RoundLost(Value):
 Message = Annotated[
     Open | Ask | Report | Found | Collect | Heard | Approved | Plan | Finish | Write | Settle | Keep | Delegate
     | Take | OwnFault | Respond | AskBack | Command | Dismiss | RollBack | Announce
-    | Halt | Release | Depended | Delegated | HostClosed | Await | Lessons | Overdue | Inverted
+    | Halt | Release | Override | Depended | Delegated | HostClosed | Await | Lessons | Overdue | Inverted
     | Launch | Begin | Frozen | Reviewed | RoundLost,
     Field(discriminator="type"),
 ]  # fmt: skip

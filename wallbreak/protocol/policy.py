@@ -1,4 +1,4 @@
-"""How an assignment is supervised. A policy is fixed when its assignment starts."""
+"""How an assignment is supervised. `live_policy` changes that while it runs."""
 
 from enum import StrEnum
 from typing import Annotated, Literal
@@ -30,6 +30,10 @@ class Policy(Detection):
     """Times are in seconds."""
 
     mode: Mode = Mode.ENFORCE
+    enforce_share: float = Field(default=1, ge=0, le=1)
+    """In `enforce` mode, the share of assignments that are enforced. The rest are observed, for comparison."""
+    pinned: tuple[str, ...] = ()
+    """Settings that no live change alters."""
     fail_closed: bool = False
 
     failure_threshold: int = Field(default=3, ge=3, le=10)

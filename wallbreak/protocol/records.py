@@ -6,6 +6,7 @@ from typing import Any, Self
 from wallbreak.protocol.breaks import Break
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.findings import Remark
+from wallbreak.protocol.live_policy import Draw
 from wallbreak.protocol.model import Value
 from wallbreak.protocol.opinions import Reviews
 from wallbreak.protocol.policy import Policy
@@ -64,6 +65,12 @@ class Summary(Value):
     """A budget has stopped the work, which waits for more or has ended there."""
     reviews: Reviews = Reviews()
     """Every question to the reviewer, also those that led to no wall."""
+    asked: int = 0
+    """Questions that have waited for a person."""
+    draw: Draw | None = None
+    """Its group, if it started during a roll-out. That never changes. A delegated part counts with its delegator."""
+    switched: bool = False
+    """Its mode has changed since it started."""
 
 
 class Saved(Value):

@@ -7,7 +7,7 @@ from wallbreak.protocol.gate import ALLOWED, Reason, Verdict, refuse
 from wallbreak.protocol.messages import Ask, Found, Heard, Plan, Report
 from wallbreak.protocol.policy import Mode
 from wallbreak.protocol.records import Status
-from wallbreak.protocol.rules import approvals, critique, ending, retry, rollback, walls
+from wallbreak.protocol.rules import approvals, critique, ending, live_policy, retry, rollback, walls
 from wallbreak.protocol.wall import Stage, Wall
 from wallbreak.protocol.wording import for_record, to_agent, to_person
 
@@ -28,11 +28,21 @@ def ask(state: AssignmentState, name: str, message: Ask, *, late: bool) -> Verdi
         if walls.enforced(state):
             if (refusal := _gate(state, name, message, before)) is not None:
                 return refusal.but(message=to_agent.join(*advice, refusal.message))
+        elif state.enforced_before and (barred := _barred(state, name, message)):
+            live_policy.enforce_for(state, wall := approvals.seek(state, name, message, barred))
+            return refuse(to_agent.join(*advice, to_agent.waiting(wall)), Reason.WAITING).but(approvable=True)
         elif agent.wall:
             advice += _advice(state, _let_through(state, agent.wall, before, message))
     if message.undo and (full := rollback.admit(state, call.id, call.summary, message.undo)):
         return refuse(full, Reason.LIMIT)
     return Verdict(message=to_agent.join(*advice))
+
+
+def _barred(state: AssignmentState, name: str, message: Ask) -> tuple[str, ...]:
+    """The irreversible acts in a call that were refused before. No change of mode approves them."""
+    agent = state.agent(name)
+    hazards = () if message.by_code else approvals.unapproved(state, agent, message)
+    return tuple(hazard for hazard in hazards if hazard in agent.withheld)
 
 
 def _gate(state: AssignmentState, name: str, message: Ask, before: Wall | None) -> Verdict | None:

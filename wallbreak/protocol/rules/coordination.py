@@ -96,7 +96,9 @@ def delegate(state: AssignmentState, message: Delegate) -> Verdict:
         return refuse(to_agent.too_many_parts(MAX_PARTS), Reason.LIMIT)
     if state.brief.depth >= MAX_DEPTH:
         return refuse(to_agent.too_deep(MAX_DEPTH), Reason.LIMIT)
-    brief = message.brief.but(depth=state.brief.depth + 1)
+    brief = (
+        message.brief.but(depth=state.brief.depth + 1) if state.old_rules else state.brief.handed_down(message.brief)
+    )
     remember(state.parts, brief.id, Part(goal=brief.goal[:300]), 2 * MAX_PARTS)
     state.journal("delegation", f"Offered to {brief.id}: {brief.goal[:300]}")
     state.tell(brief.id, Open(), brief)
