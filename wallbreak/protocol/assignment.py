@@ -234,8 +234,8 @@ class AssignmentState(Ruled):
         agent = self.agent(name)
         agent.mail = [*agent.mail[-4:], text]
 
-    def journal(self, kind: str, text: str, by: str = "") -> None:
-        entry = Entry(id=self.next_id("j"), assignment=self.id, kind=kind, by=by, text=text, at=self.now)
+    def journal(self, kind: str, text: str, by: str = "", diff: str = "") -> None:
+        entry = Entry(id=self.next_id("j"), assignment=self.id, kind=kind, by=by, text=text, diff=diff, at=self.now)
         self.unsaved.entries.append(entry)
 
     def incident(self, what: str, *, action: str, owner: str, reversal: bool, impact: str = "") -> None:

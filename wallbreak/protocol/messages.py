@@ -338,6 +338,7 @@ class Reviewed(Value):
     type: Literal["reviewed"] = "reviewed"
     round: int
     said: Output | None = None
+    diff: str = ""
     checks: tuple[Output, ...] = ()
     reports: tuple[Report, ...] = ()
     silencing: tuple[Finding, ...] = ()
