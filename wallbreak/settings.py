@@ -69,6 +69,12 @@ class Settings(Policy):
     """Where people reach the console, for the links in notifications. Empty leaves the links out."""
     inverses: dict[str, str] = Field(default_factory=dict)
     """Names of inverses, each with its "module:attribute"."""
+    reviewer: str = ""
+    """A model that gives second opinions: a pydantic-ai model's name, a server's URL, or "command:" and a command."""
+    reviewer_timeout: float = Field(default=15, gt=0, le=20)
+    """Seconds for one answer. A coding client ends a hook at 30."""
+    reviewer_calls: int = Field(default=100, ge=1)
+    """How often one assignment may ask the reviewer."""
 
     @property
     def policy(self) -> Policy:
@@ -104,7 +110,7 @@ def salvage(folder: Path | None = None, environ: Mapping[str, str] | None = None
     """
     environ = os.environ if environ is None else environ
     root = _project_root((folder or Path.cwd()).absolute())
-    sources = [_file(home() / FILE), _file(root / _PYPROJECT), _file(root / FILE)]
+    sources = [_file(home() / FILE), _of_project(root / _PYPROJECT), _of_project(root / FILE)]
     sources += [_variable(name, value) for name, value in environ.items() if name.upper().startswith(_PREFIX) and value]
     problems = [source.problem for source in sources if source.problem]
     while True:
@@ -140,6 +146,16 @@ def _variable(name: str, value: str) -> _Source:
         return _Source(name, variables())
     except SettingsError:
         return _Source(name, {}, f"Bad setting in {name}: write a list or a table in a variable as JSON.")
+
+
+def _of_project(path: Path) -> _Source:
+    """A cloned project must not choose a command to run, a place to send the user's code, or how much that costs."""
+    source = _file(path)
+    kept = {name: value for name, value in source.table.items() if not name.startswith("reviewer")}
+    if kept == source.table or path == home() / FILE:
+        return source
+    why = f"Bad setting in {path}: a project cannot set the reviewer. Set it in {home() / FILE}."
+    return _Source(source.name, kept, source.problem or why)
 
 
 def _file(path: Path) -> _Source:

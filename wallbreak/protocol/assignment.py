@@ -14,6 +14,8 @@ from wallbreak.protocol.live_policy import Draw
 from wallbreak.protocol.messages import Await, Batch, Custody, Message
 from wallbreak.protocol.model import Ordered, Ruled, State, Value
 from wallbreak.protocol.policy import Mode, Policy
+from wallbreak.protocol.opinions import Reviews
+from wallbreak.protocol.policy import Policy
 from wallbreak.protocol.questions import Answer, Question, Topic
 from wallbreak.protocol.records import Entry, FaultTally, Incident, Records, Status, Summary
 from wallbreak.protocol.rounds import Drive
@@ -101,6 +103,7 @@ class AssignmentState(Ruled):
     receipt: tuple[Remark, ...] = ()
     sub_remarks: tuple[Remark, ...] = ()
     """What sub-agents have left for the main agent's next receipt."""
+    reviews: Reviews = Reviews()
     faults: Ordered[FaultTally] = Field(default_factory=dict)
 
     policy_version: int = 0
@@ -202,6 +205,8 @@ class AssignmentState(Ruled):
             mail=bool(agent.mail),
             count=agent.window.count,
             withheld=tuple(agent.withheld) if binding else (),
+            withheld=tuple(agent.withheld),
+            reviews=self.reviews.calls,
             host_closed=self.ended_by is EndedBy.HOST_CLOSED,
             policy_version=self.policy_version,
         )
@@ -299,6 +304,7 @@ class AssignmentState(Ruled):
             asked=self.asked,
             draw=self.draw,
             switched=self.switched,
+            reviews=self.reviews,
         )
 
     def take_records(self) -> Records:

@@ -40,6 +40,8 @@ class Gate(Value):
     """Digests ever added to the agent's window."""
     withheld: tuple[str, ...] = ()
     """Irreversible acts that were refused and not approved. An edge asks about a call that has one."""
+    reviews: int = 0
+    """Calls to the reviewer so far, by all of the assignment's edges."""
     host_closed: bool = False
     """It was ended by its workflow's closing, and not by a person."""
     policy_version: int = 0

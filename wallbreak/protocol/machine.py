@@ -21,6 +21,7 @@ from wallbreak.protocol.rules import (
     partners,
     people,
     receipts,
+    reviews,
     rollback,
     stops,
     waiters,
@@ -160,6 +161,8 @@ def _apply(state: AssignmentState, agent: str, message: m.Message, *, late: bool
             return calls.collect(state, agent, late=late)
         case m.OwnFault():
             return faults.record(state, message, agent)
+        case m.Opined():
+            return reviews.record(state, agent, message.opinion)
         case m.Approved():
             return approvals.ran(state, agent, message)
         case m.AskBack():

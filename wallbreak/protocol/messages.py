@@ -12,6 +12,7 @@ from wallbreak.protocol.findings import Finding, Remark
 from wallbreak.protocol.gate import Gate, Verdict
 from wallbreak.protocol.live_policy import Overrides
 from wallbreak.protocol.model import Value, lenient
+from wallbreak.protocol.opinions import Opinion
 from wallbreak.protocol.policy import Spread
 from wallbreak.protocol.questions import Answer, Consent
 from wallbreak.protocol.records import Verb
@@ -175,6 +176,13 @@ class OwnFault(Value):
     """The exception's type and message, redacted."""
     missed_step: bool = False
     """A step went unjudged, so the sender's open wall may never get its evidence."""
+
+
+class Opined(Value):
+    """The reviewer was asked. It comes before the message that carries what follows from the answer."""
+
+    type: Literal["opined"] = "opined"
+    opinion: Opinion
 
 
 # From a person.
@@ -362,6 +370,8 @@ Message = Annotated[
     Open | Ask | Report | Found | Collect | Heard | Approved | Plan | Finish | Write | Settle | Keep | Delegate
     | Take | OwnFault | Respond | AskBack | Command | Dismiss | RollBack | Announce
     | Halt | Release | Override | Depended | Delegated | HostClosed | Await | Lessons | Overdue | Inverted
+    | Take | OwnFault | Opined | Respond | AskBack | Command | Dismiss | RollBack | Announce
+    | Halt | Release | Depended | Delegated | HostClosed | Await | Lessons | Overdue | Inverted
     | Launch | Begin | Frozen | Reviewed | RoundLost,
     Field(discriminator="type"),
 ]  # fmt: skip
