@@ -113,6 +113,10 @@ class Operator:
                 await self._say(question.assignment, back)
                 return question
             decision = Decision.REJECT if said in (Consent.NO, Consent.RELUCTANT) else decision
+        if question.topic is Topic.BUDGET and decision is Decision.GUIDE:
+            if (said := consent.read(text)) in (Consent.QUESTION, Consent.RELUCTANT):
+                raise UsageError(to_person.BUDGET_CHOICES)
+            decision = Decision.ABORT if said is Consent.NO else decision
         answer = self._answer(decision, text)
         if question.topic is Topic.NOTICE:
             await asyncio.to_thread(self.store.save, Records(questions=(question.closed(answer.at, answer),)))

@@ -13,12 +13,12 @@ from wallbreak.protocol.gate import Cause, Gate, Hold, Verdict
 from wallbreak.protocol.live_policy import Draw
 from wallbreak.protocol.messages import Await, Batch, Custody, Message
 from wallbreak.protocol.model import Ordered, Ruled, State, Value
-from wallbreak.protocol.policy import Mode, Policy
 from wallbreak.protocol.opinions import Reviews
-from wallbreak.protocol.policy import Policy
+from wallbreak.protocol.policy import Mode, Policy
 from wallbreak.protocol.questions import Answer, Question, Topic
 from wallbreak.protocol.records import Entry, FaultTally, Incident, Records, Status, Summary
 from wallbreak.protocol.rounds import Drive
+from wallbreak.protocol.spend import Ledger, Spend
 from wallbreak.protocol.undo import Rollback, UndoEntry
 from wallbreak.protocol.unsaved import Unsaved
 from wallbreak.protocol.wall import Wall
@@ -94,6 +94,7 @@ class AssignmentState(Ruled):
     reason: str = ""
     partial_stop: bool = False
     steps: int = 0
+    ledger: Ledger = Field(default_factory=Ledger)
     greeting: str = ""
     """Lessons for the goal, and the reminder after a partial stop."""
     caller: str = ""
@@ -158,6 +159,14 @@ class AssignmentState(Ruled):
         return self.brief.policy
 
     @property
+    def spent(self) -> Spend:
+        return self.ledger.spent.but(steps=self.steps)
+
+    @property
+    def after_wall(self) -> Spend | None:
+        return None if self.ledger.at_first_wall is None else self.spent - self.ledger.at_first_wall
+
+    @property
     def walls(self) -> list[Wall]:
         return [agent.wall for agent in self.agents.values() if agent.wall]
 
@@ -205,10 +214,11 @@ class AssignmentState(Ruled):
             mail=bool(agent.mail),
             count=agent.window.count,
             withheld=tuple(agent.withheld) if binding else (),
-            withheld=tuple(agent.withheld),
             reviews=self.reviews.calls,
             host_closed=self.ended_by is EndedBy.HOST_CLOSED,
             policy_version=self.policy_version,
+            over_budget=self.ledger.stopped,
+            headroom=self.ledger.headroom(self.policy.budget, self.steps),
         )
 
     def agent(self, name: str = "") -> Agent:
@@ -305,6 +315,9 @@ class AssignmentState(Ruled):
             draw=self.draw,
             switched=self.switched,
             reviews=self.reviews,
+            spent=self.spent,
+            after_wall=self.after_wall,
+            over_budget=self.ledger.stopped,
         )
 
     def take_records(self) -> Records:

@@ -7,6 +7,7 @@ from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.digest import Digest
 from wallbreak.protocol.model import Value
 from wallbreak.protocol.records import Status
+from wallbreak.protocol.spend import Headroom
 from wallbreak.protocol.wall import Wall
 
 
@@ -15,6 +16,7 @@ class Cause(StrEnum):
     EJECTION = "ejection"
     BREAK = "break"
     ROLLBACK = "rollback"
+    BUDGET = "budget"
     OFFER = "offer"
     """Delegated work that this assignment has not accepted, or has given back."""
 
@@ -46,6 +48,9 @@ class Gate(Value):
     """It was ended by its workflow's closing, and not by a person."""
     policy_version: int = 0
     """Rises whenever the policy in force changes."""
+    over_budget: bool = False
+    """A budget has stopped the work, which waits for more or has ended there."""
+    headroom: Headroom | None = None
 
     @property
     def halted(self) -> bool:

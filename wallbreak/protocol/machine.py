@@ -12,6 +12,7 @@ from wallbreak.protocol.policy import Mode
 from wallbreak.protocol.records import Status
 from wallbreak.protocol.rules import (
     approvals,
+    budgets,
     calls,
     coordination,
     drive,
@@ -114,6 +115,7 @@ def advance(state: AssignmentState, now: float) -> None:
     live_policy.advance(state)
     ending.fall_idle(state)
     rollback.advance(state)
+    budgets.advance(state)
     drive.advance(state)
     partners.acknowledge(state)
     waiters.advance(state)
@@ -125,7 +127,8 @@ def advance(state: AssignmentState, now: float) -> None:
 def wake_at(state: AssignmentState) -> float | None:
     """When `advance` next has something to do, if no message comes first."""
     times = (ending.idle_at(state), rollback.wake_at(state), drive.wake_at(state), partners.ack_at(state))
-    return min((time for time in (*times, state.unsaved.steps_due_at) if time is not None), default=None)
+    more = (state.unsaved.steps_due_at, budgets.wake_at(state))
+    return min((time for time in (*times, *more) if time is not None), default=None)
 
 
 def save_gap(state: AssignmentState) -> float:
@@ -147,12 +150,17 @@ def at_rest(state: AssignmentState) -> bool:
 
 
 def _apply(state: AssignmentState, agent: str, message: m.Message, *, late: bool) -> Verdict:
+    budgets.attend(state, agent, message)
     match message:
         case m.Report():
             receipts.weigh(state, agent, message.digest.conduct.remarks if message.digest.conduct else ())
             return calls.report(state, agent, message, late=late)
         case m.Ask():
             return calls.ask(state, agent, message, late=late)
+        case m.Spent():
+            return budgets.spent(state, message)
+        case m.Proceed():
+            return budgets.proceed(state, agent, message.depth, late=late)
         case m.Open():
             return Verdict(message=state.greeting)
         case m.Found():

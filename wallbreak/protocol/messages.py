@@ -17,6 +17,7 @@ from wallbreak.protocol.policy import Spread
 from wallbreak.protocol.questions import Answer, Consent
 from wallbreak.protocol.records import Verb
 from wallbreak.protocol.rounds import Output
+from wallbreak.protocol.spend import Spend
 from wallbreak.protocol.undo import Fate, Footprint, Undo
 from wallbreak.protocol.wall import Concern, Recalled, Stuck
 
@@ -68,6 +69,25 @@ class Found(Value):
 
     type: Literal["found"] = "found"
     findings: tuple[Finding, ...]
+
+
+class Spent(Value):
+    """What the agent's model has used."""
+
+    type: Literal["spent"] = "spent"
+    spend: Spend
+    source: str = ""
+    """Names a transcript. `spend` is then its running total, so reading it twice adds nothing."""
+    opening: bool = False
+    """If the source is new, its total so far is from before the assignment."""
+
+
+class Proceed(Value):
+    """Does the budget let the agent go on? An edge asks only when it has used up the gate's headroom."""
+
+    type: Literal["proceed"] = "proceed"
+    depth: int = 0
+    """How many handoffs or delegations below the assignment's main agent."""
 
 
 class Collect(Value):
@@ -368,11 +388,9 @@ class RoundLost(Value):
 
 Message = Annotated[
     Open | Ask | Report | Found | Collect | Heard | Approved | Plan | Finish | Write | Settle | Keep | Delegate
-    | Take | OwnFault | Respond | AskBack | Command | Dismiss | RollBack | Announce
     | Halt | Release | Override | Depended | Delegated | HostClosed | Await | Lessons | Overdue | Inverted
     | Take | OwnFault | Opined | Respond | AskBack | Command | Dismiss | RollBack | Announce
-    | Halt | Release | Depended | Delegated | HostClosed | Await | Lessons | Overdue | Inverted
-    | Launch | Begin | Frozen | Reviewed | RoundLost,
+    | Spent | Proceed | Launch | Begin | Frozen | Reviewed | RoundLost,
     Field(discriminator="type"),
 ]  # fmt: skip
 

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from wallbreak.protocol.detection import Detection
 from wallbreak.protocol.model import lenient
+from wallbreak.protocol.spend import NO_BUDGET, Budget
 
 GATE_TRUST = 1.0
 """Seconds for which an edge trusts its copy of the gate. Never scaled: edges and ACKs must agree on it."""
@@ -49,6 +50,7 @@ class Policy(Detection):
     governance_owner: str = ""
     lane_owners: dict[str, str] = Field(default_factory=dict)
 
+    budget: Budget = NO_BUDGET
     max_attempts: int = Field(default=20, ge=1)
     max_time: float = Field(default=24 * 3600, gt=0)
     attempt_timeout: float = Field(default=4 * 3600, gt=0)

@@ -37,6 +37,7 @@ class Topic(StrEnum):
     RULING = "ruling"
     BREAK = "break"
     ROLLBACK = "rollback"
+    BUDGET = "budget"
     NOTICE = "notice"
     """For information: no agent waits for the answer."""
 
@@ -54,6 +55,7 @@ CHOICES: dict[Topic, tuple[Decision, ...]] = {
     Topic.RULING: _AT_A_WALL,
     Topic.BREAK: (Decision.RESUME, Decision.ROLLBACK),
     Topic.ROLLBACK: (Decision.RETRY, Decision.UNDO, Decision.SKIP),
+    Topic.BUDGET: (Decision.RESUME, Decision.GUIDE, Decision.ABORT),
     Topic.NOTICE: (Decision.DISMISS,),
 }
 

@@ -8,7 +8,7 @@ from wallbreak.protocol.gate import ALLOWED, Cause, Verdict, refuse
 from wallbreak.protocol.messages import Begin, Finish, Launch, OwnFault, Reviewed, RoundLost
 from wallbreak.protocol.records import Status
 from wallbreak.protocol.rounds import Round
-from wallbreak.protocol.rules import calls, ending, faults, receipts, rollback, stops, walls
+from wallbreak.protocol.rules import budgets, calls, ending, faults, receipts, rollback, stops, walls
 from wallbreak.protocol.undo import Fate
 from wallbreak.protocol.wall import Basis, Stage, Wall
 from wallbreak.protocol.wording import for_record, prompts, to_agent, to_person
@@ -154,7 +154,8 @@ def advance(state: AssignmentState) -> None:
     elif state.questions or (wall and wall.lessons is None):
         return
     elif not (spent := _spent(state)):
-        _start(state, attempt=drive.attempts + 1)
+        if budgets.proceed(state, ""):
+            _start(state, attempt=drive.attempts + 1)
     elif drive.losses >= state.policy.failure_threshold and not state.old_rules:
         # The fault is Wallbreak's, so no wall stands against the agent. A new launcher takes the work up again.
         ending.end(state, Status.HANDED_OFF, to_person.cannot_drive(spent, state.id))

@@ -6,7 +6,7 @@ from wallbreak.protocol.gate import ALLOWED, Cause, Reason, Verdict, refuse
 from wallbreak.protocol.messages import AskBack, Command, Custody, Dismiss, HostClosed, Overdue, Respond
 from wallbreak.protocol.questions import CHOICES, Answer, Decision, Topic
 from wallbreak.protocol.records import Status
-from wallbreak.protocol.rules import approvals, drive, ending, rollback, walls
+from wallbreak.protocol.rules import approvals, budgets, drive, ending, rollback, walls
 from wallbreak.protocol.wall import Outcome, Stage, Wall
 from wallbreak.protocol.wording import for_record, to_agent, to_person
 
@@ -24,6 +24,8 @@ def respond(state: AssignmentState, message: Respond) -> Verdict:
     state.journal("operator", for_record.answer_record(answer), by=answer.by)
     if question.topic is Topic.ROLLBACK:
         rollback.decide(state, question, answer)
+    elif question.topic is Topic.BUDGET:
+        budgets.decide(state, answer)
     elif wall := walls.find(state, question.about):
         _decide(state, wall, answer, message.digest)
     return ALLOWED
@@ -92,7 +94,9 @@ def overdue(state: AssignmentState, message: Overdue) -> Verdict:
 def command(state: AssignmentState, message: Command) -> Verdict:
     record = for_record.command_record(message)
     if message.action == "resume":
-        if not (state.holds.keys() & {PAUSE, EJECT} or state.ended_as in (Status.FAILED, Status.EJECTED)):
+        if state.ledger.stopped and not state.holds.keys() & {PAUSE, EJECT}:
+            budgets.decide(state, Answer(decision=Decision.RESUME, text=message.reason, by=message.by, at=state.now))
+        elif not (state.holds.keys() & {PAUSE, EJECT} or state.ended_as in (Status.FAILED, Status.EJECTED)):
             return refuse(to_person.nothing_to_resume(state.gate()), Reason.NOT_OPEN)
         state.holds.pop(PAUSE, None)
         state.holds.pop(EJECT, None)

@@ -16,6 +16,7 @@ _NEEDS = {
     Topic.RULING: "needs a ruling",
     Topic.BREAK: "is halted by a BREAK and needs a decision",
     Topic.ROLLBACK: "has a stalled rollback",
+    Topic.BUDGET: "has spent its budget",
     Topic.NOTICE: "has a notice",
 }
 _LINE = 160

@@ -17,6 +17,7 @@ AGENT_ASKS = "any other that I can think of would be a silent decision"
 
 LATE_ACK = "Recorded, but after the deadline: the BREAK has FAILED, and the operator decides."
 MAY_ARRIVE = "It was not confirmed, but may still arrive: look at the assignment before you send it again."
+BUDGET_CHOICES = "That is no clear yes or no. Give more budget with --resume, or end the work with --abort."
 BREAK_CHOICES = "A BREAK is answered with --resume or --rollback."
 
 _EFFECTS = {
@@ -99,6 +100,8 @@ def answered(question: Question) -> str:
     decision = question.answer.decision
     if question.topic is Topic.RULING and decision is Decision.GUIDE:
         return f"Approved {question.id}: the agent goes ahead."
+    if question.topic is Topic.BUDGET and decision is not Decision.ABORT:
+        return f"Answered {question.id}: it has more budget, and {_EFFECTS[decision]}."
     if decision is Decision.REJECT:
         return f"Rejected {question.id}: the agent must find another way."
     return f"Answered {question.id}: {_EFFECTS[decision]}."
