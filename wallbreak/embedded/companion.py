@@ -16,6 +16,8 @@ from wallbreak.detect.text.bounds import bounded
 from wallbreak.edge.channel import reaching
 from wallbreak.edge.client import AsyncAssignment
 from wallbreak.edge.connection import Connection
+from wallbreak.edge.dormant import DormantChannel
+from wallbreak.edge.hosts import Hosts
 from wallbreak.embedded import retries
 from wallbreak.embedded.attempts import MICRO, ActivityAttempt
 from wallbreak.errors import WallbreakError
@@ -31,6 +33,7 @@ from wallbreak.protocol.records import Status
 from wallbreak.protocol.steps import Call
 from wallbreak.protocol.wall import Stage, Wall
 from wallbreak.protocol.wording import to_agent
+from wallbreak.store import Store
 from wallbreak.workflows import companion, verbs, wire
 
 SURFACE = "temporal"
@@ -50,14 +53,21 @@ class HostRun(NamedTuple):
     began: int
     """When it was started or reset, in the server's microseconds."""
     absent_at: float | None
-    """When its companion was found not to exist yet, on the monotonic clock."""
+    """When its companion was found to have no workflow, on the monotonic clock."""
 
 
 class Companion(AsyncAssignment):
     """The main agent is the workflow's own code. Each model loop in the workflow is a sub-agent."""
 
     def __init__(
-        self, connection: Connection, run: HostRun, agent: str, goal: str, policy: Policy, priors: Sequence[Path | str]
+        self,
+        connection: Connection,
+        run: HostRun,
+        agent: str,
+        goal: str,
+        policy: Policy,
+        priors: Sequence[Path | str],
+        store: Store | None,
     ) -> None:
         self._by_code = not agent
         terms: dict[str, Any] = {"agent": agent, "workflow_id": run.host.workflow_id, "surface": SURFACE}
@@ -72,6 +82,10 @@ class Companion(AsyncAssignment):
         self._renew_at = 0.0
         self._renewing: asyncio.Task[None] | None = None
         self._clear_until = 0.0 if run.absent_at is None or policy.fail_closed else run.absent_at + GATE_TRUST
+        self._hosts = Hosts(connection, store) if store else None
+        self._dormant = bool(store) and run.absent_at is not None
+        if store and self._dormant:
+            self._link.channel = DormantChannel(connection, self.id, store, self.brief, self._woken)
         self._starting = None if run.absent_at is None else asyncio.create_task(self._start())
         self._watching = asyncio.create_task(self._watch())
 
@@ -94,6 +108,7 @@ class Companion(AsyncAssignment):
         await self._started()
         await asyncio.wait(filter(None, (self._watching, self._renewing)))
         await super().close()
+        await asyncio.wait([self._watching])  # Its last steps may have woken it.
 
     async def admit(self, attempt: ActivityAttempt) -> Verdict:
         """May the attempt run? Until it is ended by `record`, it counts as unreported."""
@@ -243,7 +258,14 @@ class Companion(AsyncAssignment):
             self._renew_at = time.monotonic() + _RENEW_AFTER
             await self.open()
 
+    def _woken(self) -> None:
+        self._dormant = False
+        self._watching = asyncio.create_task(self._watch())
+
     async def _watch(self) -> None:
+        """Sees to it that the companion will hear of its workflow's end."""
+        if self._hosts and await self._hosts.add(self.run.host) and self._dormant:
+            return
         if self._starting:
             await asyncio.wait([self._starting])
         client = await self.connection.client()
@@ -252,7 +274,7 @@ class Companion(AsyncAssignment):
                 await client.start_workflow(
                     companion.HOST_WATCH,
                     wire.pack(self.run.host),
-                    id=wire.workflow_id(f"{self.id}:host"),
+                    id=self.run.host.watch,
                     task_queue=self.connection.settings.task_queue,
                     id_conflict_policy=WorkflowIDConflictPolicy.USE_EXISTING,
                     task_timeout=wire.TASK_TIMEOUT,

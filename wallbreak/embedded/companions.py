@@ -10,13 +10,14 @@ from temporalio import activity
 
 from wallbreak.edge.channel import reaching
 from wallbreak.edge.connection import Connection
+from wallbreak.edge.dormant import has_workflow
 from wallbreak.edge.pool import Pool
 from wallbreak.embedded.companion import Companion, HostRun
-from wallbreak.errors import UnknownId, UsageError
+from wallbreak.errors import UsageError
 from wallbreak.protocol.assignment import remember
 from wallbreak.protocol.brief import MAX_GOAL
 from wallbreak.protocol.policy import Policy
-from wallbreak.workflows import wire
+from wallbreak.store import Store
 from wallbreak.workflows.companion import Host
 
 IDLE = 60.0
@@ -25,9 +26,11 @@ _RUNS = 10_000
 
 
 class Companions:
-    """Finds the companion of the workflow behind an activity. Closing the pool delivers or spools every step."""
+    """Finds the companion of the workflow behind an activity."""
 
-    def __init__(self, connection: Connection, policy: Policy, priors: Sequence[Path | str]) -> None:
+    def __init__(self, connection: Connection, policy: Policy, priors: Sequence[Path | str], *, serve: bool) -> None:
+        self.store = Store(connection.settings) if serve else None
+        """Where healthy companions stay dormant. A worker that leaves the serving to others may not have theirs."""
         self.connection = connection
         self.policy = policy
         self.pool = Pool[Companion](idle=IDLE)
@@ -48,11 +51,17 @@ class Companions:
         goal = goal.strip()[:MAX_GOAL] or f"Run the workflow {info.workflow_type} ({run.host.workflow_id})"
 
         def make() -> Companion:
-            return Companion(self.connection, run, agent, goal, self.policy, self._priors)
+            return Companion(self.connection, run, agent, goal, self.policy, self._priors, self.store)
 
         async with self.pool.using(f"{run.host.assignment}:{agent}", make) as companion:
             companion.run = max(companion.run, run, key=lambda it: it.began)
             yield companion
+
+    async def close(self) -> None:
+        """Delivers or spools every step."""
+        await self.pool.close()
+        if self.store:
+            self.store.close()
 
     async def _find(self, info: activity.Info) -> HostRun:
         client, patience = await self.connection.client(), self.connection.settings.timeout
@@ -62,9 +71,6 @@ class Companions:
         run, more = described.workflow_execution_info, described.workflow_extended_info
         host = Host(workflow_id=workflow_id, first_run_id=run.first_run_id or id)
         began, asked_at = max(run.start_time.ToMicroseconds(), more.last_reset_time.ToMicroseconds()), time.monotonic()
-        try:
-            async with reaching(f"assignment {host.assignment}", patience):
-                await client.get_workflow_handle(wire.workflow_id(host.assignment)).describe()
-        except UnknownId:
-            return HostRun(host, began, asked_at)
-        return HostRun(host, began, None)
+        return HostRun(
+            host, began, None if await has_workflow(self.connection, host.assignment, patience) else asked_at
+        )

@@ -77,7 +77,7 @@ class Hosting(ActivitySupervisor, WorkflowWatcher):
 
     def __init__(self, options: Options, client: Client) -> None:
         settings, policy = options.resolved()
-        companions = Companions(Connection(settings, own_client(client)), policy, options.priors)
+        companions = Companions(Connection(settings, own_client(client)), policy, options.priors, serve=options.serve)
         selection = options.selection | Selection(options.dispatchers.by_name)
         super().__init__(selection, options.exclusion, options.dispatchers, options.permanent, companions)
         self.options = options
@@ -130,7 +130,7 @@ class Hosting(ActivitySupervisor, WorkflowWatcher):
                 await next(worker)
             finally:
                 used = bool(self.companions.pool)
-                await self.companions.pool.close()
+                await self.companions.close()
             if options.serve and used:
                 await workers.flush(connection)
 
