@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from wallbreak.detect.changes import edits
+from wallbreak.detect.changes import edits, excerpts
 from wallbreak.detect.commands import shell
 from wallbreak.detect.redact import clip
 from wallbreak.detect.stopping import handoff
@@ -53,6 +53,8 @@ class Judge:
 
     def ask(self, call: Call, preview: Digest, gate: Gate) -> Ask:
         ask, wall = Ask(call=preview, findings=tuple(self.watch.before(call))), gate.wall
+        if wall or ask.findings:  # A person may be asked to allow it.
+            ask = ask.but(call=excerpts.with_diff(preview, call))
         if not (wall or gate.withheld):
             return ask
         if preview.kind not in (Kind.READ, Kind.EDIT):
@@ -71,6 +73,8 @@ class Judge:
         proves_nothing = unknown and not digest.failed
         if proves_nothing and digest.kind is Kind.CHECK:
             digest = digest.but(kind=Kind.OTHER, conduct=None, pin="")
+        if digest.edits and (wall or excerpts.in_trouble(digest, self.window.recent)):
+            digest = excerpts.with_diff(digest, step)
         shows = evidence.weigh(wall, digest, self.window.recent) if wall and not proves_nothing else Evidence.NONE
         return Report(digest=digest, findings=self._add(digest), wall=wall.id if wall else "", evidence=shows)
 

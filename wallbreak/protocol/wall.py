@@ -141,6 +141,7 @@ class Row(Value):
     result: str
     why_failed: str = ""
     next_attempt: str = ""
+    diff: str = ""
     stock: bool = False
     """No call shows the wall, so the row only stands in for one."""
 
@@ -156,6 +157,8 @@ class Retry(Value):
     """The person whose guidance this retry follows."""
     calls: tuple[str, ...] = ()
     """What the agent then did, reads left out."""
+    diff: str = ""
+    """A few lines of its latest edits. If it fails, they move to its row."""
     evidence: str = ""
     """Added when the retry ends."""
     worked: bool | None = None

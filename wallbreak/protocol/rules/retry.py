@@ -11,6 +11,7 @@ from wallbreak.protocol.wording import for_record
 GAINS = 3
 """New things that must work before another route counts as progress."""
 _CALLS = 8
+_DIFF = 600
 
 
 def weigh(state: AssignmentState, wall: Wall, report: Report, *, late: bool) -> None:
@@ -48,6 +49,9 @@ def _noted(wall: Wall, digest: Digest) -> Wall:
     wall = wall.but(changed=wall.changed or changes, cite="" if edited else wall.cite)
     if acted and wall.stage is Stage.RETRY and wall.retries:
         retry = wall.retries[-1]
+        if digest.diff:
+            both = f"{retry.diff}\n{digest.diff}".lstrip()
+            retry = retry.but(diff=both if len(both) <= _DIFF else digest.diff)
         return wall.but(retries=(*wall.retries[:-1], retry.but(calls=(*retry.calls, digest.summary)[-_CALLS:])))
     return wall.but(unplanned=(*wall.unplanned, digest.summary)[-_CALLS:]) if changes else wall
 

@@ -62,9 +62,9 @@ def raise_wall(
     failures = [digest for digest in shown if digest.failed]
     looped = shown if finding.trigger is Trigger.CYCLE else failures
     tried = [digest for digest in shown if state.old_rules or digest.kind is not Kind.MESSAGE]
-    rows = [Row(tried=digest.summary, result=digest.outcome) for digest in tried[-6:]]
+    rows = [Row(tried=digest.summary, result=digest.outcome, diff=digest.diff) for digest in tried[-6:]]
     if refused:
-        rows.append(Row(tried=refused.summary, result=finding.evidence))
+        rows.append(Row(tried=refused.summary, result=finding.evidence, diff=refused.diff))
     rows = rows or [Row(tried=for_record.TRIED[finding.trigger], result=finding.evidence, stock=True)]
     brief = state.brief
     wall = Wall(
@@ -208,8 +208,11 @@ def count_refusal(
 
 def fail(state: AssignmentState, wall: Wall, result: str) -> Wall:
     tried = for_record.attempt(wall.retries[-1]) if wall.retries else for_record.TRIED[wall.trigger]
+    diff = wall.retries[-1].diff if wall.retries else ""
+    if diff:
+        wall = wall.but(retries=(*wall.retries[:-1], wall.retries[-1].but(diff="")))
     wall = _end_retry(wall, result, worked=False).but(
-        table=(*wall.table, Row(tried=tried, result=result))[-KEPT:],
+        table=(*wall.table, Row(tried=tried, result=result, diff=diff))[-KEPT:],
         failed_retries=wall.failed_retries + 1,
         diagnosed=False,
         unplanned=(),
