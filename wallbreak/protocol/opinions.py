@@ -13,7 +13,7 @@ class Job(StrEnum):
     PLAN = "plan"
 
 
-FINE = "fine"
+FINE, UNSURE = "fine", "unsure"
 ASKING = "asking the reviewer"
 """The stage of the fault by which the operator learns of a void opinion."""
 
@@ -23,7 +23,7 @@ class Opinion(Value):
 
     job: Job
     verdict: str = ""
-    """It is "fine", or the name of what is wrong. Empty if the opinion is void."""
+    """It is "fine", "unsure", or the name of what is wrong. Empty if the opinion is void."""
     quote: str = ""
     """The evidence, which was found in the record that the reviewer was shown."""
     why: str = ""
@@ -36,7 +36,7 @@ class Opinion(Value):
 
     @property
     def objects(self) -> bool:
-        return self.verdict not in ("", FINE)
+        return self.verdict not in ("", FINE, UNSURE)
 
     def __str__(self) -> str:
         if self.void:
