@@ -102,12 +102,13 @@ class Commands:
             after = await self._record(round, Underway.CHECKS)
             if self._recorder.recording.stretches:  # Otherwise it depends on whether the checks change anything.
                 await self._settle(round)
-            block, files = "", []
+            block, files, diff = "", [], ""
             with self._faults.guarding("reading an attempt"):
                 block = clip(catcher.block, _OUTPUT)
                 files = [clip(file, 200) for file in (await asyncio.to_thread(self._recorder.files_changed))[:100]]
+                diff = await asyncio.to_thread(self._recorder.diff)
             said = self._output(Path(self._agent[0]).name, finished)
-            return Attempt(said=said, block=block, files=tuple(files), tree=after)
+            return Attempt(said=said, block=block, files=tuple(files), tree=after, diff=diff)
 
     async def check(self, run: CheckRun) -> Output:
         async with self._turn(run.round):

@@ -7,6 +7,7 @@ from enum import Enum, auto
 from itertools import pairwise
 
 from wallbreak.activities.faults import Faults
+from wallbreak.detect.changes.excerpts import excerpt
 from wallbreak.detect.redact import clip
 from wallbreak.protocol.findings import Remark, RemarkKind
 from wallbreak.protocol.steps import Change
@@ -82,6 +83,12 @@ class Recorder:
         with self._lock:
             stretches = (stretch for stretch in self.recording.stretches[self._earlier :] if stretch.before)
             return sorted({path for one in stretches for path in self._tree.changed(one.before, one.after)})
+
+    def diff(self) -> str:
+        """A few lines of what this round has changed so far."""
+        with self._lock:
+            stretches = (stretch for stretch in self.recording.stretches[self._earlier :] if stretch.before)
+            return excerpt(change for one in stretches for change in self._tree.changes(one.before, one.after))
 
     def losses(self) -> list[Remark]:
         """The ignored files that were there before the run, and that the agent has deleted or changed."""

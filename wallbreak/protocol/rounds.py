@@ -35,6 +35,8 @@ class Attempt(Value):
     """Its last `wallbreak` block, which may be from before the part of its output that is kept."""
     files: tuple[str, ...] = ()
     tree: str = ""
+    diff: str = ""
+    """A few redacted lines of what it changed."""
 
 
 class Review(Value):
