@@ -1,6 +1,6 @@
 """Errors that a user can act on. Each message names the cause and the fix; each code is stable."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pydantic import ValidationError
@@ -30,6 +30,20 @@ class Refused(WallbreakError):
     """The assignment did not allow a call or a command. The message says why, and what to do."""
 
     code = "refused"
+
+
+class OverBudget(Refused):
+    """The budget is spent, and a person has been asked for more. The work is kept, and can go on after their yes."""
+
+    code = "over_budget"
+
+    def __init__(self, message: str, assignment_id: str = "") -> None:
+        super().__init__(message)
+        self.assignment_id = assignment_id
+        self.messages: list[Any] = []
+        """From a framework's adapter: the conversation so far, from which a new run goes on."""
+        self.agent: Any = None
+        """From the OpenAI Agents SDK: the agent that was at work."""
 
 
 def explain(error: "ValidationError") -> str:
