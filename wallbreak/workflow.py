@@ -32,9 +32,10 @@ with workflow.unsafe.imports_passed_through():
     from wallbreak.protocol.wording import to_person
     from wallbreak.workflows import companion, verbs, wire
     from wallbreak.workflows.companion import Resumed
-    from wallbreak.workflows.verbs import PAUSED, REFUSED, WALL_HIT
+    from wallbreak.workflows.verbs import OVER_BUDGET, PAUSED, REFUSED, WALL_HIT
 
 __all__ = [
+    "OVER_BUDGET",
     "PAUSED",
     "RECEIPT",
     "REFUSED",

@@ -84,6 +84,11 @@ class Link:
         """Why what is queued could not be spooled, so that it would be lost with this process."""
         return self._spool.trouble
 
+    @property
+    def queued(self) -> list[Message]:
+        """What the cached gate does not know of yet."""
+        return [envelope.message for envelope in self._pending]
+
     def last_seen(self) -> Gate:
         """The gate, brought up to date with the holds that any process of this home has seen."""
         self.gate = self.holds.over(self.gate)

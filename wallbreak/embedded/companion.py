@@ -158,7 +158,8 @@ class Companion(AsyncAssignment):
         """The error that an activity ends with. Temporal retries only one whose cause will pass."""
         gate, text = self.gate, verdict.message
         if gate.state in (Status.FAILED, Status.EJECTED):
-            return ApplicationError(text, type=verbs.REFUSED, non_retryable=True)
+            kind = verbs.OVER_BUDGET if gate.over_budget else verbs.REFUSED
+            return ApplicationError(text, type=kind, non_retryable=True)
         if gate.halted or verdict.reason in (Reason.HALTED, Reason.OUT_OF_REACH, Reason.LATE):
             return held(text)
         if gate.wall:

@@ -18,6 +18,7 @@ from wallbreak.protocol.gate import Verdict
 from wallbreak.protocol.messages import Handoff
 from wallbreak.protocol.model import Value
 from wallbreak.protocol.policy import Spread
+from wallbreak.protocol.spend import Usage
 from wallbreak.protocol.undo import Rollback, Undo
 from wallbreak.protocol.wall import Stuck
 from wallbreak.workflows import wire
@@ -26,6 +27,7 @@ from wallbreak.workflows.companion import Resumed
 WALL_HIT = "WallHit"
 PAUSED = "WallbreakPaused"
 REFUSED = "WallbreakRefused"
+OVER_BUDGET = "WallbreakOverBudget"
 USAGE = "WallbreakUsage"
 
 PREFIX = "wallbreak.verb."
@@ -143,6 +145,10 @@ class Move(Value):
     wall: str = ""
     """The text of the wall that has ended the retries of the tool's activity."""
     handoff: Handoff | None = None
+    usage: tuple[Usage, ...] = ()
+    """What the workflow's models have used since its last move that told of it."""
+    depth: int = 0
+    """How many handoffs or inner runs below the workflow's first agent."""
 
 
 class Next(StrEnum):
@@ -162,6 +168,7 @@ class LoopReply(Value):
     text: str = ""
     handoff: Handoff | None = None
     receipt: str = ""
+    over_budget: bool = False
 
     @property
     def waits(self) -> bool:
