@@ -9,6 +9,7 @@ from wallbreak.protocol.digest import Digest
 from wallbreak.protocol.findings import Finding, Trigger
 from wallbreak.protocol.model import Value
 from wallbreak.protocol.opinions import Opinion
+from wallbreak.protocol.spend import Spend
 
 
 class Stage(StrEnum):
@@ -197,6 +198,8 @@ class Wall(Value):
     basis: Basis = Basis.FINDING
     waited: float | None = None
     """Seconds for which the agent had been polling, or meeting a transient failure."""
+    spent: Spend | None = None
+    """What the assignment had spent when it was raised."""
     declared: bool = False
     """The agent raised it, and no detector did."""
     observed: bool = False

@@ -67,6 +67,7 @@ def raise_wall(
         rows.append(Row(tried=refused.summary, result=finding.evidence, diff=refused.diff))
     rows = rows or [Row(tried=for_record.TRIED[finding.trigger], result=finding.evidence, stock=True)]
     brief = state.brief
+    state.ledger.at_first_wall = state.ledger.at_first_wall or state.spent
     wall = Wall(
         id=state.next_id("w"),
         assignment=state.id,
@@ -81,6 +82,7 @@ def raise_wall(
         evidence=finding.evidence,
         declared=declared,
         basis=basis,
+        spent=state.spent,
         waited=shown[-1].waited if shown else None,
         observed=state.policy.mode is Mode.OBSERVE,
         failure=failures[-1] if failures else None,
