@@ -79,7 +79,7 @@ class Release:
                 (root / name).write_bytes(content.replace(ROOT.encode(), bytes(root)))
 
     def leaks(self, *names):
-        """Whatever in it tells of the machine that it was recorded on, such as these names, unless one names a field."""
+        """Whatever in it tells of the machine that it was recorded on, such as these names in any value."""
         patterns = [*_LEAKS, *(rf'(?<![\w-]){re.escape(name)}(?![\w-]|":)' for name in names)]
         texts = {file.stem: self.bytes(file.stem).decode("latin-1") for file in self.folder.glob("*.gz")}
         texts.pop("surface.txt", "")  # It is made from the source alone.
