@@ -74,6 +74,7 @@ class Reviewer:
         reviewed = Reviewed(
             round=round.number,
             said=attempt and _short(attempt.said, faults),
+            diff=attempt.diff if attempt else "",
             checks=tuple(_short(check, faults) for check in review.checks),
             unanswered=bool(at_table and block_read),
         )
@@ -135,7 +136,10 @@ class _Judging:
         if self.reviewed.silencing and self.state.policy.mode is Mode.ENFORCE:
             return {}
         steps = _steps(self.review, known_red=bool(self.state.drive.failures))
-        return {"reports": tuple(self.judge.report(step, self.wall) for step in steps)}
+        reports = [self.judge.report(step, self.wall) for step in steps]
+        if steps and steps[0].tool == "attempt":
+            reports[0] = reports[0].but(digest=reports[0].digest.but(diff=self.reviewed.diff))
+        return {"reports": tuple(reports)}
 
     def _stop(self) -> dict[str, Any]:
         if self.reviewed.finish and not self.whole:
