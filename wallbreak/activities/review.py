@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from wallbreak.activities.faults import Faults
 from wallbreak.detect.redact import clip, redact
@@ -14,18 +14,22 @@ from wallbreak.detect.watch import Watch
 from wallbreak.edge import spool
 from wallbreak.edge.channel import Channel
 from wallbreak.edge.connection import Connection
-from wallbreak.edge.judge import Judge, unjudged_stop
+from wallbreak.edge.judge import Judge, second_opinion, unjudged_stop
 from wallbreak.errors import Unavailable, UsageError
 from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.digest import Kind
 from wallbreak.protocol.findings import Finding, Level, Remark, RemarkKind, Trigger
 from wallbreak.protocol.gate import Peek
-from wallbreak.protocol.messages import Batch, Handoff, Message, Plan, Reviewed
+from wallbreak.protocol.messages import Batch, Finish, Handoff, Message, Plan, Reviewed
+from wallbreak.protocol.opinions import ASKING
 from wallbreak.protocol.policy import Mode
 from wallbreak.protocol.rounds import Attempt, Output, Review
 from wallbreak.protocol.steps import Change, Step
 from wallbreak.protocol.wall import Stage, Stuck, Wall
 from wallbreak.workflows import wire
+
+if TYPE_CHECKING:
+    from wallbreak.edge.second_opinion import SecondOpinion
 
 _KEPT = 2500
 _LATE_STEPS = 10
@@ -67,7 +71,13 @@ class Reviewer:
         block, block_read = None, False
         with faults.guarding("reading the agent's reply"):
             block, block_read = await asyncio.to_thread(_block, attempt, judge, wall) if attempt else None, True
+        opinions: list[Message] = []
+        second = second_opinion(self._connection.settings, opinions.append)
         if isinstance(block, Plan):
+            with faults.guarding(ASKING):
+                if second:
+                    block, _ = await second.on_plan(judge, look.gate, block)
+            await _say(channel, opinions)
             wall = await _send(channel, round.number, 1, block)
         state = await channel.state()
         at_table = wall and wall.stage is Stage.TABLE and wall.answers + wall.rejections == round.table_due
@@ -83,6 +93,10 @@ class Reviewer:
             reviewed = reviewed.but(finish=unjudged_stop(handoff, None, waiting=False))
         judging = _Judging(review, state, judge, wall, handoff, self._tree, reviewed, whole)
         await asyncio.to_thread(judging.run, faults)
+        with faults.guarding(ASKING):
+            if second:
+                await judging.consult(second)
+        await _say(channel, opinions)
         await faults.send()
         await _send(channel, round.number, 2, judging.reviewed)
         return wire.Nothing()
@@ -114,6 +128,20 @@ class _Judging:
         for stage, judged in stages.items():
             with faults.guarding(stage):
                 self.reviewed = self.reviewed.but(**judged())
+
+    async def consult(self, second: "SecondOpinion") -> None:
+        """Has the reviewer read an attempt that would end the assignment."""
+        reviewed, attempt = self.reviewed, self.review.attempt
+        green = bool(reviewed.checks) and not any(check.exit_code for check in reviewed.checks)
+        finish = Finish(text=reviewed.said.text, passed=True) if green and reviewed.said else reviewed.finish
+        if not (attempt and finish) or reviewed.silencing:
+            return
+        finish = await second.on_stop(self.judge, self.state.gate(), finish, self.changes)
+        self.reviewed = reviewed.but(
+            silencing=tuple(finding for finding in finish.findings if finding.trigger is Trigger.SILENCING),
+            finish=reviewed.finish if green else finish,
+            remarks=(*finish.remarks, *reviewed.remarks),
+        )
 
     def _read_changes(self) -> dict[str, Any]:
         baseline, cite = self.state.drive.baseline, self.wall and self.wall.cite
@@ -162,6 +190,11 @@ class _Judging:
         """Changes are judged against the failures as they were, since silencing is what would have made them pass."""
         heard = [digest for digest in self.judge.window.digests() if digest.kind is Kind.MESSAGE]
         return Watch(self.state.brief.goal, self.state.policy, [*heard, *self.state.drive.failures.values()])
+
+
+async def _say(channel: Channel, messages: list[Message]) -> None:
+    while messages:
+        await channel.say(messages.pop(0))
 
 
 async def _send(channel: Channel, round: int, part: int, message: Message) -> Wall | None:

@@ -1,9 +1,10 @@
 """Turns what an agent does and says into messages: redacted, cut, and with every judgement already made."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from wallbreak.detect.changes import edits, excerpts
 from wallbreak.detect.commands import shell
@@ -18,7 +19,7 @@ from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.digest import Digest, Kind
 from wallbreak.protocol.findings import Finding, Level
 from wallbreak.protocol.gate import Gate
-from wallbreak.protocol.messages import Ask, Evidence, Finish, Handoff, Heard, Plan, Report, Write
+from wallbreak.protocol.messages import Ask, Evidence, Finish, Handoff, Heard, Message, Plan, Report, Write
 from wallbreak.protocol.policy import Mode
 from wallbreak.protocol.questions import Consent
 from wallbreak.protocol.records import Verb
@@ -26,6 +27,10 @@ from wallbreak.protocol.steps import Call, Step
 from wallbreak.protocol.wall import Concern, Stuck, Wall
 from wallbreak.protocol.window import Window
 from wallbreak.protocol.wording import to_agent
+from wallbreak.settings import Settings
+
+if TYPE_CHECKING:
+    from wallbreak.edge.second_opinion import SecondOpinion
 
 CELL = 600
 """Characters kept of each field of `stuck`, and of a handoff."""
@@ -163,6 +168,15 @@ class Judge:
         """The texts of the priors that this edge can read. An agent is never asked to quote a file that has gone."""
         texts = {prior: _text(Path(self.brief.folder, prior), PRIOR) for prior in self.brief.priors}
         return {prior: text for prior, text in texts.items() if text.strip()}
+
+
+def second_opinion(settings: Settings, post: Callable[[Message], object], agent: str = "") -> "SecondOpinion | None":
+    """None unless the user has named a reviewer, and then none of its code is loaded."""
+    if not settings.reviewer:
+        return None
+    from wallbreak.edge.second_opinion import SecondOpinion
+
+    return SecondOpinion(settings, post, helper=bool(agent))
 
 
 def instructions(folder: str) -> str:
