@@ -1,7 +1,7 @@
 """Past runs through the detectors, called in the order in which a live agent's edge calls them."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from wallbreak.detect.text.bounds import step_within
@@ -43,11 +43,13 @@ class Replayed(NamedTuple):
     """One for each step of `run`, and after a run's last part one for its end."""
 
 
-def replay(runs: Iterable[Run], detection: Detection) -> Iterator[Replayed]:
+def replay(
+    runs: Iterable[Run], detection: Detection, watch: Callable[[str, Detection], Watch] = Watch
+) -> Iterator[Replayed]:
     """Judge each run, or each part of one. Nothing is kept between parts but the detectors' own bounded state."""
     unfinished: dict[str, _Judge] = {}
     for run in runs:
-        judge = unfinished.pop(run.id) if run.first else _Judge(run.task, detection)
+        judge = unfinished.pop(run.id) if run.first else _Judge(watch(run.task, detection), detection)
         moments = judge.steps(run)
         if run.more:
             unfinished[run.id] = judge
@@ -59,8 +61,8 @@ def replay(runs: Iterable[Run], detection: Detection) -> Iterator[Replayed]:
 class _Judge:
     """One watch serves both profiles: they differ only in levels, and in the loop walls that each digest records."""
 
-    def __init__(self, task: str, detection: Detection) -> None:
-        self._watch = Watch(task, detection)
+    def __init__(self, watch: Watch, detection: Detection) -> None:
+        self._watch = watch
         self._off = {trigger for trigger, tuning in detection.triggers.items() if tuning.level == "off"}
         self._stops: deque[Stop] = deque()
         self._last_words = ""
