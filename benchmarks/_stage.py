@@ -1,6 +1,7 @@
 """A local server, and a worker in a process of its own that serves both Wallbreak and an empty workflow."""
 
 import asyncio
+import gc
 import subprocess
 import sys
 import tempfile
@@ -153,6 +154,7 @@ def _settings(home: Path) -> Settings:
 async def _serve(address: str, home: Path) -> None:
     client = await Client.connect(address)
     floor = Worker(client, task_queue="floor", workflows=[Floor])
+    gc.freeze()  # As `wallbreak worker` does.
     async with workers.serving(Connection(_settings(home), client), {}), floor:
         print("ready", flush=True)
         await asyncio.Event().wait()

@@ -28,6 +28,8 @@ from wallbreak.logs import log
 from wallbreak.settings import Settings
 from wallbreak.snapshots import pruning
 from wallbreak.store import Store
+from wallbreak.worker import slots
+from wallbreak.worker.warm_up import warm_up
 from wallbreak.workflows import wire
 from wallbreak.workflows.assignment import AssignmentWorkflow
 from wallbreak.workflows.background_retry import BackgroundRetryWorkflow
@@ -51,8 +53,6 @@ _FLUSH_SECONDS = 5
 _THREADS = 16
 _PAGE = 1000
 _UNDER_LOAD: dict[str, Any] = {
-    # Each runs on a thread. With more, they starve each other of the interpreter until their tasks time out.
-    "max_concurrent_workflow_tasks": 16,
     # By default one poller takes all the tasks that have waited too long for their own worker, and falls behind.
     "workflow_task_poller_behavior": PollerBehaviorSimpleMaximum(10),
     "nonsticky_to_sticky_poll_ratio": 0.5,
@@ -78,6 +78,7 @@ async def undoing(
     connection: Connection, registered: inverses.Inverses, former_queues: Iterable[str] = ()
 ) -> AsyncIterator[None]:
     """Serves the inverses for this home's files, those that are given, and those that the settings name."""
+    await warm_up()  # For the workflows of a plugin's host, which polls next.
     settings, client = connection.settings, await connection.client()
     queues = dict.fromkeys([files_queue(settings), *former_queues], inverses.for_files(settings.home))
     if known := {**inverses.named(settings.inverses), **registered}:
@@ -93,21 +94,23 @@ async def serving(connection: Connection, registered: inverses.Inverses) -> Asyn
     """Serves the workflows, their activities and the inverses. Also delivers the spool and prunes old files."""
     with closing(Store(connection.settings)) as store, _threads("notify") as senders, _threads("export") as exporters:
         await asyncio.to_thread(_open, store)
+        await warm_up()
         threading.Thread(target=_warm, args=[store], name="wallbreak-warm", daemon=True).start()
         client, queue = await connection.client(), connection.settings.task_queue
         shared = AssignmentActivities(connection, store, Notifier(connection, store, senders))
         companions = CompanionActivities(connection, store)
         activities = [*shared.all(), *companions.all()]
-        main = worker(client, queue, activities, workflows=WORKFLOWS, **_UNDER_LOAD)
+        main = worker(client, queue, activities, workflows=WORKFLOWS, tuner=slots.tuner(), **_UNDER_LOAD)
         spans = worker(
             client, wire.telemetry_queue(queue), [tracing_on(exporters)], grace=2, max_concurrent_activities=_THREADS
         )
         async with spans, main, undoing(connection, registered):
-            housekeeping = asyncio.gather(_keep_house(connection), companions.hosts.follow())
+            chores = [asyncio.create_task(it) for it in (_keep_house(connection), companions.hosts.follow())]
             try:
                 yield
             finally:
-                housekeeping.cancel()
+                for chore in chores:
+                    chore.cancel()
 
 
 @contextmanager
