@@ -19,7 +19,8 @@ from temporalio.client import Client
 from temporalio.worker import Worker
 
 from wallbreak import Settings, WallbreakPlugin, testing
-from wallbreak.workflows import companion, wire
+from wallbreak.store import Store
+from wallbreak.workflows import companion
 
 LIMIT = 1.15
 
@@ -59,7 +60,7 @@ class Batch:
             await execute(resize, image, start_to_close_timeout=timedelta(minutes=1))
 
 
-async def measure(client: Client, queue: str, case: Case) -> Cost:
+async def measure(client: Client, store: Store, queue: str, case: Case) -> Cost:
     started, cpu = time.perf_counter(), time.process_time()
     handle = await client.start_workflow(
         Batch.run, args=[case.steps, case.local], id=uuid.uuid4().hex, task_queue=queue
@@ -67,28 +68,29 @@ async def measure(client: Client, queue: str, case: Case) -> Cost:
     await handle.result()
     seconds = time.perf_counter() - started
     if queue == "supervised":
-        await asyncio.sleep(1)
         id = companion.assignment_id(handle.id, handle.first_execution_run_id or "")
-        state = await client.get_workflow_handle(wire.workflow_id(id)).result()
-        if (state["ended_as"], state["steps"]) != ("done", case.steps):
-            sys.exit(f"The companion ended {state['ended_as']} with {state['steps']} of {case.steps} steps.")
+        while not ((ended := await asyncio.to_thread(store.assignment, id)) and ended.state.ended):  # noqa: ASYNC110
+            await asyncio.sleep(0.5)
+        if (ended.state, ended.steps) != ("done", case.steps):
+            sys.exit(f"The companion ended {ended.state} with {ended.steps} of {case.steps} steps.")
     return Cost(seconds, time.process_time() - cpu)
 
 
 async def compare(address: str, home: Path) -> bool:
     client = await Client.connect(address)
-    plugin = WallbreakPlugin([resize], settings=Settings(home=home, embedding_model="none"))
+    settings = Settings(home=home, embedding_model="none")
+    plugin, store = WallbreakPlugin([resize], settings=settings), Store(settings)
     within = True
     async with (
         Worker(client, task_queue="plain", workflows=[Batch], activities=[resize]),
         Worker(client, task_queue="supervised", workflows=[Batch], activities=[resize], plugins=[plugin]),
     ):
         for queue in ("plain", "supervised"):
-            await measure(client, queue, Case("warm-up", 20, local=False, pairs=1))
+            await measure(client, store, queue, Case("warm-up", 20, local=False, pairs=1))
         print(f"{'':30} {'plain':>9} {'supervised':>11} {'ratio':>6} {'range':>11} {'added CPU':>10}")
         for case in CASES:
             pairs = [
-                (await measure(client, "plain", case), await measure(client, "supervised", case))
+                (await measure(client, store, "plain", case), await measure(client, store, "supervised", case))
                 for _ in range(case.pairs)
             ]
             plain, supervised = (statistics.median(pair[side].seconds for pair in pairs) for side in (0, 1))
