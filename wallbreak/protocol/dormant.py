@@ -9,7 +9,7 @@ from wallbreak.protocol import messages as m
 from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.records import Records, Saved
 
-_ORDINARY = (m.Open, m.Ask, m.Report, m.Heard, m.Collect, m.Write, m.Finish, m.HostClosed)
+_ORDINARY = (m.Open, m.Ask, m.Report, m.Spent, m.Heard, m.Collect, m.Write, m.Finish, m.HostClosed)
 _BY_THE_CLOCK = 10**11
 """A workflow's revisions are milliseconds of the clock. A dormant companion's count from one, and so rank lower."""
 
