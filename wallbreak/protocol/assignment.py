@@ -107,7 +107,6 @@ class AssignmentState(Ruled):
     reviews: Reviews = Reviews()
     faults: Ordered[FaultTally] = Field(default_factory=dict)
 
-    policy_version: int = 0
     draw: Draw | None = None
     switched: bool = False
     enforced_before: bool = False
@@ -216,7 +215,7 @@ class AssignmentState(Ruled):
             withheld=tuple(agent.withheld) if binding else (),
             reviews=self.reviews.calls,
             host_closed=self.ended_by is EndedBy.HOST_CLOSED,
-            policy_version=self.policy_version,
+            policy_version=self.brief.policy_version,
             over_budget=self.ledger.stopped,
             headroom=self.ledger.headroom(self.policy.budget, self.steps),
         )

@@ -82,6 +82,11 @@ class Brief(Value):
         """Of the latest live change that it has had."""
         return self.changed.overrides.revision if self.changed else 0
 
+    @property
+    def policy_version(self) -> str:
+        """Differs whenever the policy in force does."""
+        return f"{self.policy_revision} {self.policy.mode}" if self.changed else ""
+
     def handed_down(self, part: "Brief") -> "Brief":
         """The brief of a delegated part, with all that it takes from this one."""
         same = {name: getattr(self, name) for name in ("project", "folder", "priors", "policy", "changed")}

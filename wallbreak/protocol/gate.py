@@ -46,8 +46,7 @@ class Gate(Value):
     """Calls to the reviewer so far, by all of the assignment's edges."""
     host_closed: bool = False
     """It was ended by its workflow's closing, and not by a person."""
-    policy_version: int = 0
-    """Rises whenever the policy in force changes."""
+    policy_version: str = ""
     over_budget: bool = False
     """A budget has stopped the work, which waits for more or has ended there."""
     headroom: Headroom | None = None
@@ -71,7 +70,7 @@ class Gate(Value):
 class Peek(Value):
     agent: str = ""
     count: int = -1
-    policy_version: int | None = None
+    policy_version: str | None = None
 
 
 class Look(Value):

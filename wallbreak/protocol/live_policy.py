@@ -36,6 +36,9 @@ class PolicyChange(Value):
     def stands(self) -> bool:
         return self.taken_back_at is None
 
+    def covers(self, lineage: tuple[str, ...], project: str) -> bool:
+        return self.assignment in ("", *lineage) and self.project in ("", project)
+
     @property
     def scope(self) -> str:
         return self.assignment or (f"the project {self.project}" if self.project else "the fleet")
@@ -101,7 +104,7 @@ class Applied(Value):
 
     change: PolicyChange
     reached: int = 0
-    """How many open assignments it went to."""
+    """How many open assignments it covers."""
 
 
 def merged(under: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:

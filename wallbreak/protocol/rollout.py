@@ -1,7 +1,7 @@
 """Compares the enforced and the observed group of a roll-out.
 
 The unit is an assignment with the parts that it delegated. Each counts in the group that it was drawn into, whatever
-happened to it later, and an open one counts as it stands. So the only thing that differs between the groups is the draw.
+happened to it later, and an open one counts as it stands. So only the draw sets the groups apart.
 """
 
 import math
@@ -71,6 +71,26 @@ class Comparison(Value):
         return not (self.enforced.assignments or self.observed.assignments)
 
 
+class Sample(Value):
+    """What the comparison needs of an assignment, or of a delegated part."""
+
+    first: str
+    """The id of the assignment that it counts with: its own, unless it is a part."""
+    draw: Draw | None = None
+    state: Status
+    switched: bool = False
+    spent: Spend = NOTHING
+    asked: int = 0
+
+    @classmethod
+    def of(cls, it: Summary) -> "Sample | None":
+        """None if it can be no part of a roll-out."""
+        if not (it.draw or it.brief.delegator):
+            return None
+        first = it.brief.lineage[0]
+        return cls(first=first, draw=it.draw, state=it.state, switched=it.switched, spent=it.spent, asked=it.asked)
+
+
 class _Unit(NamedTuple):
     draw: Draw
     state: Status
@@ -88,23 +108,22 @@ _MEASURES: dict[Metric, Callable[[_Unit], float | None]] = {
 }
 
 
-def compare(summaries: Iterable[Summary]) -> Comparison:
-    """Give it the parts too. Assignments that started outside a roll-out are left out."""
-    units = _units(summaries)
+def compare(samples: Iterable[Sample]) -> Comparison:
+    units = _units(samples)
     enforced, observed = ([unit for unit in units if unit.draw.group is group] for group in Group)
     contrasts = tuple(_contrast(metric, units) for metric in Metric)
     return Comparison(enforced=_size(enforced), observed=_size(observed), contrasts=contrasts)
 
 
-def _units(summaries: Iterable[Summary]) -> list[_Unit]:
+def _units(samples: Iterable[Sample]) -> list[_Unit]:
     drawn: dict[str, tuple[Draw, Status, bool]] = {}
     spent: dict[str, Spend] = defaultdict(lambda: NOTHING)
     asked: dict[str, int] = defaultdict(int)
-    for it in summaries:
-        spent[it.brief.lineage[0]] += it.spent
-        asked[it.brief.lineage[0]] += it.asked
+    for it in samples:
+        spent[it.first] += it.spent
+        asked[it.first] += it.asked
         if it.draw:
-            drawn[it.id] = it.draw, it.state, it.switched
+            drawn[it.first] = it.draw, it.state, it.switched
     return [_Unit(*first, spent[id], asked[id]) for id, first in drawn.items()]
 
 
@@ -114,7 +133,7 @@ def _size(units: Sequence[_Unit]) -> Size:
 
 
 def _contrast(metric: Metric, units: Sequence[_Unit]) -> Contrast:
-    """Compares within each share, and then averages. Else a share that grew as the work changed would look like an effect."""
+    """Compares within each share, or a share that grew while the work changed would look like an effect."""
     by_share: dict[float, tuple[list[float], list[float]]] = defaultdict(lambda: ([], []))
     for unit in units:
         if (value := _MEASURES[metric](unit)) is not None:

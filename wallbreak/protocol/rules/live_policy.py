@@ -31,6 +31,7 @@ def change(state: AssignmentState, overrides: Overrides) -> Verdict:
     try:
         _use(state, before.but(overrides=overrides.but(news=())), overrides)
     except ValidationError as error:  # Another release recorded it.
+        state.brief = state.brief.but(changed=before.but(overrides=before.overrides.but(revision=overrides.revision)))
         return faults.record(state, OwnFault(stage="changing the policy", cause=str(error)[:500]))
     return ALLOWED
 
@@ -91,4 +92,3 @@ def _put_in_force(state: AssignmentState, policy: Policy) -> None:
     if policy != state.policy:
         state.switched |= policy.mode is not state.policy.mode
         state.brief, state.unsaved.summary = state.brief.but(policy=policy), True
-        state.policy_version += 1

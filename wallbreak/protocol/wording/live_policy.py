@@ -2,6 +2,7 @@
 
 from wallbreak.protocol.live_policy import Applied, PolicyChange
 from wallbreak.protocol.policy import Mode
+from wallbreak.protocol.rollout import LEAST, RISK, Comparison, Contrast, Metric, Result
 
 NOBODY = "Wallbreak"
 GO_ON = "Wallbreak no longer enforces on this work, so its question is withdrawn. Go on as you think best."
@@ -16,7 +17,7 @@ def record(change: PolicyChange) -> str:
 def applied(done: Applied) -> str:
     reached = f"{done.reached:,} open assignment{'' if done.reached == 1 else 's'}"
     later = "" if done.change.assignment else ", and holds for those that start or come back later"
-    return f"{record(done.change.but(reason=''))} It has reached {reached}{later}."
+    return f"{record(done.change.but(reason=''))} It covers {reached}{later}."
 
 
 def mode_changed(mode: Mode) -> str:
@@ -25,3 +26,52 @@ def mode_changed(mode: Mode) -> str:
 
 def deferred(mode: Mode) -> str:
     return f"The mode becomes {mode} once a person has answered. Until then it stays enforce."
+
+
+NO_ROLLOUT = "No assignment has started during a roll-out. Begin one: wallbreak policy set enforce_share=0.5 --fleet"
+_METRICS = {
+    Metric.DONE: "Share done",
+    Metric.STEPS: "Steps",
+    Metric.TOKENS: "Tokens",
+    Metric.SECONDS: "Seconds at work",
+    Metric.QUESTIONS: "Questions",
+}
+_RESULTS = {
+    Result.TOO_FEW: "too few to tell",
+    Result.UNCLEAR: "no clear difference",
+    Result.HIGHER: "more",
+    Result.LOWER: "fewer",
+}
+
+
+def row(contrast: Contrast) -> tuple[str, str, str, str, str]:
+    """The measure, its enforced and its observed value, the interval of their difference, and the result."""
+    metric, enforced, observed = contrast.metric, contrast.enforced, contrast.observed
+    if enforced is None or observed is None:
+        return (
+            _METRICS[metric],
+            "",
+            "",
+            "",
+            "too few report any" if metric is Metric.TOKENS else _RESULTS[contrast.result],
+        )
+    large = max(enforced, observed) >= 100
+    form = ".1%" if metric is Metric.DONE else ",.0f" if large else ".2f" if metric is Metric.QUESTIONS else ".1f"
+    interval = " to ".join(f"{end:+{form}}" for end in contrast.interval or ())
+    return _METRICS[metric], f"{enforced:{form}}", f"{observed:{form}}", interval, _RESULTS[contrast.result]
+
+
+def notes(found: Comparison) -> list[str]:
+    """What a reader needs in order to read the rows rightly."""
+    one, other = found.enforced, found.observed
+    lines = [
+        "All but the share done are means for one assignment with its parts.",
+        f"The ranges are for enforced minus observed, and hold together with {1 - RISK:.0%} confidence.",
+    ]
+    if min(one.assignments, other.assignments) < LEAST:
+        lines.append(f"Each group needs at least {LEAST} assignments.")
+    if one.open or other.open:
+        lines.append(f"{one.open:,} enforced and {other.open:,} observed are still open, and count as they stand.")
+    if switched := one.switched + other.switched:
+        lines.append(f"{switched:,} changed mode midway. They stay in their groups, which hides part of any effect.")
+    return lines
