@@ -160,7 +160,7 @@ def _apply(state: AssignmentState, agent: str, message: m.Message, *, late: bool
         case m.Spent():
             return budgets.spent(state, message)
         case m.Proceed():
-            return budgets.proceed(state, agent, message.depth, late=late)
+            return budgets.proceed(state, agent, message, late=late)
         case m.Open():
             return Verdict(message=state.greeting)
         case m.Found():

@@ -77,7 +77,9 @@ class Spent(Value):
     type: Literal["spent"] = "spent"
     spend: Spend
     source: str = ""
-    """Names a transcript. `spend` is then its running total, so reading it twice adds nothing."""
+    """Names a call or a transcript, so that to tell of it twice adds nothing."""
+    total: Spend | None = None
+    """The source's running total, where `spend` is only what its sender takes to be new."""
     opening: bool = False
     """If the source is new, its total so far is from before the assignment."""
 
@@ -88,6 +90,8 @@ class Proceed(Value):
     type: Literal["proceed"] = "proceed"
     depth: int = 0
     """How many handoffs or delegations below the assignment's main agent."""
+    step: bool = True
+    """False before a call to the model, which may give its answer though no step is left."""
 
 
 class Collect(Value):

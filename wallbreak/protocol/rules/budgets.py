@@ -8,11 +8,11 @@ from wallbreak.protocol import messages as m
 from wallbreak.protocol.assignment import AssignmentState, remember
 from wallbreak.protocol.gate import ALLOWED, Cause, Reason, Verdict, refuse
 from wallbreak.protocol.policy import Mode
-from wallbreak.protocol.questions import Answer, Consent, Decision, Topic
+from wallbreak.protocol.questions import Answer, Decision, Topic
 from wallbreak.protocol.records import Status
 from wallbreak.protocol.rules import ending
 from wallbreak.protocol.spend import NEAR, NOTHING, Measure, Spend
-from wallbreak.protocol.wording import for_record, spending, to_agent
+from wallbreak.protocol.wording import spending, to_agent
 
 HOLD = "budget"
 _SOURCES = 256
@@ -23,8 +23,9 @@ _BLIND_AFTER = 10
 def spent(state: AssignmentState, message: m.Spent) -> Verdict:
     ledger, spend = state.ledger, message.spend
     if message.source:
-        before = ledger.sources.get(message.source, spend if message.opening else NOTHING)
-        spend -= before
+        total = message.total or spend
+        before = ledger.sources.get(message.source, total if message.opening else NOTHING)
+        spend = total - before
         remember(ledger.sources, message.source, before + spend, _SOURCES)
     ledger.spent += spend
     state.unsaved.summary |= state.status.ended and spend != NOTHING
@@ -38,15 +39,12 @@ def attend(state: AssignmentState, name: str, message: m.Message) -> None:
             _count_time(state)
         case m.Heard() | m.Approved() | m.Open() if not (name or state.brief.attempts or state.brief.workflow_id):
             state.ledger.since = None
-    if isinstance(message, m.Heard) and message.consent is Consent.YES and state.ledger.question and not name:
-        decide(state, Answer(decision=Decision.RESUME, by=for_record.THE_USER, at=state.now))
 
 
-def proceed(state: AssignmentState, name: str, depth: int = 0, *, late: bool = False) -> Verdict:
-    """May the agent go on, that many handoffs down?"""
+def proceed(state: AssignmentState, name: str, message: m.Proceed, *, late: bool = False) -> Verdict:
     if not (late or state.gate().halted or state.status is Status.DONE):
         ending.revive(state)
-        _weigh(state, name, state.brief.depth + depth if depth else 0)
+        _weigh(state, name, message.depth and state.brief.depth + message.depth, step=message.step)
     return refuse(to_agent.halted(gate), Reason.HALTED) if (gate := state.gate(name)).halted else ALLOWED
 
 
@@ -70,7 +68,7 @@ def advance(state: AssignmentState) -> None:
     ledger, budget = state.ledger, state.policy.budget
     if state.brief.attempts:
         _count_time(state)
-    if ledger.terms != budget:
+    if ledger.terms != budget or (ledger.told >= 1 and state.policy.mode is Mode.ENFORCE):
         ledger.terms, ledger.told = budget, 0
     if ledger.question and state.status.ended:
         _release(state)
@@ -103,18 +101,18 @@ def _watches_attempt(state: AssignmentState) -> bool:
     return state.brief.driven and state.drive.attempting and not (state.holds or state.status.ended)
 
 
-def _reached(state: AssignmentState, depth: int, share: float = 1) -> list[Measure]:
+def _reached(state: AssignmentState, depth: int, share: float = 1, *, step: bool = True) -> list[Measure]:
     ledger = state.ledger
     budget = ledger.budget(state.policy.budget)
     if budget.depth is not None and depth > budget.depth:
         return [Measure.DEPTH]
-    return budget.reached_by(ledger.used(state.steps), share)
+    return budget.reached_by(ledger.used(state.steps if step else 0), share)
 
 
-def _weigh(state: AssignmentState, name: str, depth: int) -> None:
+def _weigh(state: AssignmentState, name: str, depth: int, *, step: bool = True) -> None:
     ledger, mode = state.ledger, state.policy.mode
     budget, used = ledger.budget(state.policy.budget), ledger.used(state.steps)
-    over = _reached(state, depth)
+    over = _reached(state, depth, step=step)
     if over and mode is Mode.ENFORCE:
         if ledger.owes_step and not used.steps and Measure.DEPTH not in over:
             ledger.owes_step = False

@@ -5,7 +5,7 @@ from wallbreak.protocol.digest import Kind
 from wallbreak.protocol.effects import CancelRound, StartRound
 from wallbreak.protocol.findings import Finding, Level, Trigger
 from wallbreak.protocol.gate import ALLOWED, Cause, Verdict, refuse
-from wallbreak.protocol.messages import Begin, Finish, Launch, OwnFault, Reviewed, RoundLost
+from wallbreak.protocol.messages import Begin, Finish, Launch, OwnFault, Proceed, Reviewed, RoundLost
 from wallbreak.protocol.records import Status
 from wallbreak.protocol.rounds import Round
 from wallbreak.protocol.rules import budgets, calls, ending, faults, receipts, rollback, stops, walls
@@ -154,7 +154,7 @@ def advance(state: AssignmentState) -> None:
     elif state.questions or (wall and wall.lessons is None):
         return
     elif not (spent := _spent(state)):
-        if budgets.proceed(state, ""):
+        if budgets.proceed(state, "", Proceed()):
             _start(state, attempt=drive.attempts + 1)
     elif drive.losses >= state.policy.failure_threshold and not state.old_rules:
         # The fault is Wallbreak's, so no wall stands against the agent. A new launcher takes the work up again.
