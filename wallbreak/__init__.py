@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from wallbreak.edge.operator import Operator
     from wallbreak.embedded.connecting import connect
     from wallbreak.embedded.interceptor import current_assignment
-    from wallbreak.errors import Refused, Unavailable, UsageError, WallbreakError
+    from wallbreak.errors import OverBudget, Refused, Unavailable, UsageError, WallbreakError
     from wallbreak.plugin import WallbreakPlugin
     from wallbreak.protocol.breaks import BreakSignal
     from wallbreak.protocol.gate import Verdict
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from wallbreak.protocol.policy import Policy
     from wallbreak.protocol.questions import Decision
     from wallbreak.protocol.records import Status
+    from wallbreak.protocol.spend import Budget, Usage
     from wallbreak.protocol.steps import Change
     from wallbreak.protocol.undo import Undo
     from wallbreak.protocol.wall import Stuck
@@ -26,11 +27,13 @@ _HOMES = {
     "Assignment": "edge.blocking",
     "AsyncAssignment": "edge.client",
     "BreakSignal": "protocol.breaks",
+    "Budget": "protocol.spend",
     "Change": "protocol.steps",
     "Decision": "protocol.questions",
     "Handoff": "protocol.messages",
     "Inverse": "activities.inverses",
     "Operator": "edge.operator",
+    "OverBudget": "errors",
     "Policy": "protocol.policy",
     "Refused": "errors",
     "Settings": "settings",
@@ -38,6 +41,7 @@ _HOMES = {
     "Stuck": "protocol.wall",
     "Unavailable": "errors",
     "Undo": "protocol.undo",
+    "Usage": "protocol.spend",
     "UsageError": "errors",
     "Verdict": "protocol.gate",
     "WallbreakError": "errors",
@@ -50,11 +54,13 @@ __all__ = [
     "Assignment",
     "AsyncAssignment",
     "BreakSignal",
+    "Budget",
     "Change",
     "Decision",
     "Handoff",
     "Inverse",
     "Operator",
+    "OverBudget",
     "Policy",
     "Refused",
     "Settings",
@@ -62,6 +68,7 @@ __all__ = [
     "Stuck",
     "Unavailable",
     "Undo",
+    "Usage",
     "UsageError",
     "Verdict",
     "WallbreakError",
