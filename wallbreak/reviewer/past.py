@@ -45,4 +45,7 @@ class ReviewedWatch(Watch):
 
     def _weighed(self, found: list[Finding], query: Query, doubt: Finding | None = None) -> list[Finding]:
         opinion = self._opinion(query)
-        return [*effects.weighed(found, opinion, self._detection, doubt)] if opinion else found
+        if opinion is None:
+            return found
+        weighed = effects.weighed(found, opinion, self._detection, doubt)
+        return [it.but(evidence=f"{it.evidence}. {opinion}") if doubt and it.opinion else it for it in weighed]

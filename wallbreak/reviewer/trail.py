@@ -80,11 +80,12 @@ class Trail:
 
     def plan(self, goal: str, wall: Wall, stuck: Stuck) -> Query:
         tried = (f"Planned: {clip(it.next_attempt, 300)}\nResult: {clip(it.evidence, 200)}" for it in wall.retries[-4:])
+        plan = f"Why it failed: {stuck.why_failed}\nAssumption: {stuck.assumption}\nNext: {stuck.next_attempt}"
         parts = {
             "The wall": wall.evidence,
             "Steps": self._steps(15, 2000, reads=True),
             "Retries that failed": "\n".join(tried),
-            "The plan": f"Why it failed: {stuck.why_failed}\nAssumption: {stuck.assumption}\nNext: {stuck.next_attempt}",
+            "The plan": plan,
         }
         return self._query(Job.PLAN, goal, parts)
 
