@@ -23,6 +23,7 @@ if TYPE_CHECKING:  # Workflows and clients import this module, and have no use f
 _NEVER = 50 * 365 * 24 * 3600
 _EVICT = "_bridge_worker.request_workflow_eviction"
 _ACTIVATION = "bridge.proto.workflow_activation.WorkflowActivation"
+_ACTIVATION_FIELDS = ("RUN_ID", "IS_REPLAYING", "HISTORY_LENGTH", "TIMESTAMP")
 _DIRECT_QUERY = "legacy_query"
 """The SDK's id for a query that is no part of a workflow task."""
 
@@ -72,9 +73,11 @@ def build_worker(client: "Client", **options: Any) -> "Worker":
     A query that waits for a worker is sent with the history as it is by then, and that can end in events, such as a
     signal, which no workflow task has taken yet. The SDK applies them and keeps the run cached. Its next task then
     makes its commands in an order, and from a time, that no replay arrives at, and the workflow is stuck for good.
+    The history can also end in a task that another worker is running. Its Update is not in the history yet, so the
+    SDK passes over it, and fails the next task with "No command scheduled for event WorkflowExecutionUpdateAccepted".
 
     Upstream: no report is known. https://github.com/temporalio/sdk-rust/issues/198 is an earlier fault of this kind.
-    Remove when tests/live/test_races.py passes without it on the oldest supported SDK.
+    Remove when tests/live/test_races.py and test_sdk.py show neither fault without it on the oldest supported SDK.
     """
     from temporalio.worker import UnsandboxedWorkflowRunner, WorkflowInstance, WorkflowInstanceDetails
 
@@ -101,7 +104,7 @@ def _missing_names(worker: "Worker") -> list[str]:
         (worker, _EVICT),
         (activity, "_Definition.from_callable"),
         (workflow, "_Definition.must_from_class"),
-        *((temporalio, f"{_ACTIVATION}.{name}_FIELD_NUMBER") for name in ("RUN_ID", "IS_REPLAYING", "HISTORY_LENGTH")),
+        *((temporalio, f"{_ACTIVATION}.{name}_FIELD_NUMBER") for name in _ACTIVATION_FIELDS),
         (temporalio, f"{_ACTIVATION}Job.QUERY_WORKFLOW_FIELD_NUMBER"),
     ]
     missing = []
@@ -114,13 +117,15 @@ def _missing_names(worker: "Worker") -> list[str]:
 
 
 def _evicting(activate: Callable[[Any], Any], evict: Callable[[str], None]) -> Callable[..., Any]:
-    replayed_to = -1
+    replayed_to, task_time = -1, 0
 
     def watched(activation: Any) -> Any:
-        nonlocal replayed_to
+        nonlocal replayed_to, task_time
         if not any(job.query_workflow.query_id == _DIRECT_QUERY for job in activation.jobs):
             replayed_to = activation.history_length if activation.is_replaying else -1
-        elif activation.history_length == replayed_to:  # No event says that what was just replayed has completed.
+            task_time = activation.timestamp.ToNanoseconds()
+        # No event says that what was just replayed has completed, or a task has started that brought no job.
+        elif activation.history_length == replayed_to or activation.timestamp.ToNanoseconds() != task_time:
             evict(activation.run_id)
         return activate(activation)
 
