@@ -18,10 +18,13 @@ from wallbreak.errors import UsageError
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.details import Details
 from wallbreak.protocol.records import Status
+from wallbreak.protocol.spend import Budget
 from wallbreak.protocol.wording import to_person
 
 _EXIT_CODES = {Status.DONE: 0, Status.FAILED: 1, Status.EJECTED: 1}
 _NEEDS_A_PERSON = 3
+_OVER_BUDGET = 4
+_BUDGET = "Ask a person at this many tokens, cost (US dollars), steps, time (seconds) or depth, as in cost=5."
 
 
 def run(
@@ -40,6 +43,7 @@ def run(
     partner: Annotated[list[str] | None, typer.Option(metavar="ID", help="One who gets this one's BREAKs.")] = None,
     depends_on: Annotated[list[str] | None, typer.Option(metavar="ID", help="One that rolls back after it.")] = None,
     lane: Annotated[str | None, typer.Option(help="Whose work this is.")] = None,
+    budget: Annotated[list[str] | None, typer.Option(metavar="NAME=N", help=_BUDGET)] = None,
     no_wait: Annotated[bool, typer.Option("--no-wait", help="Exit 3 instead of waiting for a person.")] = False,
     quiet: Annotated[bool, typer.Option("--quiet", help="Leave out what the agent prints.")] = False,
     as_json: JsonOption = False,
@@ -47,13 +51,16 @@ def run(
     """Drive an agent command in this folder until its done checks pass or a person decides.
 
     Exits 0 when done, 1 when failed or ejected, 2 on bad usage, and 3 when handed off or, with --no-wait, waiting.
+    Exits 4 when the budget has stopped it.
     """
     words = context.meta[WORDS]
     if "--" in words and len(agent or ()) >= len(words) - words.index("--"):
         # The second word of the goal would be run as a program.
         raise UsageError('Only the goal goes before "--". Put it in quotes, and each --done check too.')
+    loaded = settings.load()
+    limits = briefs.valid(Budget, "--budget", dict(loaded.budget) | dict(it.partition("=")[::2] for it in budget or ()))
     brief = briefs.brief(
-        settings.load(), goal, id=id, done=done or (), priors=prior or (), lane=lane, driven=True,
+        loaded.but(budget=limits), goal, id=id, done=done or (), priors=prior or (), lane=lane, driven=True,
         partners=partner or (), depends_on=depends_on or (), surface=Path(agent[0]).name if agent else "",
     )  # fmt: skip
     details = session.operate(
@@ -65,7 +72,7 @@ def run(
         states.print_state(details.id, details.state, details.why, as_json)
         if details.receipt:
             console().print(plain(to_person.receipt(details.receipt), "yellow"), soft_wrap=True)
-    raise typer.Exit(_EXIT_CODES.get(details.state, _NEEDS_A_PERSON))
+    raise typer.Exit(_OVER_BUDGET if details.over_budget else _EXIT_CODES.get(details.state, _NEEDS_A_PERSON))
 
 
 async def _drive(

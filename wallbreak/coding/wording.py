@@ -56,3 +56,7 @@ def trouble(cause: str) -> str:
 
 def gap(seconds: float) -> str:
     return f"The gateway did not answer for up to {seconds:.0f} s. Calls went ahead, and some may be missing here."
+
+
+def over_budget(why: str) -> str:
+    return f'Wallbreak: {why} A reply of "yes" here does the same.'

@@ -18,6 +18,7 @@ from wallbreak.detect.redact import clip
 from wallbreak.detect.walls.reply_block import Catcher
 from wallbreak.driven import placeholder
 from wallbreak.driven.recorder import Recorder, Underway
+from wallbreak.driven.usage_watch import UsageWatch
 from wallbreak.edge import effects
 from wallbreak.edge.channel import Channel
 from wallbreak.edge.connection import Connection
@@ -55,6 +56,7 @@ class Commands:
     ) -> None:
         self._connection = connection
         self._channel = Channel(connection, brief.id)
+        self.usage = UsageWatch(self._channel.say)
         self._brief, self._agent, self._checks, self._locks = brief, agent, checks, locks
         self._faults, self._on_begin, self._on_output = faults, on_begin, on_output
         # The launcher's own log grows during every attempt, and is no change of the agent's.
@@ -144,6 +146,7 @@ class Commands:
 
     async def _settle(self, round: Round) -> None:
         if self._unsettled == round.number:
+            await _through_outages(self.usage.settle)
             footprint = Footprint()
             with self._faults.guarding("listing an attempt's files"):
                 footprint = effects.storable(await asyncio.to_thread(self._recorder.footprint))
@@ -156,6 +159,7 @@ class Commands:
             with self._faults.guarding("reading an attempt"):
                 catcher.feed(lines)
                 self._on_output(lines)
+                self.usage.feed(lines)
 
         command, variables = placeholder.fill(self._agent, round.prompt)
         placed = any(placeholder.PLACEHOLDER in argument for argument in self._agent)

@@ -119,6 +119,7 @@ class Launcher:
 
     async def _obey(self, state: AssignmentState, commands: Commands) -> None:
         drive, holds = state.drive, tuple(state.holds)
+        commands.usage.headroom = state.gate().headroom
         await commands.freeze(bool(holds))
         commands.end_rounds(drive.round - (drive.active and not drive.cancelled))
         if drive.active and holds != drive.frozen_for:

@@ -80,6 +80,8 @@ class Assignment:
         return self._inner.greeting
 
     state = _blocking(AsyncAssignment.state)
+    used = _blocking(AsyncAssignment.used)
+    proceed = _blocking(AsyncAssignment.proceed)
     check = _blocking(AsyncAssignment.check)
     report = _blocking(AsyncAssignment.report)
     changed = _blocking(AsyncAssignment.changed)

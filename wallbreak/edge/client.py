@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
+from wallbreak.detect.prices import price
 from wallbreak.detect.redact import clip
 from wallbreak.detect.steps import own_calls
 from wallbreak.detect.text.bounds import cut
@@ -16,15 +17,17 @@ from wallbreak.edge.channel import Channel
 from wallbreak.edge.effects import Effect, FileEffect, fate
 from wallbreak.edge.link import DELIBERATE, ONCE
 from wallbreak.edge.waiting import Changes
-from wallbreak.errors import Refused, Unavailable, UsageError
+from wallbreak.errors import OverBudget, Refused, Unavailable, UsageError
 from wallbreak.local.process import run_in_shell
 from wallbreak.protocol import messages as m
+from wallbreak.protocol import usage
 from wallbreak.protocol.assignment import remember
 from wallbreak.protocol.breaks import BreakSignal, Severity
 from wallbreak.protocol.digest import Kind
 from wallbreak.protocol.gate import ALLOWED, Reason, Verdict, refuse
 from wallbreak.protocol.policy import Mode, Spread
 from wallbreak.protocol.records import RecallQuery, Status, Verb
+from wallbreak.protocol.spend import NOTHING, Spend
 from wallbreak.protocol.steps import Change
 from wallbreak.protocol.undo import Fate, Undo
 from wallbreak.protocol.wall import Stage, Stuck
@@ -37,6 +40,8 @@ _RECALL = 3.0
 _CHANGES = 200
 _LOOK_AGAIN = 1800
 """Seconds after which a wait reads the gate though nothing seems to have changed."""
+_HELD_USAGE = 60
+"""Seconds after which usage no longer waits for a step to travel with."""
 _UNJUDGED = Verdict(reason=Reason.UNJUDGED)
 
 
@@ -50,10 +55,23 @@ class AsyncAssignment(Attachment):
     If Wallbreak itself fails in a verb, the work goes on unjudged and the operator is told.
     """
 
+    depth = 0
+    """How many sub-agents or handoffs its agent is below the main one."""
+    _unsent: tuple[m.Spent, ...] = ()
+    _unsent_since = 0.0
+
+    async def refresh(self) -> bool:
+        self._post_usage()
+        return await super().refresh()
+
+    async def close(self) -> None:
+        self._post_usage()
+        await super().close()
+
     def subagent(self, name: str) -> "AsyncAssignment":
         """A client for a sub-agent, which has its own window and walls. Use it with `async with`."""
         twin = AsyncAssignment(id=self.id, agent=name, client=self._connection)
-        twin._instructions = self._instructions
+        twin._instructions, twin.depth = self._instructions, self.depth + 1
         twin._adopt(self.brief, ())
         twin._link.start_from(self._link)
         return twin
@@ -62,6 +80,34 @@ class AsyncAssignment(Attachment):
         """The assignment's state now, or as last seen if it is out of reach."""
         await self._link.refresh(insist=True)
         return self.gate.state
+
+    async def used(self, response: Any, *, model: str = "", cost: float | None = None, id: str = "") -> None:
+        """Counts one call to a model. Give its response, its usage or a `Usage`. A call with one `id` counts once.
+
+        `model` is needed only if the response does not name it. `cost`, in US dollars, replaces the listed price.
+        """
+        if (found := usage.read(response, model)) is None and cost is None:
+            raise UsageError(f"This {type(response).__name__} has no counts of tokens. Give a wallbreak.Usage.")
+        found = briefs.valid(usage.Usage, "usage", dict(found or ()) | ({} if cost is None else {"cost": cost}))
+        with self._judging("pricing a model's call"):
+            self.charge(m.Spent(spend=await asyncio.to_thread(price, found), source=id and raw.call_id(id)))
+
+    def charge(self, spent: m.Spent, *, at_once: bool = False) -> None:
+        """Counts what is already priced. It travels with the next step, so that it costs no Temporal action."""
+        self._unsent_since = self._unsent_since if self._unsent else time.monotonic()
+        self._unsent += (spent,)
+        if at_once or time.monotonic() > self._unsent_since + _HELD_USAGE:
+            self._post_usage()
+
+    async def proceed(self, depth: int | None = None) -> Verdict:
+        """Does the budget allow another call to the model? If not, a person has been asked: `wait`, or end the run.
+
+        `check` refuses a tool in the same way. Give a `depth` before you hand the work that many agents down.
+        """
+        if self.gate.over_budget:
+            await self._link.refresh()
+        await self._weigh(self.depth if depth is None else depth, step=False)
+        return refuse(to_agent.halted(self.gate), Reason.HALTED) if self.gate.over_budget else ALLOWED
 
     async def check(
         self,
@@ -106,6 +152,7 @@ class AsyncAssignment(Attachment):
         """
         step = report = None
         link, before = self._link, self._judge
+        self._post_usage()
         with self._judging("judging a step", of_a_step=True):
             step = raw.RawCall(tool, args, id, turn, text).ended(result, is_error, exit_code, transient=transient)
             repeated = id and not ONCE.get() and any(seen.id == step.id for seen in self.recent)
@@ -200,7 +247,7 @@ class AsyncAssignment(Attachment):
             handoff = None if handoff is None else briefs.valid(m.Handoff, "handoff", handoff)
         except UsageError as error:
             return refuse(to_agent.stop_rejected(str(error)), Reason.REJECTED)
-        await self._link.refresh()
+        await self.refresh()
         if self.brief.attempts and not (self.agent or handoff):
             return ALLOWED  # A driven attempt's stop is judged after it, once the done checks have run.
         if answer := await self._unheard_guidance():
@@ -227,6 +274,8 @@ class AsyncAssignment(Attachment):
         verdict = await self._link.send(judged)
         if verdict is None:
             verdict = self._say_outage().but(receipt=to_person.receipt(judged.remarks) if judged.remarks else "")
+        if self.gate.over_budget:
+            verdict = verdict.but(receipt=to_agent.join(verdict.receipt, to_person.over_budget(self.gate)))
         if verdict and final and not waiting:
             self._changes.clear()
         return verdict
@@ -285,6 +334,8 @@ class AsyncAssignment(Attachment):
             on_fault=self._redaction_failed,
         ).but(project=mine.project, folder=mine.folder, priors=mine.priors)  # fmt: skip
         self._rate.spend()
+        if not (verdict := await self.proceed(self.depth + 1)):
+            raise self._refusal(verdict.message)
         await self._command(m.Delegate(brief=part))
         await Channel(self._connection, part.id, lambda: part).say(m.Open())
         return part.id
@@ -365,6 +416,7 @@ class AsyncAssignment(Attachment):
         # A closed gate is never taken from the cache: a person may have opened it a moment ago.
         cached = link.fresh and not link.gate.halted
         reached = cached or await link.refresh(insist=link.down and not self.unasked(undo))
+        await self._weigh(self.depth, step=True)
         if link.gate.halted:
             return refuse(to_agent.halted(link.gate), Reason.HALTED)
         with self._judging("judging a call"):
@@ -385,6 +437,30 @@ class AsyncAssignment(Attachment):
             self._admitted.add(ask.call.id)
         return self._unreached(undo, withheld=withheld) if verdict is None else verdict
 
+    async def _weigh(self, depth: int, *, step: bool) -> None:
+        """Asks about the budget once the gate's headroom is used up, with what the gate has not yet counted."""
+        link = self._link
+        if (headroom := link.gate.headroom) is None or link.gate.halted or link.down:
+            return
+        uncounted = (*link.queued, *self._unsent)
+        steps = Spend(steps=sum(isinstance(message, m.Report) for message in uncounted))
+        spend = sum((message.spend for message in uncounted if isinstance(message, m.Spent)), steps)
+        if headroom.passed(spend, time.time(), depth and self.brief.depth + depth, step=step):
+            self._post_usage()
+            await link.send(m.Proceed(depth=depth, step=step))
+
+    def _post_usage(self) -> None:
+        unsent, self._unsent = self._unsent, ()
+        # As one message, since a block that may run again applies one message of each type.
+        if plain := [spent.spend for spent in unsent if not spent.source]:
+            self._link.post(m.Spent(spend=sum(plain, NOTHING)))
+        with self.once(""):
+            for spent in {(spent.source, spent.opening): spent for spent in unsent if spent.source}.values():
+                self._link.post(spent)
+
+    def _refusal(self, message: str) -> Refused:
+        return OverBudget(message, self.id) if self.gate.over_budget else Refused(message)
+
     async def _unheard_guidance(self) -> str:
         """A person's answer that came while the agent was ending its turn. Its stop would pass for the remedy."""
         wall, brief = self.gate.wall, self.brief
@@ -399,7 +475,7 @@ class AsyncAssignment(Attachment):
     async def _enter(self, call: raw.RawCall, undo: Undo | None) -> None:
         """Checks a call that has no way to pass a message on, unless it raises."""
         if not (verdict := await self._check(call, undo)):
-            raise Refused(self.advice.before(verdict).message)
+            raise self._refusal(self.advice.before(verdict).message)
         self.advice.keep(verdict.message)
 
     async def _leave(self, call: raw.RawCall, result: Any) -> None:

@@ -20,6 +20,7 @@ from wallbreak.edge import model_tools
 from wallbreak.edge.advice import Advice
 from wallbreak.embedded import calls, failures
 from wallbreak.embedded.run_state import RunState
+from wallbreak.protocol import usage
 from wallbreak.protocol.messages import Handoff
 from wallbreak.protocol.wording import to_agent
 from wallbreak.workflows import verbs
@@ -81,6 +82,8 @@ class AgentLoop:
 
     def __init__(self, prompt: str = "", *, recall: str | None = model_tools.RECALL) -> None:
         self.offers = {tool.name: tool for tool in model_tools.compact(recall)}
+        self.depth = outer.move.depth + 1 if (outer := RUNNING.get()) else 0
+        """How many inner runs and handoffs its agent is below the first. Add one at each handoff."""
         self._said = [prompt]
         self._name = ""
         self._turn = ""
@@ -112,6 +115,11 @@ class AgentLoop:
     def next_turn(self, text: str | None = None) -> None:
         """Says that the model has replied, with this text. Without it, only calls that overlap count as one try."""
         self._turn, self._text, self._knows_turns = RunState.current().new_id(), text or "", True
+
+    def used(self, response: Any, *, model: str = "") -> None:
+        """Counts one call to the model, from its response, its usage or a `Usage`. It adds no command."""
+        if found := usage.read(response, model):
+            RunState.current().usage.append(found)
 
     async def execute_activity(
         self,
@@ -192,6 +200,7 @@ class AgentLoop:
         if not self._knows_turns and self._under_way <= 1:
             self._turn = id
         move = Move(id=id, tool=tool, args=_plain(calls.parsed(args)), turn=self._turn, text=_text(self._text))
+        move = move.but(depth=self.depth)
         self._handoff = None
         if offer := self.offers.get(tool):
             reply = await self._ask(verbs.USE, move.but(tool="stuck" if offer.name == "stuck" else model_tools.RECALL))
@@ -209,11 +218,15 @@ class AgentLoop:
         use.failed = failed or bool(use.wall)
         outcome = (failed and use.error) or outcome
         result = failures.error_text(outcome) if isinstance(outcome, BaseException) else outcome
-        reply = await verbs.REPORT(use.move.but(result=_text(result), failed=use.failed, wall=use.wall))
-        if reply.next is Next.HOLD:  # So that no model is called during a pause.
-            await RunState.current().suspend(verbs.Waiting(agent=self._name))
+        state = RunState.current()
+        reply = await verbs.REPORT(state.billed(use.move.but(result=_text(result), failed=use.failed, wall=use.wall)))
+        if reply.over_budget and reply.next is Next.HOLD:  # A no must end the loop before the model is called.
+            self._advice.keep(reply.text)
+            reply = reply.but(next=Next.WAIT)
+        elif reply.next is Next.HOLD:  # So that no model is called during a pause.
+            await state.suspend(verbs.Waiting(agent=self._name))
         use.message = to_agent.join(self._advice.take(), await self._told(reply))
-        return reply.next is Next.REFUSED or reply.waits
+        return reply.next is Next.REFUSED or (reply.waits and not reply.over_budget)
 
     async def _ask(self, verb: verbs.LocalJob[Move, LoopReply], move: Move) -> LoopReply:
         """Makes a move, and makes it again after each hold."""
@@ -225,7 +238,10 @@ class AgentLoop:
         said, self._said = to_agent.join(*self._said), []
         if said.strip():
             await self._ask(verbs.HEAR, Move(text=_text(said)))
+        # A healthy check sends nothing, so usage waits for a move that does.
+        move = move if verb in (verbs.CHECK, verbs.HEAR) else state.billed(move)
         while (reply := await verb(move.but(agent=self._name))).next is Next.HOLD:
+            move = move.but(usage=())
             if not await state.suspend(verbs.Waiting(agent=self._name)):
                 await workflow.sleep(_BREATHER)
         return reply
@@ -236,7 +252,7 @@ class AgentLoop:
             await RunState.current().suspend(verbs.Waiting(agent=self._name))
             reply = await self._ask(verbs.COLLECT, Move())
         if reply.next is Next.END:
-            raise Ended(reply.text, type=verbs.REFUSED, non_retryable=True)
+            raise Ended(reply.text, type=verbs.OVER_BUDGET if reply.over_budget else verbs.REFUSED, non_retryable=True)
         return reply.text
 
 

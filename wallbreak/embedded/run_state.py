@@ -6,6 +6,7 @@ from typing import Any
 
 from temporalio import workflow
 
+from wallbreak.protocol.spend import Usage
 from wallbreak.workflows import verbs, wire
 
 RECEIPT = "wallbreak_receipt"
@@ -22,6 +23,8 @@ class RunState:
         self._receipts: list[str] = []
         self.agents: set[str] = set()
         """The names of the model loops that are under way."""
+        self.usage: list[Usage] = []
+        """What the run's models have used, until a move takes it to the assignment."""
         self._ids = itertools.count(1)
         self._signals = 0
 
@@ -41,6 +44,10 @@ class RunState:
     def new_id(self) -> str:
         """Unique among the workflow's runs. It takes nothing from the workflow's own random numbers."""
         return f"{workflow.info().run_id[-8:]}-{next(self._ids)}"
+
+    def billed(self, move: verbs.Move) -> verbs.Move:
+        usage, self.usage = self.usage, []
+        return move.but(usage=tuple(usage))
 
     def keep_receipt(self, text: str) -> None:
         """Puts it where the workflow's caller can read it."""

@@ -15,12 +15,13 @@ from typing import Any, TypeVar, Unpack, cast
 from wallbreak.edge.blocking import Assignment
 from wallbreak.edge.client import AsyncAssignment
 from wallbreak.edge.model_tools import RECALL
-from wallbreak.errors import Refused, UsageError
+from wallbreak.errors import OverBudget, Refused, UsageError
 from wallbreak.integrations.frameworks import extras
 from wallbreak.integrations.frameworks.flows import Flow, Outside, follow, follow_async
 from wallbreak.integrations.frameworks.langchain_state import StateMessages, extended, is_text, said, since_last_turn
 from wallbreak.integrations.frameworks.naming import SupervisedRun, call_id, inside, words
 from wallbreak.integrations.frameworks.supervisor import StopOutcome, Supervisor, Terms
+from wallbreak.protocol import usage
 from wallbreak.protocol.records import Status
 from wallbreak.protocol.steps import Call
 from wallbreak.protocol.wording import to_agent
@@ -162,6 +163,10 @@ class Wallbreak(AgentMiddleware[Any, Any, Any]):
         new = since_last_turn(history)
         try:
             news = yield self._supervisor.prompt(run, said(new), first=len(new) == len(history), request=_task())
+        except OverBudget as spent:
+            final = _FinalOverBudget(str(spent), spent.assignment_id)
+            final.messages = history
+            raise final from None
         except Refused as refusal:
             raise _FinalRefusal(str(refusal)) from None
         return [HumanMessage(news)] if news else []
@@ -183,6 +188,8 @@ class Wallbreak(AgentMiddleware[Any, Any, Any]):
         turn = _last_turn(new)
         if turn is None:
             return []
+        if used := [found for it in new if isinstance(it, AIMessage) and (found := usage.read(it))]:
+            yield self._supervisor.used(run, used)
         turn.response_metadata[ID] = run.id
         answered = [message.tool_call_id for message in new if isinstance(message, ToolMessage)]
         if any(call["id"] not in answered for call in turn.tool_calls):
@@ -285,6 +292,10 @@ class _FinalRefusal(Refused, ModelError):
     """Ends the run, though a middleware further out retries the other errors of a model call."""
 
     is_retryable = False
+
+
+class _FinalOverBudget(OverBudget, _FinalRefusal):
+    pass
 
 
 class _Witness(BaseCallbackHandler):

@@ -15,10 +15,11 @@ from wallbreak.edge import briefs
 from wallbreak.edge.blocking import Assignment
 from wallbreak.edge.client import AsyncAssignment
 from wallbreak.edge.model_tools import RECALL
-from wallbreak.errors import UsageError
+from wallbreak.errors import OverBudget, UsageError
 from wallbreak.integrations.frameworks import extras
 from wallbreak.integrations.frameworks.naming import inside, is_signed, words
 from wallbreak.integrations.frameworks.openai_tools import RunProgress, attach, current, settled
+from wallbreak.integrations.frameworks.openai_usage import Meter
 from wallbreak.integrations.frameworks.supervisor import Supervisor, Terms
 from wallbreak.protocol.assignment import remember
 
@@ -136,6 +137,7 @@ class _Legs:
         self._supervisor, self._endings = supervisor, endings
         self._progress = RunProgress(supervisor, supervisor.run(None, ""))
         self._turns = options.get("max_turns", DEFAULT_MAX_TURNS)
+        self._meter = Meter(options.get("run_config"))
 
     async def __aenter__(self) -> Self:
         return self
@@ -144,6 +146,10 @@ class _Legs:
         """An input guardrail that trips in a later leg took exception to Wallbreak's message, so `last` stands."""
         progress = self._progress
         try:
+            if isinstance(error, OverBudget):
+                error.agent = error.agent or self.agent
+                error.messages = error.messages or (self.input if isinstance(self.input, list) else [])
+                self._remember(_key(error.messages))
             if isinstance(error, agents.UserError) and error.__cause__:
                 # A tool that is set to end the run has failed. The SDK names the tool only in its message.
                 named = (id for id, call in progress.running.items() if call.tool in str(error))
@@ -168,9 +174,14 @@ class _Legs:
         # This comes first, because a session on OpenAI's side gets its id at its first use.
         remembered = (session := options.get("session")) is not None and await session.get_items(limit=1)
         name = options.pop("assignment_id", None) or getattr(session, "session_id", options.get("conversation_id"))
-        name = name or self._endings.get(_key(before)) or self._endings.get(options.get("previous_response_id") or "")
+        name = (
+            name
+            or self._endings.get(_key(before))
+            or self._endings.get(_key(items))
+            or self._endings.get(options.get("previous_response_id") or "")
+        )
         self._progress.run = self._supervisor.run(name, next(iter(_said(items)), ""))
-        options["hooks"] = _ProgressHooks(self._progress, options.get("hooks") or agents.RunHooks())
+        options["hooks"] = _ProgressHooks(self._progress, self._meter, options.get("hooks") or agents.RunHooks())
         options["run_config"] = self._configured(options.get("run_config"))
         _attach_all(self.agent, set())
         first = not (resumed or before or remembered or options.get("previous_response_id"))
@@ -188,8 +199,10 @@ class _Legs:
 
     async def goes_on(self, result: agents.RunResult | agents.RunResultStreaming) -> bool:
         progress, output = self._progress, result.final_output
+        await progress.used(self._meter.inner())
         if self.last:
             result.context_wrapper.usage.add(self.last.context_wrapper.usage)
+            self._meter.inner()  # Those have been counted.
         self.last = result
         vars(result).update(assignment_id=progress.run.id, receipt="")
         if result.interruptions:
@@ -237,8 +250,15 @@ class _Legs:
             return await settled(formatter(failure)) if (formatter := theirs.get("tool_error_formatter")) else None
 
         async def advise(request: CallModelData[Any]) -> ModelInputData:
-            if not progress.running:  # A run inside a tool inherits this configuration.
-                progress.advice.keep(await self._supervisor.prompt(progress.run))
+            await progress.used(self._meter.inner(request.agent))
+            if progress.running:  # A run inside a tool inherits this configuration.
+                await self._supervisor.afford(progress.run.but(depth=progress.run.depth + 1))
+            else:
+                try:
+                    progress.advice.keep(await self._supervisor.prompt(progress.run))
+                except OverBudget as spent:
+                    spent.messages, spent.agent = request.model_data.input, request.agent
+                    raise
                 request.model_data.input = progress.with_advice(request.model_data.input)
             return (
                 await settled(last(request)) if (last := theirs.get("call_model_input_filter")) else request.model_data
@@ -251,19 +271,21 @@ class _Legs:
 class _ProgressHooks(agents.RunHooks[Any]):
     """Follows the turns and the handoffs, and passes everything on to the user's hooks."""
 
-    def __init__(self, progress: RunProgress, theirs: agents.RunHooks[Any]) -> None:
-        self._progress, self._theirs = progress, theirs
+    def __init__(self, progress: RunProgress, meter: Meter, theirs: agents.RunHooks[Any]) -> None:
+        self._progress, self._meter, self._theirs = progress, meter, theirs
         for name in ("on_llm_start", "on_agent_start", "on_agent_end", "on_tool_start", "on_tool_end"):
             setattr(self, name, getattr(theirs, name))
 
     async def on_handoff(self, context: Any, from_agent: Any, to_agent: Any) -> None:
         attach(to_agent)
+        self._progress.run = self._progress.run.but(depth=self._progress.run.depth + 1)
         await self._theirs.on_handoff(context, from_agent, to_agent)
 
     async def on_llm_end(self, context: Any, agent: Any, response: agents.ModelResponse) -> None:
         texts = map(agents.ItemHelpers.extract_last_text, response.output)
         self._progress.turn, self._progress.text = briefs.new_id(), "\n".join(filter(None, texts)) or None
         self._progress.spoke.clear()
+        await self._progress.used(self._meter.replied(context, agent, response))
         await self._theirs.on_llm_end(context, agent, response)
 
 

@@ -13,15 +13,18 @@ from temporalio.exceptions import ActivityError, ApplicationError, CancelledErro
 from wallbreak.edge.blocking import Assignment
 from wallbreak.edge.client import AsyncAssignment
 from wallbreak.edge.model_tools import RECALL
-from wallbreak.errors import Refused, UsageError
+from wallbreak.errors import OverBudget, Refused, UsageError
 from wallbreak.integrations.frameworks import extras
 from wallbreak.integrations.frameworks.naming import SupervisedRun, call_id, inside, is_signed, signed, words
 from wallbreak.integrations.frameworks.supervisor import Pending, StopOutcome, Supervisor, Terms
+from wallbreak.protocol import usage
 from wallbreak.protocol.gate import ALLOWED, Verdict
 from wallbreak.protocol.model import Value
 from wallbreak.protocol.patches import DO_NO_HARM
+from wallbreak.protocol.spend import Usage
 from wallbreak.protocol.steps import Call
 from wallbreak.protocol.wording import to_agent
+from wallbreak.workflows import verbs
 
 with extras.needing("pydantic-ai"):
     from pydantic_ai import AgentRunResult, DeferredToolRequests, FunctionToolset, RunContext, Tool, exceptions
@@ -45,6 +48,7 @@ class _Opening(Value):
     news: str = ""
     ending: str = ""
     """Why the run has to end, if it has to."""
+    over_budget: bool = False
     unasked: Verdict = ALLOWED
 
 
@@ -72,6 +76,7 @@ class Wallbreak(AbstractCapability[Any]):
         self._run = SupervisedRun(id="")
         self._unasked = ALLOWED
         self._said: list[str] = []
+        self._used: tuple[Usage, ...] = ()
         self._deferred: dict[str, Call] = {}
         """Calls whose results come from outside the run, by the model's id."""
         self._answer_text: str | None = None
@@ -122,7 +127,9 @@ class Wallbreak(AbstractCapability[Any]):
         heard = self._prompted and _prompts(new) and not _since_0_2()
         if heard or self._shut_out or not self._prompted:
             first, self._prompted = len(new) == len(ctx.messages), True
-            opening = await _or(_Opening(unasked=self._unasked), self._prompt(ctx, self._run, said, first))
+            opening = await _or(_Opening(unasked=self._unasked), self._prompt(ctx, self._billed(), said, first))
+            if opening.over_budget:
+                raise _over_budget(opening.ending, self._run.id, ctx.messages)
             if opening.ending:
                 raise _ending(opening.ending)
             self._unasked = opening.unasked
@@ -135,6 +142,15 @@ class Wallbreak(AbstractCapability[Any]):
                     ctx, call, part.model_response_str(wrap_if_error=False), failed=part.outcome != "success"
                 )
         return request_context
+
+    async def after_model_request(
+        self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: m.ModelResponse
+    ) -> m.ModelResponse:
+        if (used := usage.read(response)) and self._run.spread:
+            self._used += (used,)
+        elif used:
+            await self._supervisor.used(self._run, [used])
+        return response
 
     async def on_tool_validate_error(
         self,
@@ -223,7 +239,7 @@ class Wallbreak(AbstractCapability[Any]):
         given, self._answer_text = self._answer_text, None
         if isinstance(result, End) and not (paused or ctx.pending_messages) and self._prompted:
             text = given or words(result.data.output) or _last_words(ctx) or ""
-            stop = await _or(StopOutcome(), self._finish(ctx, self._run, text))
+            stop = await _or(StopOutcome(), self._finish(ctx, self._billed(), text))
             self._receipt = stop.receipt
             if stop.objection:
                 ctx.enqueue(stop.objection)  # Unlike ModelRetry, this spends none of the output's retries.
@@ -237,6 +253,10 @@ class Wallbreak(AbstractCapability[Any]):
             raise exceptions.ToolFailed(verdict.message)
         return verdict.message
 
+    def _billed(self) -> SupervisedRun:
+        used, self._used = self._used, ()
+        return self._run.but(usage=used)
+
     def _defer(self, ctx: RunContext[Any], part: m.ToolCallPart, call: Call, advice: str) -> None:
         self._deferred[part.tool_call_id] = call
         if advice:
@@ -244,7 +264,7 @@ class Wallbreak(AbstractCapability[Any]):
 
     async def _tell(self, ctx: RunContext[Any], call: Call, result: str, *, failed: bool, advice: str = "") -> None:
         """Advice follows the result as a message, so that the result keeps its type."""
-        if message := to_agent.join(advice, await _or("", self._report(ctx, self._run, call, result, failed))):
+        if message := to_agent.join(advice, await _or("", self._report(ctx, self._billed(), call, result, failed))):
             ctx.enqueue(signed(message))
 
     @durable_operation("prompt")
@@ -252,7 +272,7 @@ class Wallbreak(AbstractCapability[Any]):
         try:
             news = await self._do(self._supervisor.prompt(run, said, first=first))
         except Refused as error:
-            return _Opening(ending=str(error))
+            return _Opening(ending=str(error), over_budget=isinstance(error, OverBudget))
         return _Opening(news=news, unasked=await self._do(self._supervisor.unasked(run)))
 
     @durable_operation("check")
@@ -306,6 +326,16 @@ async def _or(fallback: R, operation: Awaitable[R]) -> R:
 def _ending(why: str) -> Exception:
     """The exception that ends a run. In a workflow, any other would fail only its task, for ever."""
     return ApplicationError(why, type=Refused.__name__, non_retryable=True) if workflow.in_workflow() else Refused(why)
+
+
+def _over_budget(why: str, id: str, messages: Sequence[m.ModelMessage]) -> Exception:
+    spent = OverBudget(why, id)
+    spent.messages = list(messages)
+    if not workflow.in_workflow():
+        return spent
+    error = ApplicationError(why, type=verbs.OVER_BUDGET, non_retryable=True)
+    error.__cause__ = spent
+    return error
 
 
 def _since_0_2() -> bool:

@@ -1,6 +1,7 @@
 """A past run of an agent, as read from a transcript. Like its steps it is raw, and may hold secrets."""
 
 from wallbreak.protocol.model import Value
+from wallbreak.protocol.spend import Usage
 from wallbreak.protocol.steps import Step
 
 
@@ -38,3 +39,5 @@ class Run(Value):
     """Another part follows."""
     unanswered: frozenset[int] = frozenset()
     """Numbers of the steps whose result the transcript lacks, such as calls that were abandoned."""
+    usage: tuple[tuple[int, Usage], ...] = ()
+    """What the model used, each with the number of steps that came before it."""

@@ -116,10 +116,11 @@ class Headroom(Value):
     since: float | None
     """The time from which the seconds have still to be counted. None while the clock stands."""
 
-    def passed(self, unsent: Spend, now: float, depth: int) -> bool:
+    def passed(self, unsent: Spend, now: float, depth: int, *, step: bool) -> bool:
         running = Spend(seconds=0 if self.since is None else max(0, now - self.since))
         too_deep = self.budget.depth is not None and depth > self.budget.depth
-        return too_deep or bool(self.budget.reached_by(self.used + unsent + running, self.share))
+        used = self.used + unsent + running
+        return too_deep or bool(self.budget.reached_by(used if step else used.but(steps=0), self.share))
 
 
 class Ledger(State):
@@ -129,7 +130,7 @@ class Ledger(State):
     """Without the steps, which the assignment counts."""
     at_first_wall: Spend | None = None
     sources: Ordered[Spend] = Field(default_factory=dict)
-    """The last running total from each transcript."""
+    """The last total from each of the latest transcripts and named calls."""
     since: float | None = None
     """The time from which the seconds have still to be counted. None while the clock stands."""
 

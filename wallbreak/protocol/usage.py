@@ -34,9 +34,15 @@ _READ = (
     "input_token_details.cache_read",
     "cached_content_token_count",
     "cachedContentTokenCount",
+    "cached_tokens",
     "cached",
 )
-_WRITTEN = ("cache_write_tokens", "input_tokens_details.cache_write_tokens", "input_token_details.cache_creation")
+_WRITTEN = (
+    "cache_write_tokens",
+    "cache_write_input_tokens",
+    "input_tokens_details.cache_write_tokens",
+    "input_token_details.cache_creation",
+)
 _FOR_AN_HOUR = ("cache_creation.ephemeral_1h_input_tokens", "input_token_details.ephemeral_1h_input_tokens")
 # Anthropic and Bedrock leave the cache out of the input, and Gemini leaves thoughts and its own tools out.
 _READ_BESIDES = ("cache_read_input_tokens", "cacheReadInputTokens", "cache.read")

@@ -3,6 +3,8 @@
 import re
 from typing import Any
 
+from wallbreak.protocol import usage
+from wallbreak.transcripts import metering
 from wallbreak.transcripts.content import Json, decoded, dig, text_of
 from wallbreak.transcripts.reader import Reader
 from wallbreak.transcripts.recorder import RunRecorder
@@ -38,6 +40,8 @@ def _take(run: RunRecorder, step: Json) -> None:
     # A continued trajectory starts with copies of steps that the one before it holds.
     if step["source"] != "agent" or step.get("is_copied_context"):
         return
+    used = usage.read(step.get("metrics"), text_of(step.get("model_name")))
+    run.used(metering.priced(used, dig(step, "metrics", "cost_usd")))
     calls, results = step.get("tool_calls") or [], dig(step, "observation", "results") or []
     # Harbor splits one of Claude Code's replies into a step for each call, with one time and a made-up message.
     is_split = dig(step, "extra", "tool_use_name") is not None

@@ -26,6 +26,8 @@ class ClaudeCodeSession(Reader):
 
     def feed(self, record: Json) -> None:
         time = record.get("timestamp")
+        if used := self.meter.take(record):
+            self._agent_of(record).used(*used)
         match record:
             case {"type": "system", "subtype": "init", "session_id": session} if session != self._streamed_session:
                 self.end_agents()

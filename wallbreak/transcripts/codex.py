@@ -16,6 +16,8 @@ class CodexRollout(Reader):
         return record.get("type") in ("session_meta", "response_item", "event_msg") and "payload" in record
 
     def feed(self, record: Json) -> None:
+        if used := self.meter.take(record):
+            self.agent().used(*used)
         match record.get("type"):
             case "session_meta":
                 # A fork repeats its parent's header after its own, so only the first names the run.
@@ -49,6 +51,8 @@ class CodexExec(Reader):
         return record.get("type") in ("thread.started", "item.completed")
 
     def feed(self, record: Json) -> None:
+        if used := self.meter.take(record):
+            self.agent().used(*used)
         match record.get("type"):
             case "thread.started":
                 self.continue_session(record["thread_id"])

@@ -42,6 +42,7 @@ class GeminiSession(Reader):
             run.cut_short()
         elif message["type"] == "gemini":
             self._message = run.id, message.get("id")
+            run.used(*self.meter.take(message))
             if is_new and not any(run.knows(key) for key, _ in _calls(message)):
                 run.begin_turn()
                 run.say(message.get("content"))
@@ -105,6 +106,7 @@ class GeminiStream(Reader):
             self.end_agents()
             self._pieces.clear()  # Any that are left are of a session that was cut off.
         run = self.agent(id=record.get("session_id"))
+        run.used(*self.meter.take(record))
         if record.get("type") == "message" and record["role"] == "assistant":
             self._pieces.append(text_of(record["content"]))
             return

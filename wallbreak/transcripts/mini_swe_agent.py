@@ -2,7 +2,8 @@
 
 import re
 
-from wallbreak.transcripts import openai
+from wallbreak.protocol import usage
+from wallbreak.transcripts import metering, openai
 from wallbreak.transcripts.content import Json, decoded, dig, list_under, text_of, texts_of
 from wallbreak.transcripts.reader import Reader
 from wallbreak.transcripts.recorder import RunRecorder
@@ -49,6 +50,7 @@ def _take(run: RunRecorder, message: Json) -> None:
     text = "\n".join(texts_of(message.get("content")))
     time = extra.get("timestamp") or message.get("timestamp") or dig(extra, "response", "created")
     if role == "assistant" or message.get("object") == "response":
+        run.used(metering.priced(usage.read(extra.get("response") or message), extra.get("cost")))
         _take_reply(run, message, text, time)
     elif role == "system":
         return

@@ -1,5 +1,6 @@
 """opencode: the output of `opencode export` and of `opencode run --format json`, and its server's lists of messages."""
 
+from wallbreak.transcripts import metering
 from wallbreak.transcripts.content import Json, dig, milliseconds
 from wallbreak.transcripts.reader import Reader
 from wallbreak.transcripts.recorder import RunRecorder
@@ -20,6 +21,7 @@ class Opencode(Reader):
             if "parts" in record:
                 _take_message(run, record)
             elif "part" in record:
+                run.used(*self.meter.take(record))
                 _take_part(run, record["part"])
             elif record.get("type") == "error":
                 run.cut_short()
@@ -27,6 +29,7 @@ class Opencode(Reader):
 
 def _take_message(run: RunRecorder, message: Json) -> None:
     info, parts = message["info"], message["parts"]
+    run.used(metering.opencode(info))
     if info["role"] == "user":
         typed = [
             part for part in parts if part["type"] == "text" and not (part.get("synthetic") or part.get("ignored"))

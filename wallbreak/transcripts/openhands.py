@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from wallbreak.protocol import usage
 from wallbreak.transcripts.content import Json, decoded, dig, list_under, text_of, without
 from wallbreak.transcripts.reader import Reader
 from wallbreak.transcripts.recorder import RunRecorder
@@ -46,9 +47,15 @@ class OpenHands(Reader):
 
     def feed(self, record: Json) -> None:
         if (events := _events(record)) is None:
-            _take(self.agent(), record)
+            self._take(self.agent(), record)
         else:
-            self.take_run(record.get("instance_id"), events, _take)
+            self.take_run(record.get("instance_id"), events, self._take)
+
+    def _take(self, run: RunRecorder, event: Json) -> None:
+        """A response is repeated with each of its calls, and with each result."""
+        response = dig(event, "tool_call_metadata", "model_response")
+        run.used(self.meter.grown(dig(response, "id"), usage.read(response)))
+        _take(run, event)
 
 
 def _take(run: RunRecorder, event: Json) -> None:

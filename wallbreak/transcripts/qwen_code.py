@@ -21,6 +21,7 @@ class QwenCode(Reader):
         if record["type"] == "user":
             run.hear(None if record.get("subtype") in ("cron", "notification") else parts, time)
         elif record["type"] == "assistant":
+            run.used(*self.meter.take(record))
             run.begin_turn_after_results()
             run.say(parts)
         for part in parts:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 
 from wallbreak.protocol.runs import Run
 from wallbreak.transcripts.content import Json
+from wallbreak.transcripts.metering import Meter
 from wallbreak.transcripts.recorder import RunRecorder
 
 OPEN_AGENTS = 64
@@ -20,6 +21,7 @@ class Reader(ABC):
     def __init__(self) -> None:
         self.place = ""
         """Where the record being fed lies. It is the id of a run that has no other."""
+        self.meter = Meter()
         self._ready: list[Run] = []
         self._open: dict[str, RunRecorder] = {}
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from wallbreak.protocol.runs import Run, Stop
+from wallbreak.protocol.spend import Usage
 from wallbreak.protocol.steps import Step
 from wallbreak.transcripts.content import dig, seconds, text_of, texts_of, words_of
 
@@ -35,6 +36,7 @@ class RunRecorder:
         self._task = ""
         self._entries: list[_RecordedCall] = []
         self._stops: list[Stop] = []
+        self._usage: list[tuple[int, Usage]] = []
         self._first = 0
         self._characters = 0
         self._origin: float | None = None
@@ -89,6 +91,10 @@ class RunRecorder:
         self._said = f"{self._said}\n{text}"[-PART_CHARACTERS:].lstrip() if self._said_in == self._turn else text
         self._said_in = self._turn
         self._final = self._said if may_be_final else None
+
+    def used(self, *usages: Usage | None) -> None:
+        """What the model used for its next call or message."""
+        self._usage += ((self.steps, usage) for usage in usages if usage and usage.tokens)
 
     def cut_short(self) -> None:
         """The agent did not choose to stop here."""
@@ -190,6 +196,8 @@ class RunRecorder:
         part, self._entries = self._entries[:count], self._entries[count:]
         stops = [stop for stop in self._stops if stop.step <= self._first + count]
         del self._stops[: len(stops)]
+        usage = [one for one in self._usage if not more or one[0] < self._first + count]
+        del self._usage[: len(usage)]
         self._emit(
             Run(
                 id=self.id,
@@ -200,6 +208,7 @@ class RunRecorder:
                 more=more,
                 final=None if more else self._final,
                 stops=tuple(stops),
+                usage=tuple(usage),
                 user=None if more else self._heard or None,
                 unanswered=frozenset(number for number, entry in enumerate(part, self._first) if not entry.answered),
             )

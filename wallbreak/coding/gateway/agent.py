@@ -168,6 +168,8 @@ class HookedAgent:
         self._last_words = "" if verdict else whole or ""
         if not verdict:
             return HookReply(refused=True, text=join(verdict.message, wording.SIGNATURE))
+        if self.job.gate.over_budget and self.job.gate.holds:
+            return HookReply(notice=wording.over_budget(verdict.receipt))
         if self.job.brief.policy.mode is Mode.OBSERVE:
             return HookReply(notice=verdict.message)  # It only records, and `show` has the receipt.
         if self.job.out_of_reach or verdict.reason is Reason.UNJUDGED:

@@ -16,9 +16,11 @@ from wallbreak.coding.gateway.agent import HookedAgent, Visit
 from wallbreak.coding.gateway.own_prompts import OwnPrompts
 from wallbreak.coding.gateway.settings_watch import SettingsWatch
 from wallbreak.coding.gateway.tree_watch import WATCHING, TreeWatch
+from wallbreak.coding.gateway.usage_watch import UsageWatch
 from wallbreak.detect.commands import shell
 from wallbreak.detect.redact import clip
 from wallbreak.detect.steps import own_calls
+from wallbreak.detect.walls import consent
 from wallbreak.edge import fault_text, outage
 from wallbreak.edge.channel import Channel
 from wallbreak.edge.client import AsyncAssignment
@@ -26,11 +28,14 @@ from wallbreak.edge.connection import Connection
 from wallbreak.errors import Unavailable, UnknownId, WallbreakError
 from wallbreak.logs import log
 from wallbreak.protocol.brief import MAX_GOAL
+from wallbreak.protocol.gate import Cause
+from wallbreak.protocol.messages import Command
 from wallbreak.protocol.policy import Mode
+from wallbreak.protocol.questions import Consent
 from wallbreak.protocol.records import Status, Verb
 from wallbreak.protocol.steps import Call
 from wallbreak.protocol.wall import Stage
-from wallbreak.protocol.wording import to_agent
+from wallbreak.protocol.wording import for_record, to_agent
 from wallbreak.protocol.wording.to_agent import join
 from wallbreak.store import Store
 
@@ -71,6 +76,7 @@ class Conversation:
         self.warning = ""
         """For the person, with the next reply."""
         self._own_prompts = OwnPrompts(self.settings.home, id)
+        self._usage = UsageWatch(joined=role is ConversationRole.JOINED)
         self._briefed = role is ConversationRole.ADVISED
         self._agents: dict[str, HookedAgent] = {}
         self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -172,6 +178,11 @@ class Conversation:
                 self._own_prompts.expect(event.own_prompts, only=event.moment is Occasion.STOP)
         if _is_protocol(event):
             return HookReply(refused=True, text=wording.name_yourself(event.agent)) if _misdirected(event) else SILENT
+        # A sub-agent that has stopped, or has made no call, has no client of its own.
+        if event.moment is Occasion.BEFORE:
+            await self._usage.look(event, (await self._agent(event.agent)).job)
+        elif event.moment is Occasion.STOP and (agent := self._agents.get(event.agent) or self._agents.get("")):
+            await self._usage.look(event, agent.job)
         match event.moment:
             case Occasion.START:
                 return await self._start(visit)
@@ -208,6 +219,7 @@ class Conversation:
         if ours or not text or text in self._own_prompts or self.role is ConversationRole.JOINED or visit.event.agent:
             return SILENT
         main = await self._agent("", text)
+        await self._usage.look(visit.event, main.job)
         first = known is None and not main.job.gate.count and main.job.gate.state is Status.RUNNING
         if not first or main.job.out_of_reach:  # In an outage, a later prompt can look like the first.
             await self._hear(main, text)
@@ -223,6 +235,10 @@ class Conversation:
         """
         own = agent.job.gate.wall
         await agent.job.hear(text)
+        if [hold.cause for hold in agent.job.gate.holds] == [Cause.BUDGET] and agent is self._agents[""]:
+            if consent.read(text) is Consent.YES:
+                await agent.job.send(Command(action="resume", by=for_record.THE_USER))
+            return  # One yes cannot be about several things.
         if agent is not self._agents[""] or agent.job.gate.state is not Status.WAITING:
             return
         with suppress(Unavailable):
@@ -235,6 +251,8 @@ class Conversation:
 
     async def _stop(self, visit: Visit) -> HookReply:
         if self.role is ConversationRole.JOINED:
+            if joined := self._agents.get(""):
+                await joined.job.refresh()
             return SILENT  # The launcher runs the done checks and reads the tree, and sends the agent back itself.
         main = await self._agent("")
         warnings = []

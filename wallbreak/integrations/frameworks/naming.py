@@ -12,6 +12,7 @@ from pydantic_core import to_jsonable_python
 from wallbreak.edge import briefs
 from wallbreak.protocol.brief import Id
 from wallbreak.protocol.model import Value
+from wallbreak.protocol.spend import Usage
 
 _SIGNATURE = "Wallbreak"
 _ID = TypeAdapter[str](Id)
@@ -30,6 +31,10 @@ class SupervisedRun(Value):
     """Another agent's tool has started it, so no person writes its prompts."""
     agent: str = ""
     """Its name as a sub-agent, if it shares its assignment with the agent that started it."""
+    depth: int = 0
+    """How many inner runs and handoffs it is below the first agent."""
+    usage: tuple[Usage, ...] = ()
+    """For a run that is `spread`: what its model has used, which travels with a verb that it makes anyway."""
 
     @property
     def key(self) -> str:
@@ -39,18 +44,19 @@ class SupervisedRun(Value):
         """This run, knowing whether it starts inside another agent's tool."""
         if (outer := _OUTER.get()) is None:
             return self
-        assignment, call = outer
-        return self.but(inner=True, agent=f"inner {call or briefs.new_id()}"[:100] if assignment == self.id else "")
+        run, call = outer
+        agent = f"inner {call or briefs.new_id()}"[:100] if run.id == self.id else ""
+        return self.but(inner=True, agent=agent, depth=run.depth + 1)
 
 
-_OUTER = ContextVar[tuple[str, str] | None]("wallbreak.outer", default=None)
+_OUTER = ContextVar[tuple[SupervisedRun, str] | None]("wallbreak.outer", default=None)
 
 
 @contextmanager
 def inside(run: SupervisedRun, call: str = "") -> Iterator[None]:
     """Goes around a run's tools, which may start other agents. Without a `call`, each of those gets a new name."""
     before = _OUTER.get()
-    _OUTER.set((run.id, call))
+    _OUTER.set((run, call))
     try:
         yield
     finally:

@@ -13,6 +13,7 @@ from wallbreak.edge.advice import Advice
 from wallbreak.integrations.frameworks import extras
 from wallbreak.integrations.frameworks.naming import SupervisedRun, call_id, signed
 from wallbreak.integrations.frameworks.supervisor import Supervisor
+from wallbreak.protocol.spend import Usage
 from wallbreak.protocol.steps import Call
 from wallbreak.protocol.wording import to_agent
 
@@ -60,6 +61,10 @@ class RunProgress:
     async def report(self, id: str, result: Any, **outcome: Any) -> None:
         if call := self.running.pop(id, None):
             self.advice.keep(await self.supervisor.report(self.run, call, result, **outcome))
+
+    async def used(self, usages: list[Usage]) -> None:
+        if usages:
+            await self.supervisor.used(self.run, usages)
 
     def advised(self, text: str) -> str:
         return to_agent.join(text, self.advice.take())

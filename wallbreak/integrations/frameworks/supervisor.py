@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Concatenate, Generic, ParamSpec, TypedDict, TypeVar
 
+from temporalio import activity
 from temporalio.client import Client
 
 from wallbreak.detect.redact import clip
@@ -21,15 +22,16 @@ from wallbreak.edge.blocking import Assignment, behind
 from wallbreak.edge.client import AsyncAssignment
 from wallbreak.edge.connection import Connection
 from wallbreak.edge.pool import Pool
-from wallbreak.errors import Refused, UsageError
+from wallbreak.errors import OverBudget, Refused, UsageError
 from wallbreak.integrations.frameworks.naming import SupervisedRun, assignment_id, signed
 from wallbreak.protocol.brief import MAX_GOAL
 from wallbreak.protocol.gate import ALLOWED, Verdict
 from wallbreak.protocol.model import Value
 from wallbreak.protocol.policy import Policy
 from wallbreak.protocol.records import Status
+from wallbreak.protocol.spend import Usage
 from wallbreak.protocol.steps import Call
-from wallbreak.protocol.wording import to_agent
+from wallbreak.protocol.wording import to_agent, to_person
 from wallbreak.settings import Settings
 
 P = ParamSpec("P")
@@ -138,6 +140,11 @@ def _verb(
                 except Exception:
                     await self._clients.release(run.key)
                     raise
+                for number, usage in enumerate(run.usage):  # The activity may be tried again.
+                    info = activity.info() if activity.in_activity() else None
+                    await client.job.used(
+                        usage, id=f"{info.workflow_run_id}/{info.activity_id}/{number}" if info else ""
+                    )
                 return await method(self, client, run, *args, **kwargs)
 
         return Pending(work, bridged=self._bridged)
@@ -197,13 +204,14 @@ class Supervisor:
     ) -> str:
         """Before a request to the model. Passes on what people have `said`, and returns a message for the agent.
 
-        A second try of one `request` is not heard again. Raises `Refused` if the agent will not end its turn.
+        A second try of one `request` is not heard again. Raises `Refused` if the agent will not end its turn, and
+        `OverBudget` if the request may not be made.
         """
         job = client.job
         if run.agent or (run.inner and job.gate.wall) or (request and request == client.request):
             said = ()
         client.request = request
-        if len(client.shut_out) >= PATIENCE and not said:
+        if len(client.shut_out) >= PATIENCE and not (said or job.gate.over_budget):
             await self._clients.release(run.key)
             raise Refused(f"The agent went on calling tools while assignment {job.id} is {job.gate.state}.")
         with job.guarding("passing on a prompt"):
@@ -214,12 +222,24 @@ class Supervisor:
                     await job.hear(text)
                     client.handed_off = False
                     client.shut_out.clear()
+        await self._afford(client, run)
+        with job.guarding("passing on a prompt"):
             expected = job.gate.mail or (job.gate.wall and job.gate.wall.waits) or self._given
             news = await job.mail() if expected else job.advice.take()
             greeting = job.greeting if first and not client.greeted else ""
             client.greeted = True
             return signed(to_agent.join(greeting, news))
         return ""
+
+    @_verb
+    async def used(self, client: _RunClient, run: SupervisedRun, usages: Sequence[Usage]) -> None:
+        for usage in usages:
+            await client.job.used(usage)
+
+    @_verb
+    async def afford(self, client: _RunClient, run: SupervisedRun) -> None:
+        """Before a request to the model that gets no `prompt`. Raises `OverBudget` if it may not be made."""
+        await self._afford(client, run)
 
     @_verb
     async def keep(self, client: _RunClient, run: SupervisedRun, text: str) -> None:
@@ -292,6 +312,14 @@ class Supervisor:
     def release(self, run: SupervisedRun) -> Pending[None]:
         """Closes the client of a run that ended without a final answer. Its assignment stays open."""
         return Pending(lambda: self._clients.release(run.key), bridged=self._bridged)
+
+    async def _afford(self, client: _RunClient, run: SupervisedRun) -> None:
+        job, verdict = client.job, ALLOWED
+        with job.guarding("weighing the budget"):
+            verdict = await job.proceed(max(job.depth, run.depth))
+        if not verdict:
+            client.shut_out.clear()
+            raise OverBudget(to_person.over_budget(job.gate), job.id)
 
     def _open(self, run: SupervisedRun) -> _RunClient:
         if given := self._given:

@@ -37,6 +37,9 @@ class Wallbreak(BasePlugin):
         llm_request.tools_dict[_OBJECTION] = self._objections[loop] = _Objection()
 
     async def after_model_callback(self, *, callback_context: Any, llm_response: LlmResponse) -> None:
+        if not llm_response.partial:
+            self._loop(callback_context).used(llm_response)
+            self._loop(callback_context).depth += _transfers(llm_response)
         if llm_response.partial or not (llm_response.content and (parts := llm_response.content.parts)):
             return
         loop, text = self._loop(callback_context), _text(llm_response.content)
@@ -93,6 +96,11 @@ def _gated(loop: AgentLoop, tool: BaseTool) -> BaseTool:
     gated = copy.copy(tool)
     gated.run_async = run_async  # type: ignore[method-assign,unused-ignore]
     return gated
+
+
+def _transfers(response: LlmResponse) -> bool:
+    calls = (part.function_call for part in (response.content and response.content.parts) or ())
+    return any(call and call.name == "transfer_to_agent" for call in calls)
 
 
 def _has_last_word(context: Any) -> bool:

@@ -4,6 +4,7 @@ import copy
 import functools
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
+from itertools import takewhile
 from typing import Any, TypeVar
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage, convert_to_messages
@@ -66,6 +67,8 @@ class _Nodes:
         while True:
             output = await node(self._with(state, [*history, *added]) if added else state)
             given = self._messages(output)
+            for reply in takewhile(lambda it: isinstance(it, AIMessage) and it not in history, reversed(given)):
+                self._loop.used(reply)
             answer = given[-1] if given and isinstance(given[-1], AIMessage) else None
             final = answer and not (answer.tool_calls or answer.invalid_tool_calls)
             if not (answer and final and (objection := await self._loop.objection(answer.text))):

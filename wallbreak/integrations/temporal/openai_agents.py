@@ -12,6 +12,7 @@ import agents
 from wallbreak.edge.model_tools import RECALL, ModelTool
 from wallbreak.embedded.agent_loop import RUNNING, AgentLoop
 from wallbreak.integrations.frameworks.naming import is_signed, words
+from wallbreak.integrations.frameworks.openai_usage import Meter
 
 __all__ = ["Runner"]
 
@@ -28,7 +29,7 @@ class Runner:
     ) -> agents.RunResult:
         """It takes the SDK's arguments. `recall` renames that tool, or with None leaves it out."""
         loop = AgentLoop(_prompt(input), recall=recall)
-        options["hooks"] = _Hooks(loop, options.get("hooks") or agents.RunHooks())
+        options["hooks"] = _Hooks(loop, Meter(options.get("run_config")), options.get("hooks") or agents.RunHooks())
         outer = _LOOP.set(loop), RUNNING.set(None)
         try:
             result = await agents.Runner.run(_supervised(copy.copy(starting_agent)), input, **options)
@@ -97,16 +98,24 @@ def _gated(loop: AgentLoop, tool: Any) -> Any:
 class _Hooks(agents.RunHooks[Any]):
     """Follows the turns and the handoffs, and passes everything on to the user's hooks."""
 
-    def __init__(self, loop: AgentLoop, theirs: agents.RunHooks[Any]) -> None:
-        self._loop, self._theirs = loop, theirs
-        for name in ("on_agent_start", "on_agent_end", "on_llm_start", "on_tool_start", "on_tool_end"):
+    def __init__(self, loop: AgentLoop, meter: Meter, theirs: agents.RunHooks[Any]) -> None:
+        self._loop, self._meter, self._theirs = loop, meter, theirs
+        for name in ("on_agent_start", "on_agent_end", "on_llm_start", "on_tool_start"):
             setattr(self, name, getattr(theirs, name))
 
+    async def on_tool_end(self, context: Any, agent: Any, tool: Any, result: Any) -> None:
+        for usage in self._meter.inner():
+            self._loop.used(usage)
+        await self._theirs.on_tool_end(context, agent, tool, result)
+
     async def on_handoff(self, context: Any, from_agent: Any, to_agent: Any) -> None:
+        self._loop.depth += 1
         await self._theirs.on_handoff(context, from_agent, _supervised(to_agent))
 
     async def on_llm_end(self, context: Any, agent: Any, response: agents.ModelResponse) -> None:
         self._loop.next_turn("\n".join(filter(None, map(agents.ItemHelpers.extract_last_text, response.output))))
+        for usage in self._meter.replied(context, agent, response):
+            self._loop.used(usage)
         await self._theirs.on_llm_end(context, agent, response)
 
 

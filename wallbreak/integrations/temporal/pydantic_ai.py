@@ -57,6 +57,7 @@ class Wallbreak(AbstractCapability[Any]):
 
     async def after_model_request(self, ctx: RunContext[Any], *, request_context: Any, response: Any) -> Any:
         self._loop.next_turn(response.text)
+        self._loop.used(response)
         return response
 
     async def wrap_tool_execute(

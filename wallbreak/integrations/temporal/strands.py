@@ -14,9 +14,13 @@ __all__ = ["Wallbreak"]
 
 
 class Wallbreak:
-    """Supervises one agent. `recall` renames that tool, or with None leaves it out."""
+    """Supervises one agent. `recall` renames that tool, or with None leaves it out.
 
-    def __init__(self, *, recall: str | None = RECALL) -> None:
+    `model` names the model for its price, since the workflow does not know it.
+    """
+
+    def __init__(self, *, recall: str | None = RECALL, model: str = "") -> None:
+        self._model = model
         self._loop = AgentLoop(recall=recall)
         self._uses: dict[str, ToolUse] = {}
 
@@ -40,6 +44,7 @@ class Wallbreak:
         text = _text(event.message["content"])
         if event.message["role"] == "assistant":
             self._loop.next_turn(text)
+            self._loop.used(event.message.get("metadata"), model=self._model)
         elif not is_signed(text):
             self._loop.hear(text)
 

@@ -17,7 +17,7 @@ from wallbreak.protocol.wording import spending, to_agent
 HOLD = "budget"
 _SOURCES = 256
 _BLIND_AFTER = 10
-"""Steps without any usage, after which the owner is told that none is being reported."""
+"""Steps without any usage, or else one attempt, after which the owner is told that none is being reported."""
 
 
 def spent(state: AssignmentState, message: m.Spent) -> Verdict:
@@ -82,7 +82,7 @@ def advance(state: AssignmentState) -> None:
         _weigh(state, "", 0)
     at_work = state.status in (Status.RUNNING, Status.AT_WALL) and not state.unlaunched
     ledger.since = (state.now if ledger.since is None else ledger.since) if at_work else None
-    blind = ledger.spent.tokens == 0 and state.steps >= _BLIND_AFTER and not ledger.spent.priced
+    blind = (state.steps >= _BLIND_AFTER or state.drive.completed) and not (ledger.spent.tokens or ledger.spent.priced)
     if not ledger.warned and ((budget.cost and (blind or ledger.spent.unpriced)) or (budget.tokens and blind)):
         ledger.warned = True
         state.ask(Topic.NOTICE, state.brief.owner(), spending.NO_USAGE if blind else spending.NO_PRICE)

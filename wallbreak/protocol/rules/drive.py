@@ -61,7 +61,7 @@ def reviewed(state: AssignmentState, message: Reviewed) -> Verdict:
     first = not drive.checks and not drive.attempts
     drive.said, drive.checks = message.said or drive.said, message.checks
     drive.completed += message.said is not None and message.said.exit_code == 0
-    state.journal("attempt", for_record.round_record(drive.attempts, message))
+    state.journal("attempt", for_record.round_record(drive.attempts, message), diff=message.diff)
     if state.holds or state.status.ended:
         drive.verify = True
         return ALLOWED

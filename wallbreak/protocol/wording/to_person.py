@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from wallbreak.protocol.breaks import Break, BreakSignal, Phase, Proposal
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.findings import Remark
-from wallbreak.protocol.gate import Gate
+from wallbreak.protocol.gate import Cause, Gate
 from wallbreak.protocol.questions import CHOICES, Answer, Decision, Question, Topic
 from wallbreak.protocol.records import FaultTally
 from wallbreak.protocol.wall import Wall
@@ -88,6 +88,10 @@ def cannot_drive(why: str, id: str) -> str:
 
 def budget_spent(budget: str) -> str:
     return f"the budget of {budget} is spent"
+
+
+def over_budget(gate: Gate) -> str:
+    return next((hold.reason for hold in gate.holds if hold.cause is Cause.BUDGET), gate.reason)
 
 
 def answered(question: Question) -> str:
