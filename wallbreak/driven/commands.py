@@ -116,7 +116,7 @@ class Commands:
         async with self._turn(run.round):
             await self._record(run.round, Underway.CHECKS)
             command = ["/bin/sh", "-c", self._checks[run.index]]
-            finished = await self._run(run.round, command, timeout=self._brief.policy.check_timeout)
+            finished = await self._run(run.round, command, timeout=run.round.brief.policy.check_timeout)
             return self._output(str(self._brief.done[run.index])[:200], finished)
 
     async def review(self, review: Review) -> wire.Nothing:
@@ -167,7 +167,7 @@ class Commands:
         return await self._run(
             round,
             command,
-            timeout=self._brief.policy.attempt_timeout,
+            timeout=round.brief.policy.attempt_timeout,
             env={**os.environ, **ours, **variables},
             stdin=None if placed else round.prompt,
             on_output=on_output,

@@ -23,6 +23,7 @@ from wallbreak.protocol import messages as m
 from wallbreak.protocol import usage
 from wallbreak.protocol.assignment import remember
 from wallbreak.protocol.breaks import BreakSignal, Severity
+from wallbreak.protocol.brief import STEM
 from wallbreak.protocol.digest import Kind
 from wallbreak.protocol.gate import ALLOWED, Reason, Verdict, refuse
 from wallbreak.protocol.policy import Mode, Spread
@@ -329,10 +330,11 @@ class AsyncAssignment(Attachment):
         """Offers part of the work as a new assignment, and returns its id. Its agent joins it and calls `accept`."""
         mine = self.brief
         part = briefs.brief(
-            self._connection.settings, goal, id=f"{self.id[:140]}.{briefs.new_id()}", done=done, policy=mine.policy,
+            self._connection.settings, goal, id=f"{self.id[:STEM]}.{briefs.new_id()}", done=done, policy=mine.policy,
             lane=mine.lane if lane is None else lane, depends_on=[self.id], delegator=self.id,
             on_fault=self._redaction_failed,
-        ).but(project=mine.project, folder=mine.folder, priors=mine.priors)  # fmt: skip
+        )  # fmt: skip
+        part = mine.handed_down(part)
         self._rate.spend()
         if not (verdict := await self.proceed(self.depth + 1)):
             raise self._refusal(verdict.message)
@@ -424,7 +426,7 @@ class AsyncAssignment(Attachment):
         ask = (ask or judge.unjudged_call(raw.call_id(given.id))).but(undo=undo and briefs.undo(undo), by_code=by_code)
         enforced = self.brief.policy.mode is Mode.ENFORCE
         # A risky call that was refused at a wall still needs its ruling after that wall has closed.
-        withheld = enforced and not by_code and not set(ask.hazards).isdisjoint(link.gate.withheld)
+        withheld = not by_code and not set(ask.hazards).isdisjoint(link.gate.withheld)
         if not reached:
             return self._unreached(undo, withheld=withheld)
         self._told_of_outage = self._told_of_outage if link.down else ""

@@ -285,7 +285,7 @@ class Conversation:
 
     def _assignment(self, goal: str) -> AsyncAssignment:
         priors = [prior for prior in self.settings.priors if (self.folder / prior).is_file()]
-        policy = {"mode": Mode.ADVISE} if self.role is ConversationRole.ADVISED else None
+        policy = {"mode": Mode.ADVISE, "pinned": ["mode"]} if self.role is ConversationRole.ADVISED else None
         return AsyncAssignment(
             None if self.role is ConversationRole.JOINED else clip(goal, MAX_GOAL - 100), id=self.id,
             surface=self.client, folder=self.folder, priors=priors, policy=policy, client=self.connection,

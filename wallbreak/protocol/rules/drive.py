@@ -149,9 +149,13 @@ def advance(state: AssignmentState) -> None:
     if not (drive.launcher or brief.agent) or state.status.ended or state.holds or state.now < drive.not_before:
         return
     wall = state.agent().wall
+    out_of_budget = wall and wall.waits and wall.basis in (Basis.ATTEMPTS_SPENT, Basis.TIME_SPENT)
+    if wall and out_of_budget and not (_spent(state) or wall.stepped_in or wall.answers or state.old_rules):
+        walls.close(state, wall, Outcome.ALLOWED, for_record.LIMIT_RAISED)
+        wall = None
     if drive.verify and brief.done and drive.losses < state.policy.failure_threshold:
         _start(state, attempt=0)
-    elif state.questions or (wall and wall.lessons is None):
+    elif state.questions or (wall and wall.lessons is None and (state.old_rules or not wall.observed)):
         return
     elif not (spent := _spent(state)):
         if budgets.proceed(state, "", Proceed()):
