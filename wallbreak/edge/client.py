@@ -4,8 +4,9 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from wallbreak.detect.prices import price
 from wallbreak.detect.redact import clip
@@ -26,6 +27,7 @@ from wallbreak.protocol.breaks import BreakSignal, Severity
 from wallbreak.protocol.brief import STEM
 from wallbreak.protocol.digest import Kind
 from wallbreak.protocol.gate import ALLOWED, Reason, Verdict, refuse
+from wallbreak.protocol.opinions import ASKING
 from wallbreak.protocol.policy import Mode, Spread
 from wallbreak.protocol.records import RecallQuery, Status, Verb
 from wallbreak.protocol.spend import NOTHING, Spend
@@ -34,6 +36,9 @@ from wallbreak.protocol.undo import Fate, Undo
 from wallbreak.protocol.wall import Stage, Stuck
 from wallbreak.protocol.wording import to_agent, to_person
 from wallbreak.workflows import wire
+
+if TYPE_CHECKING:
+    from wallbreak.edge.second_opinion import SecondOpinion
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -160,6 +165,8 @@ class AsyncAssignment(Attachment):
             if repeated or own_calls.is_protocol(step):
                 return ALLOWED
             report = before.report(step, link.gate.wall, unknown=unknown)
+            if self._reviewer:
+                self._reviewer.saw(before, report.digest, step)
         call = step.id if step else raw.call_id(id)
         if undoable := call in self._admitted or happened is not None:
             self._admitted.discard(call)
@@ -198,7 +205,10 @@ class AsyncAssignment(Attachment):
             await self.refresh()
         asked, self._last_words = self._last_words, ""
         with self._judging("reading a person's message"):
-            await self._link.send(self._judge.heard(raw.call_id(), text, time.time(), self.gate.wall, asked))
+            heard = self._judge.heard(raw.call_id(), text, time.time(), self.gate.wall, asked)
+            if self._reviewer:
+                self._reviewer.saw(self._judge, heard.digest, text)
+            await self._link.send(heard)
             self._missed_steps = False
 
     async def mail(self) -> str:
@@ -216,9 +226,11 @@ class AsyncAssignment(Attachment):
         except UsageError as error:
             return refuse(to_agent.rejected(str(error)), Reason.REJECTED)
         await link.refresh(insist=True)
-        plan = judge.unjudged_plan(answer)
+        plan, advice = judge.unjudged_plan(answer), ""
         with self._judging("judging a plan"):
             plan = await asyncio.to_thread(self._judge.plan, answer, link.gate.wall)
+            if self._reviewer and not link.down:
+                plan, advice = await self._reviewer.on_plan(self._judge, link.gate, plan)
         verdict = await link.send(plan, insist=not link.down, patience=DELIBERATE)
         if verdict is None:
             if (held := self.unasked()).reason in (Reason.HALTED, Reason.WAITING):
@@ -229,7 +241,7 @@ class AsyncAssignment(Attachment):
             await asyncio.sleep(0.05)
             await link.refresh()
         recalled = to_agent.lessons(link.gate.wall.lessons) if verdict and link.gate.wall else ""
-        return verdict.but(message=to_agent.join(verdict.message, recalled))
+        return verdict.but(message=to_agent.join(verdict.message, advice if verdict else "", recalled))
 
     async def finish(
         self,
@@ -270,6 +282,9 @@ class AsyncAssignment(Attachment):
                     message and cut(message), [*self._changes.values()], waiting=waiting
                 )
                 judged = judged.but(remarks=remarks)
+            if self._reviewer and not self._link.down:
+                with self._judging(ASKING):
+                    judged = await self._reviewer.on_stop(self._judge, self.gate, judged, [*self._changes.values()])
         if not final and passed is not False:
             judged = judged.but(waiting=True, findings=() if passed else judged.findings)
         verdict = await self._link.send(judged)
@@ -389,6 +404,10 @@ class AsyncAssignment(Attachment):
             await self._link.send(await asyncio.to_thread(effect.settle, id, failed=error is not None))
             await self._leave(call, error or effect.result)
 
+    @cached_property
+    def _reviewer(self) -> "SecondOpinion | None":
+        return judge.second_opinion(self._connection.settings, self._link.post, self.agent)
+
     async def _command(self, message: m.Message) -> None:
         verdict = await self._link.send(message, insist=True, patience=DELIBERATE)
         if verdict is None and (trouble := self._link.disk_trouble):
@@ -423,6 +442,8 @@ class AsyncAssignment(Attachment):
             return refuse(to_agent.halted(link.gate), Reason.HALTED)
         with self._judging("judging a call"):
             ask = call and preview and self._judge.ask(call, preview, link.gate)
+            if self._reviewer and call and ask and reached:
+                ask = await self._reviewer.on_call(self._judge, link.gate, call, ask)
         ask = (ask or judge.unjudged_call(raw.call_id(given.id))).but(undo=undo and briefs.undo(undo), by_code=by_code)
         enforced = self.brief.policy.mode is Mode.ENFORCE
         # A risky call that was refused at a wall still needs its ruling after that wall has closed.

@@ -114,7 +114,10 @@ class Conversation:
     def _patience(self, moment: Occasion) -> float:
         """Seconds after which the agent goes on without a reply."""
         brief = moment is Occasion.BEFORE or (moment is Occasion.AFTER and "" not in self._agents)
-        return self.settings.timeout + _MARGIN if brief else max(hook.DELIBERATE, self.settings.timeout)
+        usual = self.settings.timeout + _MARGIN if brief else max(hook.DELIBERATE, self.settings.timeout)
+        if self.settings.reviewer and moment in (Occasion.BEFORE, Occasion.STOP):
+            return max(usual, min(usual + self.settings.reviewer_timeout, hook.LONGEST - 1))
+        return usual
 
     def _unanswered(self, event: HookEvent) -> HookReply:
         if (
