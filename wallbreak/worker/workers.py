@@ -36,6 +36,7 @@ from wallbreak.workflows.background_retry import BackgroundRetryWorkflow
 from wallbreak.workflows.break_signal import BreakWorkflow
 from wallbreak.workflows.companion import HostWatchWorkflow
 from wallbreak.workflows.notify import NotifyWorkflow
+from wallbreak.workflows.policy_change import PolicyChangeWorkflow
 from wallbreak.workflows.round import RoundWorkflow
 from wallbreak.workflows.wall_break import WallBreakWorkflow
 
@@ -47,6 +48,7 @@ WORKFLOWS = (
     BackgroundRetryWorkflow,
     HostWatchWorkflow,
     NotifyWorkflow,
+    PolicyChangeWorkflow,
 )
 _DRAIN_EVERY = 2.0
 _FLUSH_SECONDS = 5
