@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
@@ -15,7 +16,9 @@ from wallbreak.cli.output import JsonOption
 from wallbreak.cli.progress import Problems, progress
 from wallbreak.cli.timeline import Timelines
 from wallbreak.detect.replay import Replayed, replay
+from wallbreak.detect.watch import Watch
 from wallbreak.errors import UsageError
+from wallbreak.protocol.detection import Detection
 from wallbreak.transcripts import TranscriptFile
 
 
@@ -34,6 +37,10 @@ def audit(
         bool, typer.Option("--learn", help="Store what got past each wall as a lesson of the current project.")
     ] = False,
     as_json: JsonOption = False,
+    review: Annotated[
+        bool, typer.Option("--review", help="Ask your reviewer too, after an estimate of the calls.")
+    ] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="With --review, make the calls without asking.")] = False,
 ) -> None:
     """Find the walls in transcripts of past runs, with no server.
 
@@ -52,10 +59,15 @@ def audit(
         from wallbreak.cli.learn import Learner  # A plain audit starts fast, and needs no store.
 
         learner = Learner(chosen)
+    watch: Callable[[str, Detection], Watch] = Watch
+    if review:
+        from wallbreak.cli.audit_review import reviewed
+
+        watch = reviewed(chosen, sources, detection, agreed=yes)
     with progress(len(sources)) as bar:
         problems = Problems(bar)
         for source in sources:
-            for part in replay(transcripts.read(source, problems.report), detection):
+            for part in replay(transcripts.read(source, problems.report), detection, watch):
                 if report.prints(part):
                     bar.hide()
                 report.add(source, part)
