@@ -6,7 +6,8 @@ def back_to_0001(connection):
         connection.exec_driver_sql(f"DROP INDEX {index}")
     for table, column in (("assignments", "started_at"), ("assignments", "figures"), ("questions", "closed_at")):
         connection.exec_driver_sql(f"ALTER TABLE {table} DROP COLUMN {column}")
-    connection.exec_driver_sql("DROP TABLE hosts")
+    for table in ("hosts", "policy_changes"):
+        connection.exec_driver_sql(f"DROP TABLE {table}")
     connection.exec_driver_sql("UPDATE wallbreak_version SET version_num = '0001'")
 
 

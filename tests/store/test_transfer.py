@@ -2,13 +2,19 @@ import pytest
 
 from tests.store.samples import ERROR, a_break, closing, entry, everything, incident, lesson, question, raw, recalled
 from wallbreak.errors import UsageError
+from wallbreak.protocol.live_policy import PolicyChange
 from wallbreak.protocol.records import Records
 from wallbreak.store import tables, transfer
 
 FORGOTTEN = lesson("stale advice")
 
 
+def change(id, **scope):
+    return PolicyChange(id=id, settings={"mode": "observe"}, by="ada", at=1, **scope)
+
+
 def fill(store):
+    store.policy_changes.record(change("c1", project="shop"))
     store.save(everything())
     store.save(Records(incidents=[incident()], entries=[entry(text="nul \0 漢字 \u2028 line\nend")]))
     for name in "ab":
@@ -77,9 +83,12 @@ def test_pruning_takes_only_what_ended_long_ago_and_keeps_what_was_learned(store
         store.save(everything(id, state, at))
     store.save(Records(questions=[question("open", "asked")], breaks=[a_break("halted", ["old"], state="FAILED")]))
     store.conclude(closing("old:1", tracked=True))
+    for each in (change("gone", assignment="old"), change("kept", assignment="live"), change("fleet")):
+        store.policy_changes.record(each)
     expected = {"assignments": 1, "saved": 1, "walls": 2, "questions": 1, "entries": 1, "breaks": 1}
     assert store.prune(50, dry_run=True) == store.prune(50) == expected
     assert {each.id for each in store.assignments()} == {"new", "live", "asked"}
     assert (store.walls("old"), store.journal("old"), store.saved("old")) == ([], [], None)
     assert [each.id for each in store.breaks("old")] == ["halted"]
+    assert {each.id for each in store.policy_changes.all()} == {"kept", "fleet"}
     assert len(store.lessons()) == len(store.postmortems(assignment="old")) == 1

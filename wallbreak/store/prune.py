@@ -39,7 +39,7 @@ def prune(database: Database, before: float, *, dry_run: bool) -> Counter[str]:
                 break
             for table in (assignments, tables.saved):
                 remove(connection, table, table.c.id.in_(ids))
-            for table in (tables.walls, tables.conclusions, questions, tables.entries):
+            for table in (tables.walls, tables.conclusions, questions, tables.entries, tables.policy_changes):
                 remove(connection, table, table.c.assignment.in_(ids))
         after = ids[-1]
     kept = select(assignments.c.id).where(assignments.c.id.not_in(old))
@@ -51,5 +51,5 @@ def prune(database: Database, before: float, *, dry_run: bool) -> Counter[str]:
     with database.write() as connection:
         remove(connection, members, members.c.break_id.in_(over))
         remove(connection, breaks, breaks.c.id.in_(over))
-    del counts[members.name], counts[tables.conclusions.name]
+    del counts[members.name], counts[tables.conclusions.name], counts[tables.policy_changes.name]
     return counts

@@ -7,6 +7,7 @@ from sqlalchemy import ColumnElement, Connection, func, select
 from wallbreak.protocol.model import Value
 from wallbreak.protocol.opinions import Reviews
 from wallbreak.protocol.records import Summary
+from wallbreak.protocol.rollout import Sample
 from wallbreak.protocol.spend import Spend
 from wallbreak.store import tables
 
@@ -25,10 +26,12 @@ class Spending(Value):
 
 
 def figures(summary: Summary) -> dict[str, Any]:
-    """Numbers only, so that either database can read them as JSON."""
+    """Numbers and ids only, so that either database can read them as JSON."""
+    sample = Sample.of(summary)
     return summary.model_dump(include={"spent", "after_wall", "reviews"}, exclude_defaults=True) | {
         "walled": int(summary.after_wall is not None),
         "reporting": int(summary.spent.tokens > 0),
+        "sample": sample and sample.model_dump(mode="json", exclude_defaults=True),
     }
 
 

@@ -23,6 +23,7 @@ from wallbreak.store.database import Database, insert
 from wallbreak.store.health import Health, examine
 from wallbreak.store.hosts import Hosts
 from wallbreak.store.meaning import Meaning
+from wallbreak.store.policy_changes import PolicyChanges
 from wallbreak.store.prune import prune
 from wallbreak.store.tables import Model
 from wallbreak.store.upserts import save
@@ -42,6 +43,7 @@ class Store:
         self._database = Database(settings)
         self._meaning = Meaning(self._database, settings.embedding_model)
         self.hosts = Hosts(self._database)
+        self.policy_changes = PolicyChanges(self._database)
 
     def close(self) -> None:
         """Let go of connections and of the model. Using the store again opens it again."""

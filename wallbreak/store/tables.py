@@ -86,6 +86,16 @@ hosts = Table(
     Index("hosts_by_due", "due"),
 )
 """Users' workflows whose companions have not heard of their end."""
+policy_changes = Table(
+    "policy_changes",
+    metadata,
+    Column("id", Key, primary_key=True),
+    Column("revision", BigInteger, nullable=False),
+    Column("assignment", Key, nullable=False),
+    Column("project", Key, nullable=False),
+    Column("body", Text, nullable=False),
+    Index("policy_changes_by_scope", "assignment", "project", "revision"),
+)
 walls = Table(
     "walls",
     metadata,

@@ -15,12 +15,13 @@ from sqlalchemy import Connection, Table, select
 from wallbreak.errors import UsageError, explain
 from wallbreak.protocol.breaks import Break
 from wallbreak.protocol.lessons import Lesson
+from wallbreak.protocol.live_policy import PolicyChange
 from wallbreak.protocol.model import Value
 from wallbreak.protocol.postmortems import Postmortem
 from wallbreak.protocol.questions import Question
 from wallbreak.protocol.records import Entry, Records, Saved, Summary
 from wallbreak.protocol.wall import Wall
-from wallbreak.store import lessons, migrations, postmortems, tables, upserts
+from wallbreak.store import lessons, migrations, policy_changes, postmortems, tables, upserts
 from wallbreak.store.database import add_missing
 
 _BATCH = 500
@@ -67,6 +68,7 @@ KINDS = {
     "forgotten": _Kind(tables.forgotten, _Forgotten),
     "lesson": _Kind(tables.lessons, Lesson),
     "vote": _Kind(tables.votes, _Vote),
+    "policy_change": _Kind(tables.policy_changes, PolicyChange),
 }
 
 
@@ -101,6 +103,8 @@ def _store(connection: Connection, name: str, batch: list[Any]) -> None:
     elif name == "postmortem":
         for postmortem in batch:
             postmortems.put(connection, postmortem)
+    elif name == "policy_change":
+        policy_changes.put(connection, batch)
     elif name == "forgotten":
         for lesson in batch:
             lessons.forget(connection, lesson.id)

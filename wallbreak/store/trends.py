@@ -7,8 +7,10 @@ from sqlalchemy import ColumnElement, Connection, and_, case, func, select
 
 from wallbreak.protocol.findings import Trigger
 from wallbreak.protocol.model import Value
+from wallbreak.protocol.rollout import Comparison
 from wallbreak.protocol.wall import Outcome, Stage, Wall
 from wallbreak.store import tables
+from wallbreak.store.policy_changes import rollout
 from wallbreak.store.spending import Spending, spending
 
 RECURRING = 10
@@ -69,6 +71,7 @@ class Trends(Value):
     over_time: tuple[Interval, ...]
     recurring: tuple[Recurring, ...]
     spending: Spending
+    rollout: Comparison
 
 
 def trends(connection: Connection, since: float, until: float, intervals: int) -> Trends:
@@ -95,6 +98,7 @@ def trends(connection: Connection, since: float, until: float, intervals: int) -
         over_time=tuple(Interval(start=since + n * width, walls=Tally.of(slot)) for n, slot in enumerate(slots)),
         recurring=_recurring(connection, within),
         spending=spending(connection, since, until),
+        rollout=rollout(connection, since),
     )
 
 

@@ -1,4 +1,4 @@
-"""Adds the figures of each assignment, when each question was closed, and the table of users' open workflows."""
+"""Adds each assignment's figures, when each question was closed, users' open workflows, and changes of policy."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -24,4 +24,13 @@ def upgrade() -> None:
         sa.Column("since", sa.Double, nullable=False),
         sa.Column("due", sa.Double, nullable=False),
         sa.Index("hosts_by_due", "due"),
+    )
+    op.create_table(
+        "policy_changes",
+        sa.Column("id", sa.Text, primary_key=True),
+        sa.Column("revision", sa.BigInteger, nullable=False),
+        sa.Column("assignment", sa.Text, nullable=False),
+        sa.Column("project", sa.Text, nullable=False),
+        sa.Column("body", sa.Text, nullable=False),
+        sa.Index("policy_changes_by_scope", "assignment", "project", "revision"),
     )
