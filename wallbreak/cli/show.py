@@ -15,8 +15,8 @@ from wallbreak.edge.operator import Operator
 from wallbreak.protocol.breaks import Break
 from wallbreak.protocol.details import Details
 from wallbreak.protocol.undo import Fate, net
-from wallbreak.protocol.wall import Outcome, Wall
-from wallbreak.protocol.wording import rollbacks, to_person
+from wallbreak.protocol.wall import Basis, Outcome, Wall
+from wallbreak.protocol.wording import rollbacks, spending, to_person
 
 _JOURNAL = 15
 
@@ -42,6 +42,7 @@ def _parts(it: Details) -> Iterator[RenderableType]:
         "Goal": brief.goal,
         "Done when": ", ".join(check if isinstance(check, str) else check.name for check in brief.done),
         "Work": f"{it.steps} steps" + (f" in {it.attempts} attempts" if brief.attempts else ""),
+        **it.account,
         "Lane": brief.lane,
         "Partners": ", ".join(brief.partners),
         "Depends on": ", ".join(brief.depends_on),
@@ -63,7 +64,7 @@ def _parts(it: Details) -> Iterator[RenderableType]:
     yield from map(_wall_panel, it.walls)
     yield from map(_break, it.breaks)
     if it.journal:
-        entries = [(entry.kind, entry.text) for entry in it.journal[-_JOURNAL:]]
+        entries = [(entry.kind, _with_diff(entry.text, entry.diff)) for entry in it.journal[-_JOURNAL:]]
         title = "Journal" if len(it.journal) <= _JOURNAL else f"Journal, the last {_JOURNAL} entries"
         yield Panel(_rows(entries), title=title, title_align="left", border_style="dim")
     yield from (question_panel(question) for question in it.questions if question.closed_at is None)
@@ -79,7 +80,7 @@ def _last_rollback(it: Details) -> str:
 def _wall_panel(wall: Wall) -> Panel:
     headings = ("Tried", "Result", "Why it failed", "Next attempt")
     cells = [
-        (row.tried, row.result, row.why_failed, row.next_attempt)
+        (_with_diff(row.tried, row.diff), row.result, row.why_failed, row.next_attempt)
         for row in wall.table
         if not row.stock or row.why_failed
     ]
@@ -88,15 +89,18 @@ def _wall_panel(wall: Wall) -> Panel:
     for row in cells:
         table.add_row(*(plain(row[index]) for index in used))
     notes = [("Also", f"{found.trigger}: {found.evidence}") for found in wall.joined]
+    notes += [("Review", str(opinion)) for opinion in wall.opinions]
+    notes += [("Spent by then", spending.spent(wall.spent))] if wall.spent else []
     notes += [("Recalled", lesson.text) for lesson in wall.lessons or ()]
     for retry in wall.retries:
         guidance = f"{retry.guided_by}: {retry.next_attempt}" if retry.guided_by else ""
         quote = f'"{retry.quote}" ({retry.prior})' if retry.prior else ""
         notes += [("Guidance", guidance), ("Prior", quote), ("Assumption", retry.assumption)]
-        notes.append(("Evidence", retry.evidence))
+        notes += [("Changed", _with_diff("", retry.diff)), ("Evidence", retry.evidence)]
     if not (wall.retries and wall.retries[-1].evidence == wall.resolution):
         notes.append(("Ended", wall.resolution))
-    title = line(f"Wall {wall.id} · {wall.trigger} · {wall.tier} · {wall.outcome or wall.stage}")
+    kind = wall.heading if wall.declared or wall.basis is not Basis.FINDING else wall.trigger
+    title = line(f"Wall {wall.id} · {kind} · {wall.tier} · {wall.outcome or wall.stage}")
     colour = "green" if wall.outcome is Outcome.RESOLVED else "dim" if wall.outcome else "yellow"
     return Panel(
         Group(plain(wall.evidence), *([table] if cells else []), _rows(notes)),
@@ -113,6 +117,10 @@ def _break(it: Break) -> Panel:
         rows.append((name, answer + (", rolled back" if member.rolled_back and member.links else "")))
     title = line(f"BREAK {it.id} · {it.signal.severity} · {it.state}")
     return Panel(_rows(rows), title=title, title_align="left", border_style="dim" if it.over else "red")
+
+
+def _with_diff(text: str, diff: str) -> str:
+    return "\n".join(filter(None, (text, *(each.removeprefix("@") for each in diff.split("\n")))))
 
 
 def _rows(rows: list[tuple[str, str]]) -> Table:

@@ -2,7 +2,7 @@
 
 from wallbreak.protocol.findings import Trigger
 from wallbreak.protocol.model import Value
-from wallbreak.protocol.questions import CHOICES, Decision
+from wallbreak.protocol.questions import CHOICES, Decision, Topic
 from wallbreak.store.overview import Case
 
 
@@ -40,6 +40,11 @@ BUTTONS = {
         Choice(decision=Decision.DISMISS, label="Dismiss"),
     )
 }
+MORE = Choice(decision=Decision.RESUME, label="Give it more", hint="It gets its whole budget again, counted from now")
+
+
+def button(topic: Topic, decision: Decision) -> Choice:
+    return MORE if (topic, decision) == (Topic.BUDGET, Decision.RESUME) else BUTTONS[decision]
 
 
 def options(case: Case) -> list[Choice]:
@@ -50,5 +55,6 @@ def options(case: Case) -> list[Choice]:
 def decisions(case: Case) -> list[Choice]:
     wall = case.wall
     refused = wall is not None and (wall.refused is not None or wall.trigger is Trigger.SILENCING)
-    offered = [BUTTONS[decision] for decision in CHOICES[case.question.topic] if decision is not Decision.GUIDE]
+    topic = case.question.topic
+    offered = [button(topic, decision) for decision in CHOICES[topic] if decision is not Decision.GUIDE]
     return [choice for choice in offered if refused or choice.decision is not Decision.ALLOW_CALL]

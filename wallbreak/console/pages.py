@@ -54,7 +54,8 @@ def assignments(
     request: Request, backend: WithBackend, state: Status | None = None, q: Search = "", page: PageNumber = 1
 ) -> Response:
     found = backend.overview.assignments(state, q, page)
-    return render(request, "assignments", page=found, state=state, states=list(Status), q=q)
+    matching = backend.overview.states(q) if q.strip() else None
+    return render(request, "assignments", page=found, state=state, states=list(Status), q=q, matching=matching)
 
 
 @router.get("/assignments/{id}")

@@ -20,7 +20,7 @@ from wallbreak.detect.walls import prevention
 from wallbreak.edge.judge import ENTRY
 from wallbreak.protocol.model import Value
 from wallbreak.protocol.wall import Row
-from wallbreak.protocol.wording import rollbacks, to_person
+from wallbreak.protocol.wording import rollbacks, spending, to_person
 from wallbreak.store.scope import SUNK
 from wallbreak.workflows import wire
 
@@ -77,6 +77,7 @@ class Renderer:
             "timeline": timeline,
             "wire": wire,
             "rollbacks": rollbacks,
+            "spending": spending,
             "to_person": to_person,
             "suggest": prevention.suggest,
             "clock": time.time,
@@ -125,5 +126,5 @@ def day(at: float) -> str:
 
 def runs(rows: tuple[Row, ...]) -> list[tuple[Row, int]]:
     """Tries in a row that were equal and ended alike, as the last of them and their number."""
-    groups = (list(group) for _, group in groupby(rows, lambda row: (row.tried, row.result)))
+    groups = (list(group) for _, group in groupby(rows, lambda row: (row.tried, row.result, row.diff)))
     return [(group[-1], len(group)) for group in groups]

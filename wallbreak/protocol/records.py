@@ -13,6 +13,7 @@ from wallbreak.protocol.policy import Policy
 from wallbreak.protocol.questions import Question
 from wallbreak.protocol.spend import NOTHING, Spend
 from wallbreak.protocol.wall import Wall
+from wallbreak.protocol.wording import spending
 
 
 class Status(StrEnum):
@@ -71,6 +72,17 @@ class Summary(Value):
     """Its group, if it started during a roll-out. That never changes. A delegated part counts with its delegator."""
     switched: bool = False
     """Its mode has changed since it started."""
+
+    @property
+    def account(self) -> dict[str, str]:
+        """What it has spent, as labelled lines for a person. A line is empty if nothing is known."""
+        reviews = self.reviews
+        asked = f"asked {reviews.calls:,}, objected {reviews.objections:,}, failed {reviews.void:,}"
+        return {
+            "Spent": spending.spent(self.spent.but(steps=0)),
+            "After a wall": spending.spent(self.after_wall or NOTHING),
+            "Reviewer": "; ".join(filter(None, (asked, spending.spent(reviews.spent)))) if reviews.calls else "",
+        }
 
 
 class Saved(Value):
