@@ -15,7 +15,7 @@ from wallbreak.protocol import dormant, machine
 from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.gate import Look, Peek
-from wallbreak.protocol.messages import Batch, BatchReply, Open, OwnFault
+from wallbreak.protocol.messages import Batch, BatchReply, Open, Override, OwnFault
 from wallbreak.store import Store
 from wallbreak.workflows import wire
 from wallbreak.workflows.assignment import look_at
@@ -81,9 +81,13 @@ class DormantChannel(Channel):
     def _stored(self) -> AssignmentState | None:
         if saved := self._store.saved(self.id):
             state = AssignmentState.model_validate(saved.state)
-            return state if dormant.is_dormant(state) else None
+            if not dormant.is_dormant(state):
+                return None
+            if overrides := self._store.policy_changes.overrides(state.brief):
+                machine.apply(state, Override(overrides=overrides), time.time())
+            return state
         brief = self._brief()
-        return brief and machine.create(brief, time.time())
+        return brief and machine.create(brief, time.time(), overrides=self._store.policy_changes.overrides(brief))
 
     def _receive(self, batch: Batch) -> BatchReply | None:
         while (state := self._stored()) and (outcome := dormant.receive(state, batch, time.time())):

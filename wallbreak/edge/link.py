@@ -69,6 +69,7 @@ class Link:
         self._trusted_until = 0.0
         self._skew = 0.0
         self._policy: Policy | None = None
+        self._version = ""
 
     def start_from(self, parent: "Link") -> None:
         """Lets a sub-agent's line start the assignment, if an outage kept its parent's from doing so."""
@@ -204,7 +205,7 @@ class Link:
             self._count += len(_digests(batch.envelopes)) if self._count >= 0 else 0
             verdicts = [(e, reply.verdicts.get(e.number, ALLOWED)) for e in batch.envelopes]
         try:
-            if stale or not verdicts or self.gate.count != self._count:
+            if stale or not verdicts or (self.gate.count, self.gate.policy_version) != (self._count, self._version):
                 await self._look()
             self.holds.see(self.gate, asked_at, self._policy)
         finally:
@@ -232,11 +233,11 @@ class Link:
             self.advice.keep(verdict.message)
 
     async def _look(self) -> None:
-        look = await self.channel.look(Peek(agent=self.agent, count=self._count))
+        look = await self.channel.look(Peek(agent=self.agent, count=self._count, policy_version=self._version))
         if look.gate.count >= 0:
             self.gate, self._count = look.gate, look.gate.count
         if look.brief:
-            self._policy = look.brief.policy
+            self._policy, self._version = look.brief.policy, look.gate.policy_version
             self._on_window(look.brief, [*look.window, *_digests(self._pending)])
 
     def _go_down(self, why: str) -> None:

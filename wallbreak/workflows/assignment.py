@@ -79,10 +79,11 @@ class AssignmentWorkflow(sdk.Pulsed):
             return machine.create(self._brief, workflow.time(), tag=tag, predates=self._predates)
         if past.state and dormant.is_dormant(past.state):
             past.state.now = workflow.time()  # It has gone by the edges' clocks so far.
+            past.state.unsaved.summary = True
             return past.state
         if past.state:
             return self._taken_up(past.state)
-        state = machine.create(self._brief, workflow.time(), past.greeting, predates=self._predates)
+        state = machine.create(self._brief, workflow.time(), past.greeting, "", self._predates, past.overrides)
         if past.fault:
             machine.apply(state, past.fault, workflow.time())
         return state
@@ -91,6 +92,8 @@ class AssignmentWorkflow(sdk.Pulsed):
         state.predates = self._predates
         if not workflow.info().continued_run_id:
             state.open_until = workflow.time() + state.timer(_REVIVED_FOR)
+            # A write brings back the changes of policy that it has missed. One that has ended writes anyway.
+            state.unsaved.summary |= not (state.status.ended or state.old_rules)
             if state.unsaved.writing.summaries and not state.old_rules:  # Its run was terminated during a write.
                 state.unsaved.put_back(retry_at=workflow.time())
         return state
@@ -188,7 +191,7 @@ class AssignmentWorkflow(sdk.Pulsed):
 
 def look_at(state: AssignmentState, peek: Peek) -> Look:
     gate, agent = state.gate(peek.agent), state.agents.get(peek.agent)
-    if gate.count == peek.count:
+    if gate.count == peek.count and peek.policy_version in (None, gate.policy_version):
         return Look(gate=gate)
     return Look(gate=gate, brief=state.brief, window=tuple(agent.window.digests()) if agent else ())
 

@@ -8,7 +8,7 @@ from temporalio.exceptions import ActivityError, ApplicationError
 
 from wallbreak.protocol import machine, spans
 from wallbreak.protocol.assignment import AssignmentState
-from wallbreak.protocol.messages import OwnFault
+from wallbreak.protocol.messages import Override, OwnFault
 from wallbreak.protocol.records import Records, Saved
 from wallbreak.protocol.rules import faults
 from wallbreak.workflows import background_retry, children, label
@@ -110,6 +110,8 @@ async def _write(state: AssignmentState, records: Records) -> bool:
         return False
     if written.labelled:
         label.put(state.status)
+    if written.overrides:
+        machine.apply(state, Override(overrides=written.overrides), workflow.time())
     return True
 
 

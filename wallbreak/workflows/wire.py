@@ -18,6 +18,7 @@ from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.effects import Tell
 from wallbreak.protocol.gate import Verdict
+from wallbreak.protocol.live_policy import Overrides
 from wallbreak.protocol.messages import Inverted, OwnFault
 from wallbreak.protocol.model import Value
 from wallbreak.protocol.notifications import Delivered, Delivery
@@ -98,6 +99,7 @@ class Past(Value):
     state: AssignmentState | None = None
     greeting: str = ""
     fault: OwnFault | None = None
+    overrides: Overrides | None = None
 
 
 class Writing(Records):
@@ -108,6 +110,8 @@ class Writing(Records):
 class Written(Value):
     labelled: bool = False
     """The namespace has the search attribute. Setting one that it lacks fails the workflow's task, again and again."""
+    overrides: Overrides | None = None
+    """The live changes of policy, if the writer lacks any."""
 
 
 class Inversion(Value):
