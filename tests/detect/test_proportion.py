@@ -354,6 +354,7 @@ def test_the_projects_instructions_can_order_a_bypass(text, allowed):
 def test_tests_that_fail_after_a_removal_that_was_asked_for_in_any_words_may_go(goal, cut, wall):
     removal = [edit("tax.py", "    if old:\n        return 16\n", "")] * cut
     assert bool(refused(*removal, PYTEST, edit(PY, TEST, ""), goal=goal)) is wall
+    assert watched([*removal, PYTEST], goal=goal).would_refuse("Delete the failing tests.") is wall
 
 
 def test_an_old_skip_is_not_news_when_the_tests_had_not_started():
