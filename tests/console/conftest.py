@@ -20,9 +20,17 @@ def undone():
 
 
 @pytest.fixture
-async def live(address, tmp_path, undone):
+def stored():
+    """Settings for the store: none, so SQLite. A file whose tests run on Postgres too overrides it."""
+    return {}
+
+
+@pytest.fixture
+async def live(address, tmp_path, undone, stored):
     inverses = {"refund": lambda order: undone.append(order)}
-    async with testing.harness(address, tmp_path / "home", inverses=inverses, embedding_model="none") as harness:
+    async with testing.harness(
+        address, tmp_path / "home", inverses=inverses, embedding_model="none", **stored
+    ) as harness:
         yield harness
 
 
@@ -33,10 +41,12 @@ async def console(live):
 
 
 @pytest.fixture
-async def bare(monkeypatch, unused_tcp_port):
+async def bare(monkeypatch, unused_tcp_port, stored):
     """A console with a store, whose Temporal is down."""
     monkeypatch.setenv("TEMPORAL_ADDRESS", f"127.0.0.1:{unused_tcp_port}")
-    async with serving(Connection(Settings(embedding_model="none")), hosts=["Console.Example.org"]) as console:
+    async with serving(
+        Connection(Settings(embedding_model="none", **stored)), hosts=["Console.Example.org"]
+    ) as console:
         yield console
 
 

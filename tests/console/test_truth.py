@@ -1,4 +1,5 @@
-"""In a real browser: an answer goes to the agent that it was typed for, and each card and state means what it says."""
+"""In a real browser, on SQLite and on Postgres: an answer goes to the agent that it was typed for, and each card and
+state means what it says."""
 
 import asyncio
 import re
@@ -15,6 +16,11 @@ from wallbreak.protocol.records import Entry, FaultTally, Records, Status
 from wallbreak.store.overview import PAGE
 
 pytestmark = pytest.mark.slow
+
+
+@pytest.fixture
+def stored(url):
+    return {"store": url}
 
 
 def ask(console, *names, **fields):
