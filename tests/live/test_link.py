@@ -13,6 +13,10 @@ from tests.support.waiting import eventually
 from wallbreak import AsyncAssignment, Refused, Settings
 from wallbreak.edge import rate
 from wallbreak.errors import UnknownId
+from wallbreak.protocol import messages as m
+from wallbreak.protocol.brief import Brief
+from wallbreak.protocol.digest import Digest, Kind
+from wallbreak.workflows import wire
 
 
 async def test_an_answer_that_went_to_a_caller_who_had_gone_comes_with_the_next_check(live):
@@ -93,3 +97,14 @@ async def test_an_update_that_the_sdk_skipped_is_sent_again(live, monkeypatch):
         await live.operator.pause(job.id)
         assert WorkflowHandle.execute_update is real
         assert await job.state() == "paused"
+
+
+def test_a_step_travels_without_its_defaults_and_arrives_whole():
+    digest = Digest(id="a", kind=Kind.CHECK, summary="pytest", turn=0, waited=0, failed=True)
+    terms = m.Delegate(brief=Brief(id="part", goal="Fix it"))
+    envelopes = [m.Envelope(number=1, message=m.Report(digest=digest), expires=0), m.Envelope(number=2, message=terms)]
+    batch = m.Batch(sender="edge", envelopes=envelopes)
+    step, other = (packed := wire.pack_batch(batch))["envelopes"]
+    assert m.Batch.model_validate(packed) == batch
+    assert "transient" not in step["message"]["digest"]
+    assert other == wire.pack(envelopes[1])

@@ -101,12 +101,11 @@ class Channel:
     async def send(self, batch: Batch) -> BatchReply:
         # Sending a batch again joins the first try, so that tries do not pile up against Temporal's limit of ten.
         id = f"{batch.sender}/{batch.envelopes[0].number}-{batch.envelopes[-1].number}"
+        packed = wire.pack_batch(batch)
         async with self._calling() as client:
             while True:
                 try:
-                    return _read(
-                        BatchReply, await self._handle(client).execute_update(wire.SEND, wire.pack(batch), id=id)
-                    )
+                    return _read(BatchReply, await self._handle(client).execute_update(wire.SEND, packed, id=id))
                 except TemporalError as error:
                     if sdk.is_unprocessed(error):
                         continue
@@ -115,7 +114,7 @@ class Channel:
                 if start := await self._start(client):
                     with sdk.reading_outcome(start):
                         reply = await client.execute_update_with_start_workflow(
-                            wire.SEND, wire.pack(batch), id=id, start_workflow_operation=start
+                            wire.SEND, packed, id=id, start_workflow_operation=start
                         )
                     return _read(BatchReply, reply)
 

@@ -18,11 +18,12 @@ from wallbreak.errors import UsageError, WallbreakError
 from wallbreak.local.disk import private_folder, try_lock
 from wallbreak.logs import log
 from wallbreak.protocol.brief import Brief
-from wallbreak.protocol.messages import Batch, Envelope
+from wallbreak.protocol.messages import Batch, Envelope, Report
 from wallbreak.protocol.model import Value
 
 BATCH = 100
 _BATCH_BYTES = 400_000
+_FEW = 16
 _REFUSED = ".refused"
 
 
@@ -39,7 +40,9 @@ def next_batch(header: Header, envelopes: Sequence[Envelope]) -> Batch:
     """The first of the envelopes, as many as one call should carry."""
     size, count = 0, 0
     for envelope in envelopes[:BATCH]:
-        size += len(envelope.model_dump_json())
+        # A few steps cannot be too many, and measuring one costs as much as sending it.
+        small = len(envelopes) <= _FEW and isinstance(envelope.message, Report)
+        size += 0 if small else len(envelope.model_dump_json())
         if count and size > _BATCH_BYTES:
             break
         count += 1

@@ -7,6 +7,7 @@ import asyncio
 from typing import Any
 
 from temporalio import workflow
+from temporalio.common import RawValue
 from temporalio.exceptions import ActivityError, ApplicationError
 
 from wallbreak import sdk
@@ -39,6 +40,7 @@ class AssignmentWorkflow(sdk.Pulsed):
         self._state = start.state and self._taken_up(start.state)
         self._saver = Saver(_outgrown)
         self._undoing: asyncio.Task[None] | None = None
+        self._last_read: tuple[RawValue, Batch] | None = None
 
     @workflow.run
     async def run(self, given: Any) -> Any:
@@ -145,12 +147,18 @@ class AssignmentWorkflow(sdk.Pulsed):
         return reply
 
     @workflow.update(name=wire.SEND)
-    async def send(self, given: Any) -> Any:
-        return wire.pack(await self._receive(Batch.model_validate(given)))
+    async def send(self, given: RawValue) -> Any:
+        return wire.pack(await self._receive(self._read(given)))
 
     @send.validator
-    def _check(self, given: Any) -> None:
-        wire.unpack(Batch, given)
+    def _check(self, given: RawValue) -> None:
+        self._read(given)
+
+    def _read(self, given: RawValue) -> Batch:
+        """Once for the validator and the handler together. A replay runs only the handler."""
+        if self._last_read is None or self._last_read[0] != given:
+            self._last_read = given, wire.unpack(Batch, workflow.payload_converter().from_payload(given.payload))
+        return self._last_read[1]
 
     @workflow.signal(name=wire.NEWS)
     async def news(self, given: Any) -> None:

@@ -19,7 +19,7 @@ from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.effects import Tell
 from wallbreak.protocol.gate import Verdict
 from wallbreak.protocol.live_policy import Overrides
-from wallbreak.protocol.messages import Inverted, OwnFault
+from wallbreak.protocol.messages import Batch, Envelope, Inverted, OwnFault, Report
 from wallbreak.protocol.model import Value
 from wallbreak.protocol.notifications import Delivered, Delivery
 from wallbreak.protocol.questions import Question
@@ -79,6 +79,17 @@ def telemetry_queue(task_queue: str) -> str:
 
 def pack(model: BaseModel) -> Any:
     return model.model_dump(mode="json")
+
+
+def pack_batch(batch: Batch) -> Any:
+    """Steps are most of what travels, and most of a step's fields have their defaults, which no release changes."""
+
+    def packed(envelope: Envelope) -> Any:
+        fields = envelope.model_dump(mode="json", exclude_defaults=isinstance(envelope.message, Report))
+        fields["message"]["type"] = envelope.message.type
+        return fields
+
+    return {"sender": batch.sender, "agent": batch.agent, "envelopes": [*map(packed, batch.envelopes)]}
 
 
 def unpack(model: type[In], given: Any) -> In:
