@@ -2,12 +2,15 @@ import json
 import os
 import pty
 import re
+import signal
 import subprocess
 import sys
 from contextlib import suppress
 
+import psutil
 import pytest
 
+from wallbreak.cli.audit_cores import BYTES_FOR_A_CORE
 from wallbreak.transcripts.recorder import PART_STEPS
 
 AUDIT = [sys.executable, "-m", "wallbreak", "audit"]
@@ -242,3 +245,50 @@ def test_runaway_runs_are_caught_and_solved_ones_left_alone(data, audit):
     score = scored(audit("--json", *runs, check=True), data / "score", *runs)
     interrupted, caught, exposed = map(float, re.findall(r"(\S+)%", score.splitlines()[-1])[:3])
     assert (interrupted <= 2.5, caught >= 66, exposed >= 42) == (True, True, True), score
+
+
+@pytest.fixture
+def folder(tmp_path, save):
+    """Large enough to be shared out, with its longest file first and a broken one among them."""
+    (tmp_path / "many").mkdir()
+    padding = "word " * (BYTES_FOR_A_CORE // 5)
+    save(*(loop(f"first-{number}") for number in range(200)), name="many/a.jsonl")
+    for name in "bd":
+        save(loop(name, padding=padding), {"task": "", "steps": 5}, loop(f"{name}-short", 1), name=f"many/{name}.jsonl")
+    (tmp_path / "many/c.json").write_text("{")
+    save(*session(PART_STEPS + 10), name="many/e.jsonl")
+    return "many"
+
+
+def with_cores(cores, also=""):
+    setup = f"import os\nfrom wallbreak.cli import audit_cores as it, main\nit._cores = lambda: {cores}\n{also}\nmain()"
+    return [sys.executable, "-c", setup, "audit"]
+
+
+@pytest.mark.parametrize("flags", [[], ["--json"]])
+def test_several_cores_say_what_one_says_even_if_their_processes_die(flags, folder, place):
+    def said(*setup):
+        command = [*with_cores(*setup), *flags, folder, "-"]
+        done = subprocess.run(command, input=json.dumps(loop("piped")), capture_output=True, text=True, **place)
+        return done.returncode, done.stdout, done.stderr
+
+    alone = said(1)
+    assert "piped" in alone[1]
+    assert alone[2].count("was skipped") == 2
+    only_for_the_pipe = (
+        "import wallbreak.cli.audit as here; once = [here.replay]; here.replay = lambda *a: once.pop()(*a)"
+    )
+    assert said(2, only_for_the_pipe) == alone
+    assert said(2, "it._follow_parent = lambda: os._exit(1)") == alone
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_no_process_outlives_an_audit_that_is_ended(ending, folder, place):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    place["env"]["TMPDIR"] = str(place["cwd"])
+    with subprocess.Popen([*with_cores(2), "--json", folder, "-"], **pipes, **place) as child:
+        child.stdout.readline()
+        assert psutil.Process(child.pid).children()
+        child.send_signal(ending)
+        assert b"Traceback" not in child.communicate()[1]  # It returns when no process has the pipes any more.
+    assert ending == signal.SIGKILL or not list(place["cwd"].glob("wallbreak-audit-*"))

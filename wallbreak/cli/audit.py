@@ -3,7 +3,7 @@
 import json
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import SpooledTemporaryFile
@@ -12,6 +12,7 @@ from typing import Annotated, Literal
 import typer
 
 from wallbreak import settings, transcripts
+from wallbreak.cli.audit_cores import Report, on_all_cores
 from wallbreak.cli.output import JsonOption
 from wallbreak.cli.progress import Problems, progress
 from wallbreak.cli.timeline import Timelines
@@ -64,16 +65,22 @@ def audit(
         from wallbreak.cli.audit_review import reviewed
 
         watch = reviewed(chosen, sources, detection, agreed=yes)
-    with progress(len(sources)) as bar:
+
+    def here(source: TranscriptFile, report: Report) -> Iterator[Replayed]:
+        return replay(transcripts.read(source, report), detection, watch)
+
+    # Lessons are drawn from the raw steps, and the reviewer has one budget.
+    shared_out = () if learn or review else sources
+    with on_all_cores(shared_out, detection, here, digests=not as_json) as judge, progress(len(sources)) as bar:
         problems = Problems(bar)
         for source in sources:
-            for part in replay(transcripts.read(source, problems.report), detection, watch):
+            for part in judge(source, problems.report):
                 if report.prints(part):
                     bar.hide()
                 report.add(source, part)
                 if learner:
                     learner.add(part)
-                bar.advance(steps=len(part.run.steps), runs=not part.run.more)
+                bar.advance(steps=len(part.moments) - (not part.run.more), runs=not part.run.more)
             problems.end(source)
             bar.advance(files=1)
     if not bar.runs and not problems.errors:
