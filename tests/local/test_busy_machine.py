@@ -1,4 +1,4 @@
-"""What keeps a worker that is short of CPU time from losing its workflow tasks. `benchmarks/starved.py` has the times."""
+"""What keeps a worker that is short of CPU time from losing its tasks. `benchmarks/starved.py` has the times."""
 
 import asyncio
 import subprocess

@@ -22,6 +22,11 @@ _LOG_BYTES = 10_000_000
 _RECORD_AND_RUN = 'echo $$ > "$0" && exec "$@"'
 
 
+def is_daemon() -> bool:
+    """Whether this is one of the processes that stay in the background of a person's machine."""
+    return MARK in os.environ
+
+
 class Daemon:
     """Starts, finds and stops one background process of a home.
 

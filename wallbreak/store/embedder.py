@@ -1,23 +1,32 @@
 """The sentence-embedding model. Importing this needs the `embeddings` extra."""
 
 import json
-import uuid
+import subprocess
+import sys
+import threading
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from fastembed import TextEmbedding
-from fastembed.common.model_description import ModelSource, PoolingType
 from huggingface_hub import hf_hub_download
 from huggingface_hub.errors import EntryNotFoundError
 from numpy.typing import NDArray
+
+from wallbreak.local.daemon import is_daemon
+from wallbreak.logs import log
+from wallbreak.store import model_runner
+from wallbreak.store.model_runner import ModelAway
 
 Vectors = NDArray[np.float32]
 
 _DESCRIPTION = ("config.json", "tokenizer.json", "tokenizer_config.json")
 _WEIGHTS = ("onnx/model_quantized.onnx", "onnx/model.onnx")
 """The first that a model has is used. Quantised weights are a quarter of the size, and twice as fast."""
+_IDLE_SECONDS = 20
+_PATIENCE = 2.5
+"""Seconds. An agent that is at a wall waits 3 s for its lessons, and some are better than none."""
 
 
 class Embedder:
@@ -29,19 +38,45 @@ class Embedder:
             if not download or Path(model).expanduser().is_absolute():
                 raise
             weights = _weights(model, offline=False)
-        folder = weights.parent.parent
-        self.dimensions: int = json.loads((folder / "config.json").read_bytes())["hidden_size"]
-        # FastEmbed's registry belongs to the process, which may be the user's, and refuses a name twice.
-        name = f"wallbreak/{uuid.uuid4()}"
-        TextEmbedding.add_custom_model(
-            name, PoolingType.MEAN, True, ModelSource(hf=model), self.dimensions, f"onnx/{weights.name}"
-        )
-        self._model = TextEmbedding(name, cache_dir=str(folder), threads=1, specific_model_path=str(folder))
+        self.dimensions: int = json.loads((weights.parent.parent / "config.json").read_bytes())["hidden_size"]
+        self._model = (_Apart if is_daemon() else model_runner.load)(weights, self.dimensions)
 
     def embed(self, texts: Sequence[str]) -> Vectors:
-        """One row of length 1 for each text."""
-        # One at a time: with quantised weights, a text's vector would depend on the others in its batch.
-        return np.array(list(self._model.embed(texts, batch_size=1)), np.float32).reshape(-1, self.dimensions)
+        """One row of length 1 for each text. Raises `ModelAway` if the model's process is slow to start, or fails."""
+        return np.array(self._model(texts), np.float32).reshape(-1, self.dimensions)
+
+
+class _Apart:
+    """The model in a process that starts when it is needed and soon ends. Nothing else gives back its 130 MB."""
+
+    def __init__(self, weights: Path, dimensions: int) -> None:
+        self._command = [sys.executable, "-P", model_runner.__file__, str(weights), str(dimensions), str(_IDLE_SECONDS)]
+        self._process: subprocess.Popen[str] | None = None
+        self._turns = ThreadPoolExecutor(1, "wallbreak-model")
+
+    def __call__(self, texts: Sequence[str]) -> list[list[float]]:
+        try:
+            return self._turns.submit(self._ask, json.dumps(texts)).result(_PATIENCE)
+        except OSError as error:
+            raise ModelAway(f"the model's process did not answer: {str(error) or 'it is still starting'}") from error
+
+    def _ask(self, line: str) -> list[list[float]]:
+        for _ in range(2):  # It may have ended since it was last asked.
+            process = self._process = self._process or self._start()
+            assert process.stdin
+            assert process.stdout
+            with suppress(BrokenPipeError, ValueError):
+                print(line, file=process.stdin, flush=True)
+                return list(json.loads(process.stdout.readline()))
+            process.kill()
+            self._process = None
+        log().error("the embedding model's process failed, so recall goes by fingerprint and full text")
+        raise ChildProcessError("it ended")
+
+    def _start(self) -> "subprocess.Popen[str]":
+        process = subprocess.Popen(self._command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        threading.Thread(target=process.wait, name="reap-model", daemon=True).start()
+        return process
 
 
 def _weights(model: str, *, offline: bool) -> Path:

@@ -4,15 +4,18 @@ import sys
 import threading
 import time
 from collections.abc import Collection
+from contextlib import suppress
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Select, delete, select, update
 
 from wallbreak.errors import WallbreakError
+from wallbreak.local.daemon import is_daemon
 from wallbreak.protocol.lessons import Lesson
 from wallbreak.store import tables
 from wallbreak.store.database import Database
+from wallbreak.store.model_runner import ModelAway
 from wallbreak.store.tables import lessons, vectors
 from wallbreak.store.terms import gist
 
@@ -67,8 +70,9 @@ class Meaning:
         if not ready or not self._working.acquire(blocking=most is None):
             return
         try:
-            while not self._closed.is_set() and self._embed(ready, most or _BATCH) and most is None:
-                pass
+            with suppress(ModelAway):  # The next recall finds what is left, and has it embedded.
+                while not self._closed.is_set() and self._embed(ready, most or _BATCH) and most is None:
+                    pass
             if not self._closed.is_set():
                 ready.search.open()
             if most is None:
@@ -91,7 +95,12 @@ class Meaning:
             if self._retry_at is not None and time.monotonic() > self._retry_at:
                 self._in_background()
             return {}
-        vector = ready.embedder.embed([gist(text)[:_LONGEST]])[0]
+        if connection.scalar(select(lessons.c.number).where(scope).limit(1)) is None:
+            return {}
+        try:
+            vector = ready.embedder.embed([gist(text)[:_LONGEST]])[0]
+        except ModelAway:
+            return {}
         nearest = ready.search.nearest(connection, vector, scope)
         if self._retry_at is not None and (ready.search.behind or connection.scalar(self._unembedded().limit(1))):
             self._in_background()
@@ -104,10 +113,10 @@ class Meaning:
             self._ready = None
 
     def _load(self, download: bool) -> str:
-        if sys.modules.get("usearch") and "onnxruntime" not in sys.modules:
+        if sys.modules.get("usearch") and "onnxruntime" not in sys.modules and not is_daemon():
             return "loading onnxruntime after usearch can crash the process. Import onnxruntime first"
         try:
-            if not find_spec("usearch"):
+            if not (find_spec("usearch") and find_spec("fastembed")):
                 raise ImportError
             from wallbreak.store.embedder import Embedder
             from wallbreak.store.vectors import PostgresVectors, SqliteVectors
