@@ -205,7 +205,8 @@ def look_at(state: AssignmentState, peek: Peek) -> Look:
 
 
 def _outgrown(state: AssignmentState) -> bool:
-    return children.outgrown(state.policy.history_limit)
+    limit = state.policy.history_limit
+    return children.outgrown(limit if state.old_rules else min(limit, wire.SHORT_HISTORY))
 
 
 def _telling_others(state: AssignmentState) -> bool:

@@ -49,7 +49,9 @@ BAD_MESSAGE = "WallbreakBadMessage"
 NO_SUCH_ASSIGNMENT = "WallbreakNoSuchAssignment"
 
 TASK_TIMEOUT = timedelta(seconds=4)
-"""Bounds how long a dead worker holds a task. A cold replay of `Policy.history_limit` events must fit in it."""
+"""Bounds how long a dead worker holds a task. A cold replay must fit in it."""
+SHORT_HISTORY = 500
+"""Events after which an assignment continues as new at the latest. With a twelfth of a core, they replay in time."""
 HEARTBEAT = timedelta(seconds=5)
 PATIENTLY = RetryPolicy(initial_interval=timedelta(seconds=0.5), maximum_interval=timedelta(seconds=15))
 ONCE = RetryPolicy(maximum_attempts=1)
