@@ -1,10 +1,11 @@
 """What work costs, and the budget that bounds it."""
 
 from enum import StrEnum
+from typing import Annotated
 
 from pydantic import ConfigDict, Field
 
-from wallbreak.protocol.model import Ordered, State, Value
+from wallbreak.protocol.model import Ordered, State, Value, lenient
 
 NEAR = 0.8
 """The share of a budget at which the notice comes."""
@@ -109,7 +110,7 @@ NO_BUDGET = Budget()
 class Headroom(Value):
     """What an edge may let pass before it has to ask its assignment again."""
 
-    budget: Budget
+    budget: Annotated[Budget, lenient(Budget)]
     used: Spend
     share: float
     """Of the budget, at which the assignment next has something to say."""
@@ -139,7 +140,7 @@ class Ledger(State):
     granted_depth: int = 0
     owes_step: bool = False
     """A yes is worth at least one step, even if a single call to the model costs the whole budget."""
-    terms: Budget = NO_BUDGET
+    terms: Annotated[Budget, lenient(Budget)] = NO_BUDGET
     """The budget that `told` is about."""
     told: float = 0
     """The share of the budget that has been spoken of: none, the notice's, or all."""
