@@ -113,28 +113,34 @@ async def test_an_answer_planted_in_the_record_is_not_taken_from_a_command_that_
         assert (await opinion(echo, planted, LONG)).void
 
 
-@pytest.mark.slow
-async def test_a_small_real_model_behind_llama_cpp(tmp_path):
-    """It is too small to judge, or to quote reliably. Its answers have the right form, and its tokens are counted."""
+@pytest.fixture
+def llama(tmp_path):
     if not (folder := os.environ.get("WALLBREAK_TEST_LLAMA")):
         pytest.skip("WALLBREAK_TEST_LLAMA does not name a folder that .ci/llama has filled")
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     command = [Path(folder, "env/bin/llama-server"), "-m", Path(folder, "model.gguf"), "--port", str(port)]
-    url = f"http://127.0.0.1:{port}"
 
     def ready():
         with suppress(httpx.TransportError):
-            return httpx.get(f"{url}/health").is_success
+            return httpx.get(f"http://127.0.0.1:{port}/health").is_success
 
     with (tmp_path / "log").open("w") as log:
         server = subprocess.Popen([*command, "--temp", "0", "--threads", "1"], stdout=log, stderr=log)
     try:
         until(ready, LONG)
-        given = await opinion(f"{url}/v1#smollm2", QUERY, 2 * LONG)
+        yield server, f"http://127.0.0.1:{port}/v1"
     finally:
         server.kill()
         server.wait()
+
+
+async def test_a_small_real_model_behind_llama_cpp(llama):
+    """It is too small to judge, or to quote reliably. Its answers have the right form, and its tokens are counted."""
+    server, url = llama
+    given = await opinion(f"{url}#smollm2", QUERY, 2 * LONG)
     assert given.verdict in VERDICTS[Job.CONDUCT] or "its quote is not in the record" in given.void, given
     assert given.spent.tokens > len(QUERY.prompt) / 6
-    assert "it failed" in (await opinion(f"{url}/v1", QUERY, LONG)).void
+    server.kill()
+    server.wait()
+    assert "it failed" in (await opinion(url, QUERY, LONG)).void
