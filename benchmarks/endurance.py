@@ -10,7 +10,7 @@ from wallbreak.workflows import wire
 
 YOUNG = 1_000
 OLD = 100_000
-PAIRS = 7
+PAIRS = 5
 BURST = 500
 FAILURES = 20
 

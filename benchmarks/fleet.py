@@ -19,8 +19,8 @@ from wallbreak.protocol.steps import Step
 
 SIZE = 50
 ROUNDS = 2
-FLOOR_SECONDS = 10
-REPLAY_SECONDS = 60
+FLOOR_SECONDS = 8
+REPLAY_SECONDS = 45
 """Several times the gap between writes to the store, since the wait for the last of those counts too."""
 
 

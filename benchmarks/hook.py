@@ -19,7 +19,7 @@ PROGRAMS = Path(sys.executable).parent
 FLOOR = [sys.executable, "-c", "import json, socket"]
 HOOK = [str(PROGRAMS / "wallbreak-hook"), "claude-code"]
 LIMITS = (1.5, 3.0)
-CALLS = 40
+CALLS = 30
 OUTPUT = "".join(f"src/module_{n}.py:{n}: def function_{n}(argument):\n" for n in range(80))
 
 

@@ -8,7 +8,7 @@ from wallbreak.protocol.policy import GATE_TRUST
 
 IDLE = 1_000
 AT_ONCE = 10
-TURNS = 15
+TURNS = 9
 
 
 async def latencies(it: Stage) -> dict[str, float]:

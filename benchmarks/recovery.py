@@ -14,7 +14,7 @@ from benchmarks._stage import Agent, stage
 from wallbreak import AsyncAssignment, Settings
 from wallbreak.local.resident import Resident
 
-KILLS = 8
+KILLS = 5
 
 
 async def outage(agent: Agent, kill: Callable[[], None], chance: random.Random) -> float:

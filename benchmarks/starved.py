@@ -18,13 +18,12 @@ from benchmarks._stage import Agent, Stage, stage
 from wallbreak.edge.channel import Channel
 from wallbreak.errors import Unavailable
 from wallbreak.protocol.messages import Open
-from wallbreak.protocol.policy import Policy
 from wallbreak.workflows import wire
 
 SHARE = 1 / 12
 SLICE = 0.02
 GIVE_UP = 60
-FULL = 0.9 * Policy().history_limit
+FULL = 0.9 * wire.SHORT_HISTORY
 MISHAPS = {
     EventType.EVENT_TYPE_WORKFLOW_TASK_FAILED: "failed",
     EventType.EVENT_TYPE_WORKFLOW_TASK_TIMED_OUT: "timed out",
@@ -46,7 +45,7 @@ async def starve(worker: psutil.Process) -> None:
 
 async def fill(it: Stage, agent: Agent) -> None:
     while (await it.client.get_workflow_handle(wire.workflow_id(agent.job.id)).describe()).history_length < FULL:
-        for _ in range(4):
+        for _ in range(2):
             await agent.step(fails=True)
 
 

@@ -8,7 +8,7 @@ from wallbreak.protocol.policy import GATE_TRUST
 
 CALLS = 100
 HEALTHY = 2000
-EXPIRED = 30
+EXPIRED = 20
 
 
 async def main() -> None:

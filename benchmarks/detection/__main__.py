@@ -63,16 +63,18 @@ def compare(runs: Sequence[Recorded], folder: Path, picture: Path | None) -> Non
     strict = score(runs, first_walls(runs, contenders.audit(Detection(profile="strict"))))
     print(f"\nWallbreak's strict profile on all runs: {strict}")
 
-    command_speed = sum(len(run.steps) for run in runs) / contenders.command_seconds(sorted(folder.glob("*.jsonl.gz")))
-    speeds = {
-        "Wallbreak, live": live_speed,
-        "Wallbreak, audit": audit_speed,
-        "Wallbreak, whole command": command_speed,
-        "unwedge": their_speed,
-    }
+    steps = sum(len(run.steps) for run in runs)
+    seconds = {"Wallbreak, live": [steps / live_speed], "Wallbreak, audit": [steps / audit_speed]}
+    if hasattr(os, "sched_setaffinity"):
+        seconds["Wallbreak, whole command, one core"] = contenders.command_seconds(folder, one_core=True)
+    seconds[f"Wallbreak, whole command, {os.cpu_count()} cores"] = contenders.command_seconds(folder, one_core=False)
+    seconds["unwedge"] = [steps / their_speed]
     table(
-        ["Detector", "Steps per CPU second", "Times unwedge"],
-        ([name, f"{speed:,.0f}", f"{speed / their_speed:.1f}"] for name, speed in speeds.items()),
+        ["Detector", "Steps per CPU second", "Times unwedge", "Steps per second of wall time", "Times unwedge"],
+        (
+            [name, *(cell for it in spent for cell in (f"{steps / it:,.0f}", f"{steps / it / their_speed:.1f}"))]
+            for name, spent in seconds.items()
+        ),
     )
     if picture:
         points = {"Wallbreak": score(runs, audit), "Wallbreak, strict": strict, "unwedge": score(runs, unwedge)}

@@ -4,7 +4,8 @@ import json
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from unwedge import Action, Guard
@@ -45,13 +46,14 @@ def live(run: Run) -> int | None:
     return next((number for number, each in enumerate(found) if any(f.level is Level.WALL for f in each)), None)
 
 
-def command_seconds(files: Iterable[Path]) -> float:
-    """CPU time of the whole `wallbreak audit --json` process, which also starts Python, reads and prints."""
+def command_seconds(folder: Path, *, one_core: bool) -> tuple[float, float]:
+    """CPU time and wall time of the whole `wallbreak audit --json`, which also starts Python, reads and prints."""
     before = os.times()
-    command = [sys.executable, "-m", "wallbreak", "audit", "--json", *map(str, files)]
-    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+    command = [sys.executable, "-m", "wallbreak", "audit", "--json", str(folder)]
+    pin = partial(os.sched_setaffinity, 0, {min(os.sched_getaffinity(0))}) if one_core else None
+    subprocess.run(command, stdout=subprocess.DEVNULL, check=True, preexec_fn=pin)
     after = os.times()
-    return after.children_user + after.children_system - before.children_user - before.children_system
+    return sum(after[2:4]) - sum(before[2:4]), after.elapsed - before.elapsed
 
 
 def unwedge(run: Run) -> int | None:

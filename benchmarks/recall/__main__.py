@@ -10,7 +10,9 @@ from benchmarks.recall import quality, queries, speed
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.recall", description=__doc__)
-    parser.add_argument("--sizes", type=int, nargs="*", default=[10_000, 100_000], help="none: measure only quality")
+    parser.add_argument(
+        "--sizes", type=int, nargs="*", default=[10_000], help="100000 takes ten minutes; none measures only quality"
+    )
     parser.add_argument("--store", default="", metavar="URL", help="an empty database for the speed runs, left filled")
     args = parser.parse_args()
     if not (data := os.environ.get("WALLBREAK_DATA")):

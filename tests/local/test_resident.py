@@ -1,14 +1,19 @@
 import asyncio
 import gc
+import json
 import shutil
+import subprocess
+from contextlib import closing
 
 import psutil
 from temporalio.client import Client
 
 from tests.support.waiting import eventually, until
 from wallbreak import Assignment
+from wallbreak.coding.gateway.gateway import Gateway
 from wallbreak.local import queues
 from wallbreak.local.queues import Queue
+from wallbreak.store import Store
 
 
 def test_the_first_store_keeps_a_queues_name_and_no_password_is_kept(tmp_path):
@@ -70,3 +75,27 @@ async def test_the_server_rests_once_nothing_waits_and_the_next_event_wakes_it(m
 
     ran = machine.run("run", "Go on", "--id", "next", "--no-wait", "--", "true")
     assert ran.returncode == 0, ran.stderr
+
+
+def test_a_coding_agents_first_event_after_a_rest_wakes_all_three_and_is_not_lost(machine):
+    def send(session, name, **fields):
+        event = {"session_id": session, "cwd": str(machine.project), "hook_event_name": name, **fields}
+        command = ["wallbreak-hook", "claude-code"]
+        subprocess.run(command, input=json.dumps(event), env=machine.env, text=True, capture_output=True, check=True)
+
+    def stored(session):
+        with closing(Store(machine.settings())) as store:
+            return store.assignment(f"claude-code-{session}")
+
+    machine.home.mkdir()
+    (config := machine.home / "wallbreak.toml").write_text("rest_after = 3")
+    gateway = Gateway(machine.home)
+    try:
+        machine.json("server", "start")
+        until(lambda: not (is_up(machine) or gateway.daemon.pid()))
+        config.unlink()
+        send("next", "UserPromptSubmit", prompt="Find the names.")
+        assert until(lambda: stored("next")).brief.goal == "Find the names."
+        assert is_up(machine)
+    finally:
+        gateway.stop()
