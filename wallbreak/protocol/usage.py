@@ -5,7 +5,8 @@ from typing import Any
 
 from wallbreak.protocol.spend import Usage
 
-_HOLDERS = ("usage", "usage_metadata", "usageMetadata")
+_HOLDERS = ("usage", "usage_metadata", "usageMetadata", "additional_kwargs.usage_metadata")
+"""The last is where LangChain puts it in a message that has been a dictionary."""
 _MODELS = (
     "model",
     "model_name",

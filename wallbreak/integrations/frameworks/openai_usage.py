@@ -34,5 +34,5 @@ class Meter:
 
     def _model(self, agent: agents.Agent[Any]) -> str:
         model = self._forced or agent.model or get_default_model()
-        name = model if isinstance(model, str) else getattr(model, "model", "")
+        name = model if isinstance(model, str) else getattr(model, "model", None) or getattr(model, "model_name", "")
         return name.removeprefix("litellm/") if isinstance(name, str) else ""
