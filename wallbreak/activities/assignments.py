@@ -1,12 +1,14 @@
 """The activities of Wallbreak's own task queue: the store, notifications, and messages between assignments."""
 
 import asyncio
+import time
 from contextlib import suppress
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.service import RPCError
 
+from wallbreak.activities import policy_changes
 from wallbreak.activities.definitions import Activity, serve
 from wallbreak.activities.notify import Notifier
 from wallbreak.activities.review import Reviewer
@@ -16,12 +18,13 @@ from wallbreak.edge.channel import Channel
 from wallbreak.edge.connection import Connection
 from wallbreak.errors import Unavailable, UnknownId, WallbreakError
 from wallbreak.logs import log
-from wallbreak.protocol import labels
+from wallbreak.protocol import labels, machine
 from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.effects import Tell
 from wallbreak.protocol.gate import ALLOWED
-from wallbreak.protocol.messages import OwnFault
+from wallbreak.protocol.live_policy import Overrides
+from wallbreak.protocol.messages import Override, OwnFault
 from wallbreak.protocol.questions import Topic
 from wallbreak.protocol.records import Closing, RecallQuery
 from wallbreak.protocol.wording import to_agent
@@ -46,18 +49,24 @@ class AssignmentActivities:
             serve(wire.DELIVER, self._notifier.deliver),
             serve(wire.TELL, self.tell),
             serve(wire.REVIEW, Reviewer(self._connection).review),
+            *policy_changes.activities(self._store),
         ]
 
     def look_back(self, brief: Brief) -> wire.Past:
         if saved := self._store.saved(brief.id):
-            return wire.Past(state=AssignmentState.model_validate(saved.state))
+            state = AssignmentState.model_validate(saved.state)
+            if overrides := self._store.policy_changes.overrides(state.brief):
+                machine.apply(state, Override(overrides=overrides), time.time())
+            return wire.Past(state=state)
         query = RecallQuery(text=brief.goal[:2000], project=brief.project, lane=brief.lane, surface=brief.surface)
         last, found = self._store.last_ended(brief.project, brief.id), self.recall(query)
-        return wire.Past(greeting=to_agent.greeting(found.lessons, last), fault=found.fault)
+        overrides = self._store.policy_changes.overrides(brief)
+        return wire.Past(greeting=to_agent.greeting(found.lessons, last), fault=found.fault, overrides=overrides)
 
     async def save(self, records: wire.Writing) -> wire.Written:
         # Side by side, so that people are told while the store is down.
-        steps = (asyncio.to_thread(self._save, records), self._notifier.post(records), self._labelled(records))
+        saving = asyncio.create_task(asyncio.to_thread(self._save, records))
+        steps = (saving, self._notifier.post(records), self._labelled(records))
         *outcomes, labelled = await asyncio.gather(*steps, return_exceptions=True)
         for outcome in outcomes:
             if isinstance(outcome, BaseException):
@@ -66,13 +75,15 @@ class AssignmentActivities:
             event = "question closed" if question.closed_at else "question asked"
             about = {"wall" if question.topic in (Topic.ESCALATION, Topic.RULING) else "about": question.about}
             log().info(event, assignment=question.assignment, question=question.id, to=question.to, **about)
-        return wire.Written(labelled=labelled is True)
+        return wire.Written(labelled=labelled is True, overrides=saving.result())
 
-    def _save(self, records: wire.Writing) -> None:
+    def _save(self, records: wire.Writing) -> Overrides | None:
+        """Reads the changes of policy second, so that a change either finds this write or is found by it."""
         self._store.save(records)
         for wall in records.unconcluded:
             brief = records.summaries[0].brief
             self._store.conclude(Closing.of(wall, brief.policy, brief.owner()))
+        return self._store.policy_changes.overrides(records.summaries[0].brief) if records.summaries else None
 
     async def _labelled(self, records: wire.Writing) -> bool:
         """Asked afresh each time, and by a search, which unlike the operator's API any worker may use."""

@@ -29,6 +29,7 @@ COMMANDS: dict[str, tuple[str, str]] = {
     "resume": ("wallbreak.cli.halting:resume", "Lift a pause or an ejection, or resume after a BREAK."),
     "eject": ("wallbreak.cli.halting:eject", "Halt an assignment at once, and stop its agent's processes."),
     "rollback": ("wallbreak.cli.rollback:rollback", "Undo an assignment's side effects, newest first."),
+    "policy": ("wallbreak.cli.policy:app", "Change the mode or a setting of work under way, and measure a roll-out."),
     "break": ("wallbreak.cli.breaks:announce", "Announce a BREAK to an assignment's partners."),
     "ack": ("wallbreak.cli.breaks:ack", "For an outside process: listen for a BREAK, or ACK one."),
     "server": (

@@ -91,11 +91,11 @@ def brief(
     for name in ("lane", "surface"):
         if len(getattr(made, name)) > MAX_NAME:
             raise UsageError(f"The {name} is longer than {MAX_NAME} characters. Give it a short name.")
-    _json(made.model_dump(), "The assignment's terms", MAX_TERMS, "Move the detail into a file, as a prior.")
+    sendable(made.model_dump(), "The assignment's terms", MAX_TERMS, "Move the detail into a file, as a prior.")
     return made
 
 
-def _json(value: Any, what: str, most: int, fix: str) -> str:
+def sendable(value: Any, what: str, most: int, fix: str) -> str:
     """Raises unless Temporal and the store can hold it as it is."""
     try:
         text = json.dumps(kept := bounded(value), ensure_ascii=False, allow_nan=False)
@@ -143,7 +143,7 @@ async def refuse_cycle(connection: Connection, new: Brief) -> None:
 
 def undo(given: Undo) -> Undo:
     """Checks an inverse. Redacting its arguments would make it undo the wrong thing, so a secret is refused."""
-    text = _json(given.args, f"The arguments of {given.inverse}", MAX_ARGS, "Store them, and pass a reference.")
+    text = sendable(given.args, f"The arguments of {given.inverse}", MAX_ARGS, "Store them, and pass a reference.")
     if len(given.queue) > MAX_NAME:
         raise UsageError(f"The task queue of {given.inverse} has a name of more than {MAX_NAME} characters.")
     if holds_secret(text):

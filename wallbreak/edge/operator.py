@@ -14,9 +14,9 @@ from temporalio.client import Client
 
 from wallbreak import settings as configuration
 from wallbreak.detect.redact import clip, redact
-from wallbreak.detect.walls import consent
+from wallbreak.detect.walls import consent, prevention
 from wallbreak.detect.watch import Watch
-from wallbreak.edge import briefs, effects, recorded
+from wallbreak.edge import briefs, effects, policy_changes, recorded
 from wallbreak.edge.break_calls import Breaks
 from wallbreak.edge.channel import PATIENCE, Channel
 from wallbreak.edge.connection import Connection
@@ -32,13 +32,15 @@ from wallbreak.protocol.details import Details
 from wallbreak.protocol.detection import Detection
 from wallbreak.protocol.digest import Digest
 from wallbreak.protocol.gate import Verdict
+from wallbreak.protocol.live_policy import Applied, PolicyChange
 from wallbreak.protocol.policy import Spread
 from wallbreak.protocol.questions import CHOICES, Answer, Consent, Decision, Question, Topic
 from wallbreak.protocol.records import Records, Status, Summary
+from wallbreak.protocol.rollout import Comparison
 from wallbreak.protocol.rules import partners
 from wallbreak.protocol.undo import UndoEntry
 from wallbreak.protocol.wall import Stage, Wall
-from wallbreak.protocol.wording import to_agent, to_person
+from wallbreak.protocol.wording import live_policy, to_agent, to_person
 from wallbreak.settings import Settings
 
 if TYPE_CHECKING:
@@ -148,6 +150,51 @@ class Operator:
             kept = tuple(lesson for lesson in wall.lessons or () if lesson.id not in lessons)
             with suppress(UnknownId):
                 await self._say(wall.assignment, m.Lessons(wall=wall.id, lessons=kept))
+
+    async def change_policy(
+        self, settings: dict[str, Any] | str, *, assignment: str = "", project: str = "", reason: str = ""
+    ) -> Applied:
+        """Changes settings for an assignment and its parts, for a project, or with neither for the whole fleet.
+
+        `settings` is a table or lines of wallbreak.toml. It also holds for work that starts or comes back later.
+        """
+        refuse_agents()
+        if assignment and project:
+            raise UsageError("A change is for an assignment or for a project, not for both.")
+        table = policy_changes.checked(settings)
+        if assignment and (pinned := set(table) & set((await self.state(assignment)).policy.pinned)):
+            raise Refused(f"{assignment} was started with {' and '.join(sorted(pinned))} pinned.")
+        scope = {"assignment": assignment, "project": project}
+        change = PolicyChange(id=f"c-{briefs.new_id()}", settings=table, by=self.by, reason=clip(reason, 300), **scope)
+        return await policy_changes.carry_out(self.connection, change)
+
+    async def prevent(self, wall: str) -> Applied:
+        """Applies the setting that would have prevented a wall, open or closed, to the wall's project."""
+        details = await self.show(wall.partition(":")[0])
+        if (found := next((it for it in details.walls if it.id == wall), None)) is None:
+            raise UnknownId(f"There is no wall {wall}. `wallbreak show {details.id}` lists the walls.")
+        reason = live_policy.false_alarm(wall)
+        if made := next((it for it in await self.policy_changes() if it.stands and it.reason == reason), None):
+            raise Refused(f"{made.by} has already applied that, as change {made.id}: {made.text}.")
+        suggested = prevention.suggest(found, details.brief.policy)
+        if not suggested.toml:
+            raise Refused(suggested.why)
+        scope = {"project": found.project} if found.project else {"assignment": details.id}
+        return await self.change_policy(suggested.toml, reason=reason, **scope)
+
+    async def take_back(self, change: str) -> Applied:
+        """Ends a change of policy. Its settings become what the other changes, or the assignment's own policy, say."""
+        refuse_agents()
+        undoing = PolicyChange(id=change[:100], settings={}, by=self.by, taken_back_by=self.by)
+        return await policy_changes.carry_out(self.connection, undoing)
+
+    async def policy_changes(self) -> list[PolicyChange]:
+        """From the store, oldest first, with those that were taken back."""
+        return await asyncio.to_thread(self.store.policy_changes.all)
+
+    async def rollout(self, since: float = 0, project: str | None = None) -> Comparison:
+        """Compares the enforced and the observed among the assignments that have started since a time."""
+        return await asyncio.to_thread(self.store.policy_changes.rollout, since, project)
 
     async def pause(self, id: str, reason: str = "") -> None:
         await self._command(id, "pause", reason)

@@ -17,7 +17,7 @@ from wallbreak.settings import Settings
 from wallbreak.workflows import policy_change, wire
 
 _MOST = 4000
-"""Characters in one change."""
+"""Bytes in one change."""
 _PATIENCE = 30
 
 
@@ -33,9 +33,8 @@ def checked(given: dict[str, Any] | str) -> dict[str, Any]:
     policy = briefs.valid(Policy, "setting", table)
     if not (settings := policy.model_dump(mode="json", exclude_unset=True)):
         raise UsageError("Name a setting to change, such as mode=observe.")
-    if len(text := policy.model_dump_json(exclude_unset=True)) > _MOST:
-        raise UsageError(f"The change is longer than {_MOST:,} characters. Put the settings in wallbreak.toml.")
-    if holds_secret(text):
+    given = policy.model_dump(exclude_unset=True)
+    if holds_secret(briefs.sendable(given, "The settings", _MOST, "Put them in wallbreak.toml.")):
         raise UsageError("The change holds a secret, and a policy is stored in the clear. Leave it out.")
     # A share is a share of enforcing, and "enforce" alone means on all.
     if "enforce_share" in settings or settings.get("mode") == Mode.ENFORCE:

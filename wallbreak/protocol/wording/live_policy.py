@@ -20,6 +20,10 @@ def applied(done: Applied) -> str:
     return f"{record(done.change.but(reason=''))} It covers {reached}{later}."
 
 
+def false_alarm(wall: str) -> str:
+    return f"{wall} was a false alarm."
+
+
 def mode_changed(mode: Mode) -> str:
     return f"The mode was changed to {mode}."
 
