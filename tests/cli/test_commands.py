@@ -28,6 +28,10 @@ def test_a_false_alarm_prints_the_setting_that_would_have_prevented_it(machine):
     policy = Policy(**tomllib.loads(printed.partition("\n\n")[2]))
     with Assignment("Deploy.", id="second", policy=policy, settings=machine.settings()) as job:
         assert loop(job) == "running"
+    offered = printed.partition("`wallbreak ")[2].partition("`")[0].split()
+    assert "threshold = 6 for the project" in machine.run(*offered).stdout
+    with Assignment("Deploy.", id="third", settings=machine.settings()) as job:
+        assert loop(job) == "running"
 
 
 def test_the_words_of_an_unquoted_goal_are_never_run(machine):

@@ -168,6 +168,7 @@ async def test_markup_is_text_and_fits_a_phone_on_every_page(live, console, visi
         await job.note(markup("note") + long)
         await hit_wall(job, error=f"ValueError: {markup('error')}")
         await job.stuck(need_person=True, question=markup("question"), options=[markup("option") + long])
+        await live.operator.change_policy({"retry_steps": 30}, reason=markup("reason"))
         (question,) = await eventually(live.operator.inbox)
         (postmortem,) = await eventually(live.operator.store.postmortems)
         page = await visit(console, name="<u class=planted>", viewport=PHONE)
@@ -180,6 +181,7 @@ async def test_markup_is_text_and_fits_a_phone_on_every_page(live, console, visi
             "/postmortems": ("error",),
             f"/postmortems/{postmortem.id}": ("error", "fix"),
             "/trends": ("error",),
+            f"/policy?assignment={job.id}": ("reason",),
             "/postmortems/<img src=x class=planted>": (),
             '/lessons?q="><img src=x class=planted>': (),
         }

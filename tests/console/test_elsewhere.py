@@ -16,24 +16,31 @@ pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
-def machine(tmp_path_factory):
+def machine(tmp_path_factory, live, address):
+    shared = {"WALLBREAK_TASK_QUEUE": live.settings.task_queue, "WALLBREAK_STORE": live.settings.store}
     with closing(Machine(tmp_path_factory.mktemp("elsewhere"))) as machine:
+        machine.env |= {"TEMPORAL_ADDRESS": address, **shared}
         yield machine
 
 
-async def test_a_rollback_lists_and_restores_files_that_are_on_another_worker(live, console, visit, machine, address):
-    shared = {"task_queue": live.settings.task_queue, "store": live.settings.store}
-    machine.env |= {"TEMPORAL_ADDRESS": address} | {f"WALLBREAK_{name.upper()}": it for name, it in shared.items()}
+async def run(machine, id, script, *flags):
+    return await asyncio.to_thread(machine.run, "run", GOAL, "--id", id, *flags, "--no-wait", "--", "sh", "-c", script)
+
+
+async def test_a_run_that_is_out_of_attempts_shows_its_failing_check(live, console, visit, machine, uid):
+    await run(machine, uid(), "true", "--done", "echo 'KeyError: rate'; exit 1", "--max-attempts", "1")
+    card = (await visit(console)).get_by_role("article")
+    await expect(card).to_contain_text(re.compile(f"project.*{GOAL}.*Budget spent.*exit 1.*KeyError: rate", re.S))
+    await expect(card).not_to_contain_text(re.compile("Task too large|part of the work"))
+
+
+async def test_a_rollback_lists_and_restores_files_that_are_on_another_worker(live, console, visit, machine, uid):
     edited, created, notes = (machine.project / name for name in ("edited", "created", "notes"))
     edited.write_text("old\n")
-    id, script = f"far-{live.settings.task_queue}", "echo new > edited; echo made > created"
-    arguments = ("run", GOAL, "--id", id, "--done", "test -f created", "--no-wait", "--", "sh", "-c", script)
-    ran = await asyncio.to_thread(machine.run, *arguments)
+    ran = await run(machine, id := uid(), "echo new > edited; echo made > created", "--done", "test -f created")
     assert ran.returncode == 0, ran
-    async with (
-        AsyncAssignment(GOAL, settings=machine.settings(**shared), client=live.client) as job,
-        job.writing(notes),
-    ):
+    settings = machine.settings(task_queue=live.settings.task_queue, store=live.settings.store)
+    async with AsyncAssignment(GOAL, settings=settings, client=live.client) as job, job.writing(notes):
         notes.write_text("the agent's")
 
     page = await visit(console, f"/assignments/{id}")

@@ -7,7 +7,7 @@ import re
 import pytest
 from playwright.async_api import expect
 
-from tests.console.test_browser import GOAL, PHONE, button
+from tests.console.test_browser import GOAL, PHONE, button, confirm
 from tests.store import samples
 from tests.support.agents import TABLE, break_through, escalate, hit_wall
 from tests.support.waiting import eventually, shown
@@ -76,7 +76,8 @@ async def test_on_a_phone_enter_starts_a_line_and_every_tab_shows(bare, visit):
     await page.keyboard.type("second")
     await expect(box(page, "a")).to_have_value("First\nsecond")
     await page.goto(f"{bare.url}/assignments")
-    await expect(page.get_by_role("link", name="Ejected")).to_be_in_viewport(ratio=1)
+    for name in ("Policy", "Ejected"):
+        await expect(page.get_by_role("link", name=name)).to_be_in_viewport(ratio=1)
 
 
 async def test_a_question_that_only_moved_to_another_page_is_not_called_settled(bare, visit):
@@ -192,7 +193,7 @@ async def test_a_rollback_lists_its_files_before_the_confirmation(live, console,
         assert file.read_text() == "after"
 
 
-async def test_a_forgotten_lesson_is_no_longer_quoted_at_an_open_wall(live, console):
+async def test_a_forgotten_lesson_is_no_longer_quoted_at_an_open_wall(live, console, visit):
     async with live.assignment(GOAL) as first:
         await hit_wall(first)
         await break_through(first)
@@ -200,5 +201,8 @@ async def test_a_forgotten_lesson_is_no_longer_quoted_at_an_open_wall(live, cons
     async with live.assignment(GOAL) as job:
         await escalate(job)
         await eventually(lambda: live.operator.store.open_walls([lesson.id]))
-        (await console.api.post(f"/api/lessons/{lesson.id}/forget", json={"by": "ada"})).raise_for_status()
+        inbox = await visit(console)
+        await expect(inbox.get_by_role("article")).to_contain_text("Recalled lessons (1)")
+        await confirm(await visit(console, "/lessons"), "Forget")
+        await expect(inbox.get_by_role("article")).not_to_contain_text("Recalled")
         assert (await live.operator.show(job.id)).walls[0].lessons == ()

@@ -98,5 +98,6 @@ def _release(id: str, text: str, by: str | None, as_json: bool) -> None:
     if as_json:
         print_json({"id": wall, "decision": Decision.FALSE_ALARM, "prevention": prevention})
         return
-    setting = f" In wallbreak.toml, for later assignments:\n\n{prevention.toml}" if prevention.toml else ""
+    how = f" `wallbreak policy apply {wall}` does that now. In wallbreak.toml, for later assignments:"
+    setting = f"{how}\n\n{prevention.toml}" if prevention.toml else ""
     console().print(plain(f"Released {wall} as a false alarm.\n{prevention.why}{setting}"), soft_wrap=True)

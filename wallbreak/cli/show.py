@@ -43,6 +43,7 @@ def _parts(it: Details) -> Iterator[RenderableType]:
         "Done when": ", ".join(check if isinstance(check, str) else check.name for check in brief.done),
         "Work": f"{it.steps} steps" + (f" in {it.attempts} attempts" if brief.attempts else ""),
         **it.account,
+        "Mode": it.mode_in_words,
         "Lane": brief.lane,
         "Partners": ", ".join(brief.partners),
         "Depends on": ", ".join(brief.depends_on),

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Request
 from fastapi.security import HTTPBearer
@@ -19,17 +19,21 @@ from wallbreak.errors import UnknownId, UsageError
 from wallbreak.logs import log
 from wallbreak.protocol.breaks import Break
 from wallbreak.protocol.details import Details
+from wallbreak.protocol.findings import Trigger
 from wallbreak.protocol.lessons import Lesson
+from wallbreak.protocol.live_policy import Applied, PolicyChange
 from wallbreak.protocol.model import Value
+from wallbreak.protocol.policy import Mode
 from wallbreak.protocol.postmortems import Postmortem, Progress
 from wallbreak.protocol.questions import Decision, Topic
 from wallbreak.protocol.records import Status, Summary
 from wallbreak.protocol.undo import UndoEntry
-from wallbreak.protocol.wording import rollbacks, to_person
+from wallbreak.protocol.wording import live_policy, rollbacks, to_person
 from wallbreak.store.overview import Case, Counts, Page
 from wallbreak.store.trends import Trends
 
 MAX_REASON = 1000
+FLEET = "*"
 
 router = APIRouter(
     prefix="/api",
@@ -68,12 +72,35 @@ class Completion(Order):
     item: int | None = Field(default=None, ge=1, description="One action item, counted from 1. By default all.")
 
 
+class Amendment(Order):
+    """A change of policy. Name an assignment or a project, and what is to change."""
+
+    assignment: str = Field(default="", max_length=MAX_REASON)
+    project: str = Field(default="", max_length=ENTRY, description=f'"{FLEET}" is the whole fleet.')
+    mode: Mode | None = None
+    enforce_share: float | None = Field(default=None, ge=0, le=1)
+    trigger: Trigger | None = Field(default=None, description="The one that `level` and `threshold` are for.")
+    level: Literal["off", "notice", "wall"] | None = None
+    threshold: int | None = None
+
+    def settings(self) -> dict[str, Any]:
+        settings = self.model_dump(mode="json", include={"mode", "enforce_share"}, exclude_none=True)
+        tuning = self.model_dump(include={"level", "threshold"}, exclude_none=True)
+        if bool(tuning) != bool(self.trigger):
+            raise UsageError("Name a trigger together with its level or its threshold.")
+        if not (settings or tuning):
+            raise UsageError("Nothing would change. Give a mode, a share or a trigger.")
+        return settings | ({"triggers": {str(self.trigger): tuning}} if tuning else {})
+
+
 class Done(Value):
     id: str
     by: str
     message: str
     prevention: Prevention | None = None
     """After a false alarm."""
+    wall: str = ""
+    """The id of the wall that `prevention` is for."""
     decision: Decision | None = None
     """What an answer decided. None if it was a question, which leaves a ruling open."""
     warning: str = ""
@@ -110,7 +137,7 @@ async def answer(backend: WithBackend, session: Session, id: str, reply: Reply) 
         decision=decision, warning=as_kept(reply.text)
     )
     if reply.decision is Decision.FALSE_ALARM and case.wall and case.assignment:
-        return done.but(prevention=suggest(case.wall, case.assignment.brief.policy))
+        return done.but(prevention=suggest(case.wall, case.assignment.brief.policy), wall=case.wall.id)
     return done.but(message="Dismissed.") if reply.decision is Decision.DISMISS else done
 
 
@@ -171,7 +198,38 @@ async def false_alarm(backend: WithBackend, session: Session, id: str, order: Or
     operator = await backend.deciding(by)
     policy = (await operator.state(id.partition(":")[0])).policy
     wall = await operator.false_alarm(id, order.text)
-    return _done(wall.id, by, Decision.FALSE_ALARM, "Released the wall.").but(prevention=suggest(wall, policy))
+    done = _done(wall.id, by, Decision.FALSE_ALARM, "Released the wall.")
+    return done.but(prevention=suggest(wall, policy), wall=wall.id)
+
+
+@router.post("/walls/{id}/prevent")
+async def prevent(backend: WithBackend, session: Session, id: str, order: Signed) -> Done:
+    """Applies the setting that a false alarm suggests to the wall's project."""
+    by = _who(session, order)
+    return _changed(by, await (await backend.deciding(by)).prevent(id))
+
+
+@router.get("/policy")
+def policy_changes(backend: WithBackend) -> list[PolicyChange]:
+    """The live changes of policy, oldest first, with those that were taken back."""
+    return backend.store.policy_changes.all()
+
+
+@router.post("/policy")
+async def change_policy(backend: WithBackend, session: Session, amendment: Amendment) -> Done:
+    """It holds for the work that is under way, and for what starts later."""
+    by, settings = _who(session, amendment), amendment.settings()
+    if bool(amendment.assignment) == bool(amendment.project):
+        raise UsageError(f'Name either an assignment or a project. The project "{FLEET}" is the whole fleet.')
+    project = "" if amendment.project == FLEET else amendment.project
+    change = (await backend.deciding(by)).change_policy
+    return _changed(by, await change(settings, assignment=amendment.assignment, project=project, reason=amendment.text))
+
+
+@router.post("/policy/{id}/take-back")
+async def take_back(backend: WithBackend, session: Session, id: str, order: Signed) -> Done:
+    by = _who(session, order)
+    return _changed(by, await (await backend.deciding(by)).take_back(id))
 
 
 @router.get("/breaks/{id:path}")
@@ -217,7 +275,7 @@ def close_postmortem(backend: WithBackend, session: Session, id: str, completion
 
 @router.get("/trends")
 def trends(backend: WithBackend, period: Period = Period.WEEK) -> Trends:
-    """Of the walls raised in the last 1, 7, 30 or 90 days."""
+    """Of the walls raised and the assignments started in the last 1, 7, 30 or 90 days."""
     return backend.trends(period)
 
 
@@ -225,6 +283,10 @@ def _who(session: str, body: Signed) -> str:
     if by := session or tidy_name(body.by):
         return by
     raise UsageError('Say who decides: add "by" with a name.')
+
+
+def _changed(by: str, applied: Applied) -> Done:
+    return _done(applied.change.id, by, "policy", live_policy.applied(applied))
 
 
 def _done(id: str, by: str, decision: str, message: str) -> Done:

@@ -18,6 +18,8 @@ from wallbreak.errors import Unavailable, UnknownId, WallbreakError
 from wallbreak.local.dev_server import LocalServer
 from wallbreak.protocol.details import Details
 from wallbreak.protocol.lessons import Lesson
+from wallbreak.protocol.live_policy import PolicyChange
+from wallbreak.protocol.wall import Outcome, Wall
 from wallbreak.store import Store
 from wallbreak.store.overview import Case, Overview, Page
 from wallbreak.store.trends import Trends
@@ -111,6 +113,13 @@ class Backend:
                 if case.question.id == id:
                     return case
         raise UnknownId(f"There is no question {id}.")
+
+    async def prevented(self, *walls: Wall | None) -> dict[str, PolicyChange]:
+        """The changes in force that false alarms suggested, by their reason, if any of these walls was one."""
+        if any(wall and wall.outcome is Outcome.FALSE_ALARM for wall in walls):
+            with suppress(Unavailable):
+                return {it.reason: it for it in await self.operator().policy_changes() if it.stands}
+        return {}
 
     def trends(self, period: Period) -> Trends:
         count, width = _INTERVALS[period]

@@ -11,6 +11,8 @@ from wallbreak.console import api, login, timeline
 from wallbreak.console.backend import Backend, PageNumber, Period, Search, WithBackend, cases
 from wallbreak.console.rendering import ASSETS, Renderer
 from wallbreak.errors import Unavailable, UnknownId
+from wallbreak.protocol.findings import Trigger
+from wallbreak.protocol.policy import Mode
 from wallbreak.protocol.postmortems import Progress
 from wallbreak.protocol.questions import Topic
 from wallbreak.protocol.records import Status
@@ -46,7 +48,8 @@ def inbox(
 
 @router.get("/questions/{id:path}")
 async def question(request: Request, backend: WithBackend, id: str) -> Response:
-    return await asyncio.to_thread(render, request, "question", case=await backend.case(id))
+    case = await backend.case(id)
+    return await asyncio.to_thread(render, request, "question", case=case, prevented=await backend.prevented(case.wall))
 
 
 @router.get("/assignments")
@@ -71,6 +74,7 @@ async def assignment(request: Request, backend: WithBackend, id: str, whole: boo
         drawing=timeline.draw(details, told, time.time()),
         story=timeline.story(details, told),
         untold=len(details.walls) + len(details.breaks) - len(told),
+        prevented=await backend.prevented(*details.walls),
         histories=await backend.histories(),
     )
 
@@ -95,6 +99,22 @@ async def postmortem(request: Request, backend: WithBackend, id: str) -> Respons
 @router.get("/trends")
 def trends(request: Request, backend: WithBackend, period: Period = Period.WEEK) -> Response:
     return render(request, "trends", it=backend.trends(period), period=period)
+
+
+@router.get("/policy")
+async def policy(request: Request, backend: WithBackend, assignment: Search = "") -> Response:
+    it = await backend.details(assignment) if assignment else None
+    changes = await asyncio.to_thread(backend.store.policy_changes.all)
+    return await asyncio.to_thread(
+        render,
+        request,
+        "policy",
+        it=it,
+        changes=[change for change in changes if not it or change.covers(it.brief.lineage, it.brief.project)],
+        projects=await asyncio.to_thread(backend.overview.projects),
+        modes=list(Mode),
+        triggers=list(Trigger),
+    )
 
 
 @router.get("/assets/{name}")

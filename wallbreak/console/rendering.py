@@ -20,7 +20,7 @@ from wallbreak.detect.walls import prevention
 from wallbreak.edge.judge import ENTRY
 from wallbreak.protocol.model import Value
 from wallbreak.protocol.wall import Row
-from wallbreak.protocol.wording import rollbacks, spending, to_person
+from wallbreak.protocol.wording import live_policy, rollbacks, spending, to_person
 from wallbreak.store.scope import SUNK
 from wallbreak.workflows import wire
 
@@ -77,6 +77,7 @@ class Renderer:
             "timeline": timeline,
             "wire": wire,
             "rollbacks": rollbacks,
+            "live_policy": live_policy,
             "spending": spending,
             "to_person": to_person,
             "suggest": prevention.suggest,

@@ -74,6 +74,12 @@ class Summary(Value):
     """Its mode has changed since it started."""
 
     @property
+    def mode_in_words(self) -> str:
+        policy = self.brief.policy
+        drawn = f" (drawn into the {self.draw.group} group of a roll-out)" if self.draw else ""
+        return f"{policy.mode}{', strict' if policy.profile == 'strict' else ''}{drawn}"
+
+    @property
     def account(self) -> dict[str, str]:
         """What it has spent, as labelled lines for a person. A line is empty if nothing is known."""
         reviews = self.reviews

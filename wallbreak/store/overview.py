@@ -134,6 +134,12 @@ class Overview:
             held = set(connection.scalars(select(row.id).where(_HELD_FOR_A_DECISION)))
         return listed.but(items=tuple(it.but(state=Status.WAITING) if it.id in held else it for it in listed.items))
 
+    def projects(self) -> list[str]:
+        """Those that have any assignment, in order."""
+        project = tables.assignments.c.project
+        with self._database.read() as connection:
+            return list(connection.scalars(select(project).where(project != "").distinct().order_by(project)))
+
     def lessons(self, search: str = "", page: int = 1) -> Page[Lesson]:
         """Newest first."""
         row = tables.lessons.c

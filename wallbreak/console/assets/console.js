@@ -67,7 +67,7 @@ function show(fresh) {
   skew = 1000 * $("#main", fresh).dataset.now - Date.now();
   tellTimes(fresh);
   for (const card of $$(".case:has(form)", fresh)) if (answered.has(card.dataset.question)) card.remove();
-  const places = new Map($$("[data-post]").map((form) => [form, form.getBoundingClientRect().top]));
+  const places = new Map($$("main [data-post]").map((form) => [form, form.getBoundingClientRect().top]));
   document.title = fresh.title;
   morph($("#nav"), $("#nav", fresh));
   morph($("#main"), $("#main", fresh));
@@ -159,7 +159,9 @@ async function confirmed(button, draft) {
   const { ask, warning, plan, noReason } = button.dataset;
   const dialog = $("#confirm");
   const yes = $("[value=yes]", dialog);
-  const lines = plan ? await call(plan) : [];
+  const filled = $$("label", button.form).map((label) => label.children).filter(([, field]) => field.value);
+  const chosen = filled.map(([name, field]) => `${name.textContent}: ${field.selectedOptions?.[0].text ?? field.value}`);
+  const lines = plan ? await call(plan) : chosen;
   $("h2", dialog).textContent = ask;
   $("p", dialog).textContent = plan && !lines.length ? "No side effect is logged, so nothing will be undone." : warning;
   $("ol", dialog).replaceChildren(...lines.map((textContent) => Object.assign(document.createElement("li"), { textContent })));
@@ -173,26 +175,30 @@ async function confirmed(button, draft) {
   return dialog.returnValue === "yes" ? $("input", dialog).value : null;
 }
 
-function offer({ why, toml }) {
+function offer({ prevention: { why, toml }, wall }) {
   const dialog = $("#prevention");
   $("p", dialog).textContent = why.replaceAll("`", "");
   $("pre", dialog).textContent = toml;
   $("[data-copy]", dialog).textContent = "Copy";
-  $(".setting", dialog).hidden = $("small", dialog).hidden = !toml;
+  $("form", dialog).dataset.post = `/api/walls/${encodeURIComponent(wall)}/prevent`;
+  for (const part of $$(".setting, small, form", dialog)) part.hidden = !toml;
   dialog.showModal();
 }
 
 const writingOutside = (node) => document.activeElement.matches("textarea, input") && !node.contains(document.activeElement);
 
 async function decide(form, button) {
-  const { post, number } = form.dataset;
+  const { post } = form.dataset;
   const card = form.closest(".case");
   const field = $("textarea", form);
   let text = [button.dataset.text, field?.value.trim()].filter(Boolean).join("\n");
   if (button.value === "guide" && !text) return field.focus();
+  // Read before the confirmation, so that what is sent is what was shown.
+  const fields = Object.fromEntries([...new FormData(form)].filter(([, value]) => value));
   if (button.dataset.ask && (text = await confirmed(button, text)) === null) return;
-  const done = await call(post, { decision: button.value || undefined, text: text || undefined, item: number && +number });
+  const done = await call(post, { ...fields, decision: button.value || undefined, text: text || undefined });
   form.reset();
+  form.closest("dialog")?.close();
   sessionStorage.removeItem(post);
   if (card && done.decision && !card.closest(".reading")) {
     answered.add(card.dataset.question);
@@ -200,7 +206,7 @@ async function decide(form, button) {
     // By now the person may be writing the next answer.
     if (!writingOutside(card)) (cards[cards.indexOf(card) + 1] ?? $("#main")).focus({ preventScroll: true });
   }
-  if (done.prevention && !writingOutside(form)) offer(done.prevention);
+  if (done.prevention && !writingOutside(form)) offer(done);
   else toast(`${done.message} ${done.warning}`.trim(), Boolean(done.warning));
 }
 
@@ -235,7 +241,7 @@ document.addEventListener("keydown", (event) => {
   const { key, target } = event;
   if (event.isComposing || $("dialog[open]")) return;
   if (key === "Escape") $(".menu").open = false;
-  if (target.matches("input, textarea")) {
+  if (target.matches("input, select, textarea")) {
     if (key === "Escape") (target.closest("[data-item]") ?? $("#main")).focus();
     const touch = matchMedia("(pointer: coarse)").matches; // A phone's keyboard has no other way to start a line.
     if (key === "Enter" && !event.shiftKey && !touch && target.matches("textarea") && $("[data-send]", target.form)) {
