@@ -225,6 +225,7 @@ class AsyncAssignment(Attachment):
             answer = answer or briefs.valid(Stuck, "arguments", fields)
         except UsageError as error:
             return refuse(to_agent.rejected(str(error)), Reason.REJECTED)
+        self._post_usage()
         await link.refresh(insist=True)
         plan, advice = judge.unjudged_plan(answer), ""
         with self._judging("judging a plan"):

@@ -6,12 +6,13 @@ agent that wants to go on, so work that ends on its last token is simply done.
 
 from wallbreak.protocol import messages as m
 from wallbreak.protocol.assignment import AssignmentState, remember
+from wallbreak.protocol.digest import Digest, Kind
 from wallbreak.protocol.gate import ALLOWED, Cause, Reason, Verdict, refuse
 from wallbreak.protocol.policy import Mode
 from wallbreak.protocol.questions import Answer, Decision, Topic
 from wallbreak.protocol.records import Status
 from wallbreak.protocol.rules import ending
-from wallbreak.protocol.spend import NEAR, NOTHING, Measure, Spend
+from wallbreak.protocol.spend import NEAR, NOTHING, Measure
 from wallbreak.protocol.wording import spending, to_agent
 
 HOLD = "budget"
@@ -120,7 +121,7 @@ def _weigh(state: AssignmentState, name: str, depth: int, *, step: bool = True) 
         reason = spending.reached(over, budget, used, depth)
         ledger.wanted_depth, ledger.stopped = depth if Measure.DEPTH in over else 0, True
         state.hold(HOLD, Cause.BUDGET, spending.held(reason, state.id))
-        text = spending.question(reason, over, state.spent, state.after_wall, state.progress)
+        text = spending.question(reason, over, state.spent, state.after_wall, _last_check(state, name), state.progress)
         ledger.question = state.ask(Topic.BUDGET, state.brief.owner(), text)
     elif over and ledger.told < 1:
         ledger.told, text = 1, spending.passed(spending.reached(over, budget, used, depth), mode)
@@ -129,6 +130,10 @@ def _weigh(state: AssignmentState, name: str, depth: int, *, step: bool = True) 
     elif not ledger.told and (near := _reached(state, 0, NEAR)):
         ledger.told = NEAR
         _tell(state, name, spending.near(near, budget, used), spending.WHEN_NEAR[mode is Mode.ENFORCE])
+
+
+def _last_check(state: AssignmentState, name: str) -> Digest | None:
+    return next((it for it in reversed(state.agent(name).window.digests()) if it.kind is Kind.CHECK), None)
 
 
 def _tell(state: AssignmentState, name: str, news: str, advice: str = "") -> None:
@@ -146,4 +151,6 @@ def _release(state: AssignmentState, answer: Answer | None = None) -> None:
 def _count_time(state: AssignmentState) -> None:
     ledger = state.ledger
     if ledger.since is not None:
-        ledger.spent, ledger.since = ledger.spent + Spend(seconds=state.now - ledger.since), state.now
+        gap, ledger.since = state.now - ledger.since, state.now
+        if state.brief.attempts or gap < state.timer(state.policy.idle_timeout):  # A longer silence is no work.
+            ledger.spent = ledger.spent.but(seconds=ledger.spent.seconds + gap)

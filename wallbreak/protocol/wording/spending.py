@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
+from wallbreak.protocol.digest import Digest
 from wallbreak.protocol.questions import Answer
 from wallbreak.protocol.spend import Budget, Measure, Spend
 
@@ -78,12 +79,15 @@ def held(reason: str, id: str) -> str:
     return f"{reason} The work is kept, and a person can give more with `wallbreak answer {id} --resume`."
 
 
-def question(reason: str, over: Sequence[Measure], total: Spend, after_wall: Spend | None, progress: str) -> str:
+def question(
+    reason: str, over: Sequence[Measure], total: Spend, after_wall: Spend | None, check: Digest | None, progress: str
+) -> str:
     more = "Let it go deeper" if Measure.DEPTH in over else "Give it the same budget again"
     lines = (
         reason,
         spent(total) and f"Spent in all: {spent(total)}.",
         after_wall and spent(after_wall) and f"Of that, after its first wall: {spent(after_wall)}.",
+        check and f"Its last check, {check.summary}, {f'failed: {check.outcome}' if check.failed else 'passed.'}",
         progress and f"The agent's last summary: {progress}",
         f"The work is kept. {more}, or abort it?",
     )
