@@ -8,6 +8,7 @@ from typing import Any
 from temporalio import activity
 
 TALKS = {}
+MODEL, USAGE = "gpt-4o", {"input_tokens": 1000, "output_tokens": 100}
 LONG = {"start_to_close_timeout": timedelta(minutes=5)}
 SCHEMAS = [{"name": name, "input_schema": {"type": "object"}} for name in ("bash", "edit_file", "deploy")]
 

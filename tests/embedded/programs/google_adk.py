@@ -47,7 +47,11 @@ def setup():
                 parts = [types.Part(text=reply)]
             else:
                 parts = [types.Part.from_function_call(name=name, args=args) for _, name, args in reply]
-            yield LlmResponse(content=types.Content(role="model", parts=parts))
+            used = {
+                "model_version": world.MODEL,
+                "usage_metadata": {"prompt_token_count": 1000, "candidates_token_count": 100},
+            }
+            yield LlmResponse(content=types.Content(role="model", parts=parts), **used)
 
     LLMRegistry.register(Scripted)
     return [GoogleAdkPlugin()], world.TOOLS

@@ -22,9 +22,10 @@ class Scripted:
 
     async def ainvoke(self, messages):
         said = [("model" if it.type == "ai" else "other", str(it.text)) for it in convert_to_messages(messages)]
+        used = {"usage_metadata": world.USAGE | {"total_tokens": 1100}, "response_metadata": {"model": world.MODEL}}
         if isinstance(reply := await world.think(said, self.names), str):
-            return AIMessage(reply)
-        return AIMessage("", tool_calls=[{"id": id, "name": name, "args": args} for id, name, args in reply])
+            return AIMessage(reply, **used)
+        return AIMessage("", tool_calls=[{"id": id, "name": name, "args": args} for id, name, args in reply], **used)
 
 
 async def agent(state):

@@ -18,7 +18,9 @@ with workflow.unsafe.imports_passed_through():
 class Flow:
     @workflow.run
     async def run(self, prompt: str) -> str:
-        coder = Agent(name="coder", tools=[activity_as_tool(tool, **world.LONG) for tool in world.TOOLS])
+        coder = Agent(
+            name="coder", model=world.MODEL, tools=[activity_as_tool(tool, **world.LONG) for tool in world.TOOLS]
+        )
         return (await Runner.run(Agent(name="desk", handoffs=[coder]), prompt, max_turns=50)).final_output
 
 
@@ -44,11 +46,12 @@ class Scripted(agents.Model, agents.ModelProvider):
             elif said[-1][0] != "model":
                 said.append(("model", text(item.get("arguments") or item["content"])))
         reply = await world.think(said, [tool.name for tool in tools])
+        used = agents.Usage(requests=1, total_tokens=1100, **world.USAGE)
         if isinstance(reply, str):
-            return build.output_message(reply)
+            return agents.ModelResponse(build.output_message(reply).output, used, None)
         calls = [build.tool_call(json.dumps(args), name).output[0] for _, name, args in reply]
         output = [it.model_copy(update={"call_id": id, "id": id}) for it, (id, _, _) in zip(calls, reply, strict=True)]
-        return agents.ModelResponse(output, agents.Usage(), None)
+        return agents.ModelResponse(output, used, None)
 
 
 def setup():

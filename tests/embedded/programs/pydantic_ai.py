@@ -3,7 +3,7 @@
 from temporalio import workflow
 
 with workflow.unsafe.imports_passed_through():
-    from pydantic_ai import Agent
+    from pydantic_ai import Agent, RequestUsage
     from pydantic_ai import messages as m
     from pydantic_ai.durable_exec.temporal import AgentPlugin, PydanticAIPlugin, TemporalDurability
     from pydantic_ai.models.function import FunctionModel
@@ -16,12 +16,14 @@ async def respond(messages, info):
         ("model", it.text or "") if it.kind == "response" else ("other", "\n".join(str(p.content) for p in it.parts))
         for it in messages
     ]
+    used = RequestUsage(**world.USAGE)
     if isinstance(reply := await world.think(said, [tool.name for tool in info.function_tools]), str):
-        return m.ModelResponse([m.TextPart(reply)])
-    return m.ModelResponse([m.ToolCallPart(name, args, id) for id, name, args in reply])
+        return m.ModelResponse([m.TextPart(reply)], usage=used)
+    return m.ModelResponse([m.ToolCallPart(name, args, id) for id, name, args in reply], usage=used)
 
 
-model, tools, durability = FunctionModel(respond), world.TOOLS, TemporalDurability(activity_config=world.LONG)
+model, tools = FunctionModel(respond, model_name=world.MODEL), world.TOOLS
+durability = TemporalDurability(activity_config=world.LONG)
 agent = Agent(model, name="coder", tools=tools, capabilities=[durability])
 
 

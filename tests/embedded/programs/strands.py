@@ -41,6 +41,8 @@ class Scripted(Model):
             yield {"contentBlockDelta": {"delta": {"toolUse": {"input": json.dumps(args)}}}}
             yield {"contentBlockStop": {}}
         yield {"messageStop": {"stopReason": "end_turn" if isinstance(reply, str) else "tool_use"}}
+        usage = {"inputTokens": 1000, "outputTokens": 100, "totalTokens": 1100}
+        yield {"metadata": {"usage": usage, "metrics": {"latencyMs": 1}}}
 
 
 def setup():
