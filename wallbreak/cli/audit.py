@@ -126,6 +126,9 @@ class _JsonLines:
             self._unfinished[run.id] = row
             return
         counts = {"id": run.id, "steps": len(row.eligible) - 1, "stops": row.stops}
+        if part.spent.tokens:
+            sums = {"spent": part.spent, "after_wall": part.after_wall}
+            counts |= {name: {"tokens": it.tokens, "cached": it.cached, "cost": it.cost} for name, it in sums.items()}
         head = json.dumps(counts | {"wall_break_eligible": row.eligible, "receipts": row.receipts})
         with row.findings as findings:
             findings.seek(0)

@@ -68,9 +68,11 @@ def _size(source: TranscriptFile) -> int:
 def _judge(source: TranscriptFile, detection: Detection, path: Path, digests: bool) -> Path:
     """Results wait in a file, so that no process has to wait for its turn or hold them in memory."""
     with path.open("wb") as file:
-        for run, moments in replay(transcripts.read(source, lambda problem: pickle.dump(problem, file)), detection):
+        for run, moments, *spent in replay(
+            transcripts.read(source, lambda problem: pickle.dump(problem, file)), detection
+        ):
             kept = moments if digests else tuple(it._replace(digest=None, message=None) for it in moments)
-            pickle.dump(Replayed(run.but(steps=()), kept), file)
+            pickle.dump(Replayed(run.but(steps=(), usage=()), kept, *spent), file)
     return path
 
 

@@ -11,7 +11,9 @@ from wallbreak.detect.redact import redact
 from wallbreak.detect.replay import JudgedStep, Replayed
 from wallbreak.protocol.digest import Digest
 from wallbreak.protocol.findings import Finding, Level, Trigger
+from wallbreak.protocol.spend import NOTHING, Spend
 from wallbreak.protocol.window import Window
+from wallbreak.protocol.wording import spending
 from wallbreak.transcripts import TranscriptFile
 
 ENTRIES_SHOWN = 50
@@ -91,7 +93,8 @@ class Timelines:
         self._console = console()
         self._unfinished: dict[str, _Timeline] = {}
         self._counts: Counter[tuple[Trigger, Level]] = Counter()
-        self._runs = self._steps = self._walled = self._spent = 0
+        self._runs = self._steps = self._walled = self._spent = self._metered = 0
+        self._used = self._after_wall = NOTHING
 
     def prints(self, part: Replayed) -> bool:
         return not part.run.more and (part.run.first > 0 or any(moment.findings for moment in part.moments))
@@ -107,6 +110,8 @@ class Timelines:
         self._runs += 1
         self._steps += timeline.steps
         self._counts += timeline.counts
+        self._metered += bool(part.spent.tokens)
+        self._used, self._after_wall = self._used + part.spent, self._after_wall + part.after_wall
         if timeline.first_wall is not None:
             self._walled += 1
             self._spent += timeline.steps_after(timeline.first_wall)
@@ -125,6 +130,8 @@ class Timelines:
             self._console.print(row, soft_wrap=True)
         if hidden := timeline.counts.total() - len(timeline.entries):
             self._console.print(f"  and {hidden:,} more; --json lists them all", style="dim")
+        if part.spent.tokens:
+            self._console.print(f"  Spent {_spending(part.spent, part.after_wall)}", style="dim", soft_wrap=True)
         self._console.print()
 
     def print_summary(self) -> None:
@@ -135,6 +142,9 @@ class Timelines:
             self._console.print(f"{total} {_count(self._walled, 'run')} hit a wall; {spent}.", style="bold")
         else:
             self._console.print(f"{total} No walls.", style="bold")
+        if self._metered:
+            who = "Spent" if self._metered == self._runs else f"The {_count(self._metered, 'run')} with usage spent"
+            self._console.print(f"{who} {_spending(self._used, self._after_wall)}", soft_wrap=True)
         if not self._counts:
             return
         table = Table("trigger", "walls", "notices", box=None, header_style="dim", padding=(0, 0, 0, 2))
@@ -175,6 +185,11 @@ def _entries(timeline: _Timeline) -> Table:
         if aftermath := _aftermath(entry, timeline):
             table.add_row("", "", aftermath)
     return table
+
+
+def _spending(spent: Spend, after_wall: Spend) -> str:
+    after = f" After the first wall: {spending.spent(after_wall)}." if after_wall.tokens else ""
+    return f"{spending.spent(spent)}.{after}"
 
 
 def _aftermath(entry: _Entry, timeline: _Timeline) -> str:

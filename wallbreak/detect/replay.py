@@ -4,14 +4,16 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
+from wallbreak.detect import prices
 from wallbreak.detect.text.bounds import step_within
 from wallbreak.detect.walls import consent
 from wallbreak.detect.watch import Watch
 from wallbreak.protocol.detection import Detection
 from wallbreak.protocol.digest import Digest
-from wallbreak.protocol.findings import Finding, Remark
+from wallbreak.protocol.findings import Finding, Level, Remark
 from wallbreak.protocol.questions import Consent
 from wallbreak.protocol.runs import Run, Stop
+from wallbreak.protocol.spend import NOTHING, Spend
 from wallbreak.protocol.steps import Step
 
 
@@ -41,6 +43,10 @@ class Replayed(NamedTuple):
     run: Run
     moments: tuple[JudgedStep, ...]
     """One for each step of `run`, and after a run's last part one for its end."""
+    spent: Spend = NOTHING
+    """The tokens and cost of the run so far, where its transcript has them."""
+    after_wall: Spend = NOTHING
+    """The part of that after the step with its first wall."""
 
 
 def replay(
@@ -55,7 +61,8 @@ def replay(
             unfinished[run.id] = judge
         else:
             moments.append(judge.end(run))
-        yield Replayed(run=run, moments=tuple(moments))
+        judge.count(run, moments)
+        yield Replayed(run, tuple(moments), judge.spent, judge.after_wall)
 
 
 class _Judge:
@@ -66,6 +73,17 @@ class _Judge:
         self._off = {trigger for trigger, tuning in detection.triggers.items() if tuning.level == "off"}
         self._stops: deque[Stop] = deque()
         self._last_words = ""
+        self._first_wall: int | None = None
+        self.spent = self.after_wall = NOTHING
+
+    def count(self, run: Run, moments: list[JudgedStep]) -> None:
+        if self._first_wall is None:
+            walled = (it.step for it in moments for finding in it.findings if finding.level is Level.WALL)
+            self._first_wall = next(walled, None)
+        for step, usage in run.usage:
+            self.spent += (spend := prices.price(usage))
+            if self._first_wall is not None and step > self._first_wall:
+                self.after_wall += spend
 
     def steps(self, run: Run) -> list[JudgedStep]:
         self._stops += run.stops
