@@ -10,6 +10,7 @@ from temporalio.client import Client
 
 from tests.support.agents import EDIT, GREEN, RED, TABLE, TEST, do, escalate, hit_wall
 from wallbreak import Assignment, AsyncAssignment, Change, Settings, Unavailable, Undo
+from wallbreak.edge import model_tools
 from wallbreak.protocol.gate import Reason
 from wallbreak.workflows import wire
 
@@ -213,6 +214,8 @@ async def test_steps_that_the_disk_never_took_are_reported_as_lost(address, tmp_
     client = await Client.connect(address, namespace="no-such-namespace")
     async with AsyncAssignment("Fix it", settings=Settings(home=tmp_path, timeout=0.2), client=client) as job:
         assert "cannot write to its disk" in (await job.report(*TEST, RED, exit_code=1)).message
+        answer = await model_tools.use(job, model_tools.TOOLS["note"], {"text": "half done"})
+        assert "cannot write to its disk" in answer.text
     assert "messages are lost" in caplog.text
 
 

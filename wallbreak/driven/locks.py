@@ -6,7 +6,7 @@ import hashlib
 import os
 import time
 from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager
+from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -40,8 +40,8 @@ async def holding(home: Path, assignment: str, folder: Path) -> AsyncIterator[li
                     "rollback could not tell its changes from this one's. Wait for it, or use `git worktree add`."
                 )
             file.truncate(0)
-            file.write(assignment if place == folder else "")
-            file.flush()
+            with suppress(OSError):  # On a full disk the lock still holds, without its holder's name.
+                os.write(file.fileno(), assignment.encode() if place == folder else b"")
             held.append(file)
         yield [file.fileno() for file in held]
 

@@ -306,6 +306,11 @@ class AsyncAssignment(Attachment):
             self._rate.spend()
             await self._link.send(entry)
 
+    @property
+    def unkept(self) -> bool:
+        """Whether what was sent is only in memory, because Temporal is out of reach and the disk does not take it."""
+        return bool(self._link.disk_trouble)
+
     async def recall(self, text: str) -> str:
         """Lessons that bear on an error or a question, as quoted data for the agent."""
         brief = self.brief

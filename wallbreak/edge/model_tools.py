@@ -155,7 +155,8 @@ async def _carry_out(job: "AsyncAssignment", given: Value, *, stop_follows: bool
             await job.note(given.text, given.kind, next_action=given.next_action, to=given.to)
             # With its action item, a postmortem is one of the ways to stop.
             action = Handoff(next_action=given.next_action, recipient=given.to or job.brief.owner())
-            return ToolAnswer(text="Noted.", handoff=action if given.kind is Verb.POSTMORTEM and stop_follows else None)
+            text = to_agent.NOT_KEPT if job.unkept else "Noted."
+            return ToolAnswer(text=text, handoff=action if given.kind is Verb.POSTMORTEM and stop_follows else None)
     state = f"Assignment {job.id} is {await job.state()}. {job.gate.reason}".strip()
     return ToolAnswer(text=to_agent.join(state, to_agent.wall(job.gate.wall, job.brief) if job.gate.wall else ""))
 
