@@ -86,8 +86,9 @@ class DormantChannel(Channel):
             if overrides := self._store.policy_changes.overrides(state.brief):
                 machine.apply(state, Override(overrides=overrides), time.time())
             return state
-        brief = self._brief()
-        return brief and machine.create(brief, time.time(), overrides=self._store.policy_changes.overrides(brief))
+        if (brief := self._brief()) is None:
+            return None
+        return machine.create(brief, time.time(), overrides=self._store.policy_changes.overrides(brief))
 
     def _receive(self, batch: Batch) -> BatchReply | None:
         while (state := self._stored()) and (outcome := dormant.receive(state, batch, time.time())):

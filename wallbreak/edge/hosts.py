@@ -6,7 +6,8 @@ and the workers look at them. A companion that has a workflow also has a watch i
 
 import asyncio
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 from temporalio.client import WorkflowExecutionStatus
 from temporalio.service import RPCError
@@ -47,13 +48,16 @@ class Hosts:
 
     async def follow(self) -> None:
         """Runs until it is cancelled. A host whose end could not be told comes up again."""
+
+        async def look_at(row: OpenHost) -> None:
+            with _going_on():
+                await self._look_at(row)
+
         while True:
             due: list[OpenHost] = []
-            with suppress(WallbreakError):
+            with _going_on():
                 due = await asyncio.to_thread(self._store.hosts.take_due, self._connection.key, _ROUND)
-            for error in await asyncio.gather(*map(self._look_at, due), return_exceptions=True):
-                if error and not isinstance(error, Unavailable):
-                    log().error("a companion could not be ended", cause=fault_text.cause(error))
+            await asyncio.gather(*map(look_at, due))
             if len(due) < _ROUND:
                 await asyncio.sleep(_EVERY)
 
@@ -109,6 +113,16 @@ class Hosts:
                 await waiting.complete(wire.pack(ending))
             return True
         return False
+
+
+@contextmanager
+def _going_on() -> Iterator[None]:
+    try:
+        yield
+    except Unavailable:
+        pass
+    except Exception as error:
+        log().error("companions could not be ended", cause=fault_text.cause(error))
 
 
 def _unwinding(state: AssignmentState, host: Host, how: str) -> m.Message | None:
