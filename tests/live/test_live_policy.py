@@ -5,7 +5,7 @@ import pytest
 from tests.support.agents import RED, TEST, do, hit_wall
 from tests.support.waiting import eventually, shown
 from wallbreak import AsyncAssignment
-from wallbreak.errors import Refused, UnknownId
+from wallbreak.errors import Refused, Unavailable, UnknownId
 from wallbreak.protocol.live_policy import Group
 from wallbreak.workflows import wire
 
@@ -91,6 +91,40 @@ async def test_a_roll_out_draws_new_work_into_groups_and_counts_a_part_with_its_
         return [found.enforced.assignments, found.observed.assignments] == [groups.count(group) for group in Group]
 
     await eventually(counted)
+
+
+async def test_a_change_goes_through_every_page_of_a_fleet(live, monkeypatch):
+    monkeypatch.setattr("wallbreak.activities.policy_changes.PAGE", 2)
+    monkeypatch.setattr("wallbreak.workflows.policy_change._HISTORY", 1)
+    ids = []
+    for _ in range(5):
+        async with live.assignment(GOAL) as job:
+            ids.append(job.id)
+    await eventually(lambda: len(live.operator.store.assignments()) == 5)
+    assert (await live.operator.change_policy({"mode": "observe"})).reached == 5
+    assert [(await live.operator.state(id)).policy.mode for id in ids] == ["observe"] * 5
+
+
+async def test_an_assignment_that_was_terminated_takes_what_it_missed_when_it_comes_back(live):
+    async with live.assignment(GOAL) as job:
+        await eventually(lambda: live.operator.store.assignment(job.id))
+        await live.client.get_workflow_handle(wire.workflow_id(job.id)).terminate()
+        await live.operator.change_policy({"mode": "observe"})
+        await do(job, TEST, "12 passed")
+        await follows(job, lambda policy: policy.mode == "observe")
+
+
+async def test_an_assignment_that_starts_while_the_store_is_down_takes_the_change_later(live, monkeypatch):
+    await live.operator.change_policy({"mode": "observe"})
+
+    def down(*_):
+        raise Unavailable("The store is down.")
+
+    with monkeypatch.context() as outage:
+        outage.setattr("wallbreak.store.database.Database._open", down)
+        async with live.assignment(GOAL, policy={"time_scale": 0.1}) as job:
+            assert job.brief.policy.mode == "enforce"
+    await shown(live.operator, job.id, lambda it: it.brief.policy.mode == "observe")
 
 
 async def test_what_cannot_be_changed_is_refused_and_not_recorded(live):

@@ -7,13 +7,15 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from wallbreak.activities.definitions import Activity, serve
 from wallbreak.errors import UnknownId
 from wallbreak.protocol.effects import Tell
-from wallbreak.protocol.live_policy import PolicyChange
+from wallbreak.protocol.live_policy import Overrides, PolicyChange
 from wallbreak.protocol.messages import Batch, Override
 from wallbreak.store import Store
 from wallbreak.workflows.policy_change import BEHIND, RECORD, Page, Progress
 
-PAGE = 50
-"""Assignments that are told at once. Their messages must fit in a payload."""
+PAGE = 250
+"""Assignments that are told at once. Temporal delivers a whole page without any more help from a worker."""
+_PAGE_SIZE = 400_000
+"""Characters of messages that end a page early, so that it fits in a payload."""
 
 
 def activities(store: Store) -> list[Activity]:
@@ -25,16 +27,20 @@ def activities(store: Store) -> list[Activity]:
             raise ApplicationError(str(error), type=UnknownId.__name__, non_retryable=True, category=benign) from None
 
     def behind(progress: Progress) -> Page:
-        change = progress.change
-        page = store.policy_changes.behind(change, progress.after, PAGE)
-        covered = [(it, lacks) for it, lacks in page if change.covers(it.brief.lineage, it.brief.project)]
-        tells = tuple(
-            Tell(to=it.id, batch=Batch.of("policy", lacks.revision, Override(overrides=lacks)))
-            for it, lacks in covered
-            if lacks
-        )
-        last = page[-1][0].id if len(page) == PAGE else ""
-        return Page(tells=tells, open=sum(not it.state.ended for it, _ in covered), last=last)
+        page, changes = store.policy_changes.audience(progress.change, progress.after, PAGE), store.policy_changes.all()
+        tells, still_open, size = [], 0, 0
+        for summary in page:
+            where = summary.brief.lineage, summary.brief.project
+            if progress.change.covers(*where):
+                still_open += not summary.state.ended
+                overrides = Overrides.of(change for change in changes if change.covers(*where))
+                if overrides.revision > summary.brief.policy_revision:
+                    batch = Batch.of("policy", overrides.revision, Override(overrides=overrides))
+                    tells.append(Tell(to=summary.id, batch=batch))
+                    size += len(batch.model_dump_json())
+            if size > _PAGE_SIZE:
+                return Page(tells=tuple(tells), open=still_open, last=summary.id)
+        return Page(tells=tuple(tells), open=still_open, last=page[-1].id if len(page) == PAGE else "")
 
     return [
         serve(RECORD, lambda change: asyncio.to_thread(record, change)),

@@ -12,7 +12,7 @@ from wallbreak.edge.connection import Connection
 from wallbreak.errors import Unavailable, UnknownId, UsageError
 from wallbreak.protocol.live_policy import Applied, PolicyChange
 from wallbreak.protocol.policy import Mode, Policy
-from wallbreak.protocol.wording import to_person
+from wallbreak.protocol.wording import live_policy
 from wallbreak.settings import Settings
 from wallbreak.workflows import policy_change, wire
 
@@ -60,5 +60,5 @@ async def carry_out(connection: Connection, change: PolicyChange) -> Applied:
                     raise UnknownId(getattr(cause, "message", "")) from None
                 raise
     except Unavailable as error:
-        raise Unavailable(f"{error} {to_person.MAY_ARRIVE}") from error
+        raise Unavailable(f"{error} {live_policy.UNCONFIRMED}") from error
     return Applied.model_validate(done)

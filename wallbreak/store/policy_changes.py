@@ -45,11 +45,14 @@ class PolicyChanges:
 
     def overrides(self, brief: Brief) -> Overrides | None:
         """None if the assignment is up to date."""
+        covers = _row.assignment.in_(("", *brief.lineage)) & _row.project.in_(("", brief.project))
         with self._database.read() as connection:
-            return _overrides(connection, brief)
+            if (connection.scalar(select(func.max(_row.revision)).where(covers)) or 0) <= brief.policy_revision:
+                return None
+            return Overrides.of(_changes(connection, covers))
 
-    def behind(self, change: PolicyChange, after: str, limit: int) -> list[tuple[Summary, Overrides | None]]:
-        """A page of the assignments that may be open and that the change may cover, by id, with what each lacks."""
+    def audience(self, change: PolicyChange, after: str, limit: int) -> list[Summary]:
+        """A page, by id, of the assignments that may be open and that the change may cover."""
         row = tables.assignments.c
         lately = row.updated_at > (change.taken_back_at or change.at) - _LINGERS
         which = row.state.in_([state for state in Status if not state.ended]) | lately
@@ -60,8 +63,7 @@ class PolicyChanges:
             which &= row.project == change.project
         page = select(row.body).where(which, row.id > after).order_by(row.id).limit(limit)
         with self._database.read() as connection:
-            found = [tables.decode(Summary, body) for body in connection.scalars(page).all()]
-            return [(summary, _overrides(connection, summary.brief)) for summary in found]
+            return [tables.decode(Summary, body) for body in connection.scalars(page)]
 
     def rollout(self, since: float = 0, project: str | None = None) -> Comparison:
         """Compares the groups of the assignments that have started since then."""
@@ -80,13 +82,6 @@ def put(connection: Connection, changes: Sequence[PolicyChange]) -> None:
     columns = {"id", "revision", "project", "assignment"}
     rows = [change.model_dump(include=columns) | {"body": tables.encode(change)} for change in changes]
     keep_highest(connection, tables.policy_changes, rows)
-
-
-def _overrides(connection: Connection, brief: Brief) -> Overrides | None:
-    covers = _row.assignment.in_(("", *brief.lineage)) & _row.project.in_(("", brief.project))
-    if (connection.scalar(select(func.max(_row.revision)).where(covers)) or 0) <= brief.policy_revision:
-        return None
-    return Overrides.of(_changes(connection, covers))
 
 
 def _changes(connection: Connection, *which: ColumnElement[bool]) -> list[PolicyChange]:

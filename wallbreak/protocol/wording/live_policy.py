@@ -5,6 +5,7 @@ from wallbreak.protocol.policy import Mode
 from wallbreak.protocol.rollout import LEAST, RISK, Comparison, Contrast, Metric, Result
 
 NOBODY = "Wallbreak"
+UNCONFIRMED = "The change may still be carried out. Once `wallbreak policy list` shows it, it will reach all."
 GO_ON = "Wallbreak no longer enforces on this work, so its question is withdrawn. Go on as you think best."
 
 
