@@ -19,7 +19,7 @@ from langgraph.prebuilt import tools_condition
 from pydantic_ai import messages as pai
 from pydantic_ai.models.function import FunctionModel
 
-from tests.conformance.driver import Broken, Project
+from tests.conformance.driver import MODEL, USAGE, Broken, Project
 from wallbreak.integrations import langchain, openai_agents
 from wallbreak.integrations import pydantic_ai as pydantic_adapter
 from wallbreak.testing import Answer, Use
@@ -47,6 +47,11 @@ class Conversation:
         answer = self.blocking(prompt) if self.mode == "sync" else asyncio.run(self.waiting(prompt))
         assert not self.script, "the run ended before its script did"
         return answer
+
+    def go_on(self, spent, *script):
+        """After an `OverBudget`."""
+        self.history = spent.messages
+        return self.say(None, *script)
 
     def told(self, request):
         """What was new to the model in a request."""
@@ -107,7 +112,9 @@ class PydanticAI(Conversation):
     def respond(self, messages, info):
         text, calls = self.move(pydantic_messages(messages), (tool.name for tool in info.function_tools))
         parts = [pai.ToolCallPart(use.tool, use.args, id) for id, use in calls]
-        return pai.ModelResponse([pai.TextPart(text), *parts] if text else parts)
+        return pai.ModelResponse(
+            [pai.TextPart(text), *parts] if text else parts, usage=pydantic_ai.RequestUsage(**USAGE)
+        )
 
     def build(self):
         def deploy(target: str) -> str:
@@ -118,7 +125,9 @@ class PydanticAI(Conversation):
 
         self.history = []
         tools = [self.project.bash, self.project.edit_file, deploy]
-        self.agent = pydantic_ai.Agent(FunctionModel(self.respond), tools=tools, capabilities=[self.wallbreak])
+        self.agent = pydantic_ai.Agent(
+            FunctionModel(self.respond, model_name=MODEL), tools=tools, capabilities=[self.wallbreak]
+        )
 
     def blocking(self, prompt):
         return self.keep(on_a_thread(lambda: self.agent.run_sync(prompt, message_history=self.history)))
@@ -153,7 +162,10 @@ class Chat(GenericFakeChatModel):
         text, calls = self.conversation.move(flat, self.offered)
         asked = [{"name": use.tool, "args": use.args, "id": id} for id, use in calls]
         broken = [call | {"args": "{", "error": "not JSON"} for call in asked if call["args"] == UNPARSED]
-        self.messages = iter([lc.AIMessage(text, tool_calls=[] if broken else asked, invalid_tool_calls=broken)])
+        used = {"usage_metadata": USAGE | {"total_tokens": 1100}, "response_metadata": {"model_name": MODEL}}
+        self.messages = iter(
+            [lc.AIMessage(text, tool_calls=[] if broken else asked, invalid_tool_calls=broken, **used)]
+        )
         return super()._generate(messages, *args, **kwargs)
 
 
@@ -208,6 +220,12 @@ class LangGraph(LangChain):
 
     config = {"configurable": {"thread_id": "1"}}  # noqa: RUF012
 
+    def go_on(self, spent, *script):
+        return self.say(None, *script)
+
+    def input(self, prompt):
+        return super().input(prompt) if prompt else None
+
     def build(self):
         model, tools = self.parts()
         model = model.bind_tools([*tools, *self.wallbreak.tools])
@@ -250,7 +268,10 @@ class OpenAIAgents(Conversation):
         return [*said, *(function_call(use.tool, use.args, call_id=id) for id, use in calls)]
 
     def model(self):
-        return ScriptedModel([ModelStep.respond(self.respond)] * 500)
+        usage = agents.Usage(requests=1, total_tokens=1100, **USAGE)
+        model = ScriptedModel([ModelStep.respond(self.respond)] * 500, default_usage=usage)
+        model.model = MODEL
+        return model
 
     def build(self):
         self.history, self.options = [], {"max_turns": 300}

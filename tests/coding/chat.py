@@ -50,6 +50,7 @@ class Chat:
     """A conversation in Claude Code."""
 
     client = "claude-code"
+    transcript = None
 
     def __init__(self, machine, folder, env=None):
         self.machine, self.folder = machine, folder
@@ -58,6 +59,7 @@ class Chat:
         self.env = {"WALLBREAK_TIMEOUT": "25"} | (env or {})
 
     def event(self, name, **fields):
+        fields = {"transcript_path": str(self.transcript)} | fields if self.transcript else fields
         return {"session_id": self.session, "cwd": str(self.folder), "hook_event_name": name, **fields}
 
     def send(self, name, **fields):

@@ -14,6 +14,9 @@ from tests.support.waiting import until
 from wallbreak.testing import Answer
 
 _PATIENCE = 120
+MODEL = "gpt-4o"
+USAGE = {"input_tokens": 1000, "output_tokens": 100}
+"""Of each of the model's moves."""
 
 
 class Broken(Exception):
@@ -65,6 +68,10 @@ class Driver:
     """Where a call waits and then runs, and is not refused: "pause" and "person"."""
     suspends = False
     """The call that asks a person returns only with the answer."""
+    advised = True
+    """A notice reaches its model, and not only a log."""
+    priced = True
+    """It knows its model's name."""
     own_process = False
     """Its edge is not in the test's process, so it is slower to see an outage, and no fault can be injected."""
 

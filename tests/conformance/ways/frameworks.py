@@ -2,6 +2,8 @@
 
 from tests.adapters import drivers
 from tests.conformance.driver import Driver
+from tests.support.waiting import until
+from wallbreak.errors import OverBudget
 
 
 class _Framework(Driver):
@@ -11,7 +13,11 @@ class _Framework(Driver):
         terms = {"id": self.id, "folder": self.folder, "settings": self.settings, "client": self.stage.client}
         talk = self.conversation(project=self.project, **terms)
         talk.next_move = lambda: self.move(talk.told(-1))
-        talk.say(goal)
+        try:
+            talk.say(goal)
+        except OverBudget as spent:
+            until(lambda id=spent.assignment_id: not self.stage.show(id).over_budget)
+            talk.go_on(spent)
         return talk.receipt
 
 

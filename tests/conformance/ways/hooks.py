@@ -5,9 +5,10 @@ import json
 import subprocess
 import sys
 import types
+import uuid
 
 from tests.coding.chat import Chat, advice, refusal
-from tests.conformance.driver import Driver
+from tests.conformance.driver import MODEL, USAGE, Driver
 from tests.support.agents import RED
 from tests.support.waiting import until
 from wallbreak.coding.gateway.gateway import Gateway
@@ -17,6 +18,19 @@ from wallbreak.testing import Answer
 
 class Hooks(Driver):
     own_process = True
+
+    @property
+    def env(self):
+        terms = {"WALLBREAK_PROJECT": self.settings.project, "WALLBREAK_BUDGET": self.settings.budget.model_dump_json()}
+        return self.stage.env | terms
+
+    def think(self, chat, told):
+        """As Claude Code does, it writes a reply's usage with each of its blocks, and the last has all the output."""
+        move, message = self.move(told), {"id": uuid.uuid4().hex, "model": MODEL}
+        with chat.transcript.open("a") as file:
+            for usage in (USAGE | {"output_tokens": 1}, USAGE, USAGE):
+                print(json.dumps({"type": "assistant", "message": message | {"usage": usage}}), file=file)
+        return move
 
     def run(self, goal):
         chat = self.chat()
@@ -28,15 +42,16 @@ class Hooks(Driver):
 
     def chat(self, **env):
         """With the gateway up, since a hook does not wait for one that is starting."""
-        env = self.stage.env | {"WALLBREAK_PROJECT": self.settings.project} | env
+        env = self.env | env
         chat = Chat(types.SimpleNamespace(env=env), self.folder, env)
+        chat.transcript = self.settings.home.parent / f"{chat.session}.jsonl"
         chat.start()
         until(Gateway(self.settings.home).answers)
         return chat
 
     def work(self, chat, told):
         """Makes the model's calls, and returns its answer."""
-        while not isinstance(move := self.move(told), Answer):
+        while not isinstance(move := self.think(chat, told), Answer):
             if move.tool == "stuck":
                 chat.before(chat.call(tool_name="mcp__wallbreak__stuck", tool_input=move.args))
                 told = asyncio.run(self.over_mcp(move))
@@ -75,13 +90,15 @@ class Run(Hooks):
         box, self.folder = self.folder, self.folder / "project"
         self.folder.mkdir()
         command = ["wallbreak", "run", goal, "--id", self.id, "--", sys.executable, "-c", _RELAY, str(box)]
-        env, log = self.stage.env | {"WALLBREAK_PROJECT": self.settings.project}, box / "log"
+        env, log = self.env, box / "log"
         with log.open("w") as out, subprocess.Popen(command, cwd=self.folder, env=env, stdout=out, stderr=out) as run:
             try:
                 while until(lambda: (box / "prompt").exists() or run.poll() is not None, 200) and run.poll() is None:
                     prompt, assignment = json.loads((box / "prompt").read_text())
                     (box / "prompt").unlink()
-                    (box / "draft").write_text(self.work(self.chat(WALLBREAK_ASSIGNMENT=assignment), prompt))
+                    answer = self.work(chat := self.chat(WALLBREAK_ASSIGNMENT=assignment), prompt)
+                    chat.stop(answer)
+                    (box / "draft").write_text(answer)
                     (box / "draft").rename(box / "answer")
             finally:
                 run.kill()

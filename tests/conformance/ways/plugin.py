@@ -9,9 +9,9 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError
 from temporalio.worker import Worker
 
-from tests.conformance.driver import Driver
+from tests.conformance.driver import MODEL, USAGE, Driver
 from tests.support.agents import RED
-from wallbreak import Stuck, WallbreakPlugin
+from wallbreak import Stuck, WallbreakPlugin, current_assignment
 from wallbreak import workflow as wb
 from wallbreak.protocol.gate import Reason
 from wallbreak.testing import Answer
@@ -52,15 +52,18 @@ class Loop:
 
 class Plugin(Driver):
     waits_out = frozenset({"pause", "person"})
+    advised = False
 
     def run(self, goal):
         return asyncio.run(self._run())
 
     async def _run(self):
         @activity.defn
-        def think(assignment: str, told: str) -> tuple:
+        async def think(assignment: str, told: str) -> tuple:
             self.id = assignment
-            if isinstance(move := self.move(told), Answer):
+            move = await asyncio.to_thread(self.move, told)
+            await (await current_assignment()).used(USAGE, model=MODEL)
+            if isinstance(move, Answer):
                 return "answer", move.text
             return move.tool, move.args if move.tool == "stuck" else [*move.args.values()]
 

@@ -1,6 +1,6 @@
 """A loop of the user's own, around the Python client."""
 
-from tests.conformance.driver import Driver
+from tests.conformance.driver import MODEL, USAGE, Driver
 from wallbreak import Assignment
 from wallbreak.protocol.wording.to_agent import join
 from wallbreak.testing import Answer
@@ -12,6 +12,7 @@ class Python(Driver):
             told = job.greeting
             while True:
                 move = self.move(told)
+                job.used({"model": MODEL, "usage": USAGE})
                 if isinstance(move, Answer):
                     if verdict := job.finish(move.text):
                         return verdict.receipt

@@ -20,6 +20,7 @@ class InWorkflow(Driver):
     def __init__(self, *args):
         recipes.require(self.program)
         super().__init__(*args)
+        self.priced = self.program != "strands"
 
     def run(self, goal):
         return asyncio.run(self._run(goal))

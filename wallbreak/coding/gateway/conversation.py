@@ -1,6 +1,7 @@
 """One conversation with a coding agent, which is one assignment."""
 
 import asyncio
+import re
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator
@@ -40,6 +41,8 @@ from wallbreak.protocol.wording.to_agent import join
 from wallbreak.store import Store
 
 _MARGIN = 0.25
+_GO_ON = re.compile(r"(?:(?:yes|ok|please)\W+){0,2}(?:continue|go on|carry on|keep going|resume|give it more)\W*", re.I)
+"""These approve no risky act, but can only mean yes to more budget."""
 _TWIN_SECONDS = 5
 """Two hooks that are installed for one event run within this time of each other."""
 
@@ -239,9 +242,9 @@ class Conversation:
         own = agent.job.gate.wall
         await agent.job.hear(text)
         if [hold.cause for hold in agent.job.gate.holds] == [Cause.BUDGET] and agent is self._agents[""]:
-            if consent.read(text) is Consent.YES:
+            if not (own and own.waits) and (consent.read(text) is Consent.YES or _GO_ON.fullmatch(text)):
                 await agent.job.send(Command(action="resume", by=for_record.THE_USER))
-            return  # One yes cannot be about several things.
+            return
         if agent is not self._agents[""] or agent.job.gate.state is not Status.WAITING:
             return
         with suppress(Unavailable):
