@@ -1,6 +1,7 @@
 """What the client does when its own code, its disk or its line to Temporal fails."""
 
 import asyncio
+import errno
 import resource
 import signal
 from contextlib import contextmanager
@@ -207,6 +208,21 @@ async def test_a_full_disk_is_said_and_loses_nothing_once_it_has_room(room, addr
     (spool,) = tmp_path.glob("spool/*/*")
     assert all(f'"outcome":"page {page}"' in spool.read_text() for page in range(20))
     assert "are lost" not in caplog.text
+
+
+async def test_a_write_whose_result_cannot_be_copied_stands_and_is_undone(live, tmp_path, monkeypatch):
+    def no_room(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    (notes := tmp_path / "notes.txt").write_text("first")
+    async with live.assignment("Take notes") as job:
+        with monkeypatch.context() as disk:
+            async with job.writing(notes):
+                notes.write_text("second")
+                disk.setattr("wallbreak.snapshots.files.write_file", no_room)
+        await job.announce("permanent", "the notes are wrong")
+        assert await job.wait() == "failed"
+    assert notes.read_text() == "first"
 
 
 async def test_steps_that_the_disk_never_took_are_reported_as_lost(address, tmp_path, caplog):

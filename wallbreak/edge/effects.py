@@ -17,7 +17,7 @@ from wallbreak.protocol.messages import Settle
 from wallbreak.protocol.undo import FILE, MAX_STAYS, Fate, Footprint, Undo, UndoEntry
 from wallbreak.settings import Settings
 from wallbreak.snapshots import undoing
-from wallbreak.snapshots.files import FileBackups
+from wallbreak.snapshots.files import FileBackups, state_of
 
 
 def fate(happened: bool | None, *, failed: bool) -> Fate:
@@ -81,7 +81,10 @@ class FileEffect(Effect):
         super().__init__(Undo(inverse=FILE, args=args, queue=files_queue(settings)))
 
     def settle(self, call: str, *, failed: bool) -> Settle:
-        after = self._backups.save(self.path)
+        try:
+            after = self._backups.save(self.path)
+        except WallbreakError:  # The write stands, and undoing it needs no copy of what it wrote.
+            after = state_of(self.path)
         self.happened, self.result = not after.same_as(self.before), f"now {after.sha256}"
         self._args["after"] = after.model_dump(exclude_defaults=True)
         return super().settle(call, failed=failed)
