@@ -9,9 +9,10 @@ from tests.chaos.ledger import Account, Ledger
 from tests.chaos.stage import QUESTION, exit_code, insist
 from tests.support.agents import EDIT, GREEN, RED, TABLE, TEST
 from wallbreak import AsyncAssignment, Undo
-from wallbreak.errors import Refused, Unavailable
+from wallbreak.errors import Unavailable, WallbreakError
 
 _PACE = 0.3
+_POLL = 0.8
 
 
 class Agent:
@@ -25,10 +26,15 @@ class Agent:
             await self.job.state()
             if condition(self.job.gate):
                 return
-            await self.rest()
+            await asyncio.sleep(_POLL)
 
     async def rest(self):
         await asyncio.sleep(self.random.uniform(0, 2 * _PACE))
+
+    def acknowledged(self):
+        """With Temporal out of reach and the disk full, what was sent is only in memory, and the agent is told so."""
+        if not self.job.unkept:
+            self.account.acknowledged()
 
     async def step(self, call, result="ok", exit_code=0, undo=False):
         """False if the call was refused."""
@@ -42,12 +48,12 @@ class Agent:
         self.account.sending("step", name, is_id=True)
         self._hear(await self.job.report(*call, result, exit_code=exit_code, id=name))
         if exit_code or undo:
-            self.account.acknowledged()
+            self.acknowledged()
         return True
 
     async def note(self):
         await self.job.note(self.account.sending("note"))
-        self.account.acknowledged()
+        self.acknowledged()
 
     async def work(self, rounds):
         for _ in range(rounds):
@@ -62,16 +68,42 @@ class Agent:
         return await self.step(("place_order", {"part": part}), f"ordered {part}", undo=True)
 
     async def write(self, path):
-        with suppress(Refused):
+        """False if the write was refused, or its backup could not be made."""
+        name = None
+        try:
             async with self.job.writing(path):
-                path.write_text(self.account.sending("step", is_id=False))
-            self.account.acknowledged()
+                path.write_text(name := self.account.sending("step", is_id=False))
+        except WallbreakError as error:
+            if name:
+                self.account.write("harmed", by=repr(error))
+        self.acknowledged()
+        return bool(name)
 
-    async def pass_wall(self, *, ask):
+    async def orders(self, count):
+        while count and self.job.gate.state != "failed":
+            count -= await self.order()
+            await self.rest()
+            if self.job.gate.halted:
+                await asyncio.sleep(1)
+
+    async def announce(self, severity):
+        reason = f"{severity} trouble at {self.job.id}"
+        with suppress(Unavailable):  # It is spooled.
+            await self.job.announce(severity, reason)
+        return reason
+
+    async def finish(self):
+        await self.job.finish("The rounding is fixed.")
+        await self.until(lambda gate: gate.state == "done")
+
+    async def reach_wall(self):
         while not self.job.gate.wall:
             await self.step(TEST, RED, 1)
             await self.rest()
         self.account.write("wall", id=self.job.gate.wall.id)
+
+    async def pass_wall(self, *, ask):
+        await self.reach_wall()
         self._hear(await self.job.stuck(**{"need_person": True, "question": QUESTION} if ask else TABLE))
         await self.until(lambda gate: gate.wall.stage == "retry" and not gate.halted)
         while self.job.gate.mail:
@@ -88,36 +120,38 @@ class Agent:
 
 
 @asynccontextmanager
-async def _agent(ledger, random, id, sender, goal=None, **terms):
+async def joined(ledger, random, id, sender, goal=None, **terms):
     account = Account(ledger, id, sender)
     async with AsyncAssignment(goal, id=id, **terms) as job:
-        yield Agent(job, account, random)
-    account.acknowledged()
+        yield (agent := Agent(job, account, random))
+    agent.acknowledged()
 
 
 @asynccontextmanager
-async def _started(stage, random, id, **terms):
-    stage.begin(id, terms.get("depends_on", ()))
+async def started(stage, random, id, *, healthy=False, **terms):
+    stage.begin(id, terms.get("depends_on", ()), healthy=healthy)
     terms |= {"client": stage.operator.connection, "folder": stage.cluster.project(id)}
-    async with _agent(stage.ledger, random, id, "main", "Fix the rounding", **terms) as agent:
+    async with joined(stage.ledger, random, id, "main", "Fix the rounding", **terms) as agent:
         await stage.state(id)
         yield agent
 
 
 async def loner(stage, random, id):
-    async with _started(stage, random, id) as agent:
+    mode = random.choice(["observe", "enforce"])
+    async with started(stage, random, id, policy={"mode": mode}) as agent:
         await agent.work(2)
-        while not await agent.order():  # Never to be undone.
-            await agent.rest()
+        if mode == "observe":
+            await insist(stage.operator.change_policy, {"mode": "enforce"}, assignment=id)
+            await agent.until(lambda _: agent.job.brief.policy.mode == "enforce")
+        await agent.orders(1)  # Never to be undone.
         await agent.pass_wall(ask=random.random() < 0.5)
         await agent.work(1)
-        await agent.job.finish("The rounding is fixed.")
-        await agent.until(lambda gate: gate.state == "done")
+        await agent.finish()
 
     async def postscript(sender):
         """Brings the closed workflow back, in a race with the others."""
         await asyncio.sleep(random.uniform(0, 2))
-        async with _agent(stage.ledger, random, id, sender, client=stage.operator.connection) as late:
+        async with joined(stage.ledger, random, id, sender, client=stage.operator.connection) as late:
             await late.note()
 
     await asyncio.gather(*map(postscript, ("first", "second", "third")))
@@ -128,21 +162,21 @@ async def team(stage, random, id):
     """Three in a chain of dependence pause for a transient BREAK, and are at work when a permanent one comes."""
     names = build, test, ship = [f"{id}.{part}" for part in ("build", "test", "ship")]
     async with (
-        _started(stage, random, build, partners=[test]) as first,
-        _started(stage, random, test, depends_on=[build]) as second,
-        _started(stage, random, ship, depends_on=[test]) as third,
+        started(stage, random, build, partners=[test]) as first,
+        started(stage, random, test, depends_on=[build]) as second,
+        started(stage, random, ship, depends_on=[test]) as third,
     ):
         agents = (first, second, third)
         shared = stage.cluster.project(id) / "release.txt"
         shared.write_text("as it was")
         for agent in agents:
             await agent.write(shared)
-        await _order(first, 2)
-        ordering = asyncio.gather(_order(second, 2), _order(third, 2))
+        await first.orders(2)
+        ordering = asyncio.gather(second.orders(2), third.orders(2))
         if random.random() < 0.5:
             await first.pass_wall(ask=True)  # Its escalation is a BREAK too.
         else:
-            reason = await _announce(first, "transient")
+            reason = await first.announce("transient")
             await stage.state(build, lambda state: state.breaks and not state.holds)
             # An operator who resumes a FAILED one ends it before it has reached the rest.
             overruled = any(asked.job == build for asked in stage.ledger.read("asked"))
@@ -151,33 +185,18 @@ async def team(stage, random, id):
 
         stage.ledger.write("rollback", jobs=names)
         stage.ledger.write("file", id, path=str(shared), text="as it was")
-        ordering = asyncio.gather(*(_order(agent, 2) for agent in agents))
+        ordering = asyncio.gather(*(agent.orders(2) for agent in agents))
         await first.rest()
-        first.account.write("break", reason=await _announce(first, "permanent"), members=names, outcome="ROLLED_BACK")
+        first.account.write("break", reason=await first.announce("permanent"), members=names, outcome="ROLLED_BACK")
         await ordering
         for agent in agents:
             await agent.until(lambda gate: gate.state == "failed")
             stage.end(agent.job.id, "failed")
 
 
-async def _order(agent, count):
-    while count and agent.job.gate.state != "failed":
-        count -= await agent.order()
-        await agent.rest()
-        if agent.job.gate.halted:
-            await asyncio.sleep(1)
-
-
-async def _announce(agent, severity):
-    reason = f"{severity} trouble at {agent.job.id}"
-    with suppress(Unavailable):  # It is spooled.
-        await agent.job.announce(severity, reason)
-    return reason
-
-
 async def mortal(stage, random, id):
     """A client in a process of its own orders parts, is replaced when it is killed, and is then rolled back."""
-    async with _started(stage, random, id) as agent:
+    async with started(stage, random, id, healthy=True) as agent:
         folder = agent.job.brief.folder
     for life in range(3):
         client = stage.cluster.fork("client", _live, id, f"life{life}", random.random(), folder=folder, log=id)
@@ -185,14 +204,13 @@ async def mortal(stage, random, id):
             assert code == 0, f"its client exited with {code}"
             break
     await stage.roll_back(id)
-    with suppress(Refused):  # An earlier try got through.
-        await insist(stage.operator.abort, id)
+    await stage.abort(id)
     stage.end(id, "failed")
 
 
 def _live(id, sender, seed):
     async def live():
-        async with _agent(Ledger(), Random(seed), id, sender) as agent:
+        async with joined(Ledger(), Random(seed), id, sender) as agent:
             for _ in range(6):
                 await agent.work(1)
                 await agent.order()

@@ -37,6 +37,11 @@ class Record:
     questions: list[Asked] = field(default_factory=list)
     breaks: list[tuple[str, str]] = field(default_factory=list)
     """The reason and the state of each BREAK that reached it."""
+    raised: list[str] = field(default_factory=list)
+    """The ids of all its walls."""
+    notices: list[str] = field(default_factory=list)
+    max_time: float = 0
+    """In the policy with which it ended."""
 
 
 @dataclass
@@ -44,6 +49,8 @@ class Found:
     records: dict[str, Record] = field(default_factory=lambda: defaultdict(Record))
     files: dict[str, str] = field(default_factory=dict)
     """The text of each file that the ledger names, if it exists."""
+    texts: set[str] = field(default_factory=set)
+    """Of every file in the projects, and every file that was set aside."""
     workflows: list[str] = field(default_factory=list)
     """One line for each that is still open, did not complete, failed a task, or does not replay."""
     spooled: list[str] = field(default_factory=list)
@@ -166,6 +173,64 @@ def attempts_count_once_and_run_alone(entries, found):
             yield f"{job} counts {counted} attempts, and {len(attempts)} ran"
 
 
+def policy_changes_arrive(entries, found):
+    """Each raises `max_time`. One that got no answer may arrive after a later one."""
+    late = {it.max_time for it in _of(entries, "changing")} - {it.max_time for it in _of(entries, "changed")}
+    latest, owed = 0, {}
+    for entry in entries:
+        if entry.kind == "changed":
+            latest = entry.max_time
+        elif entry.kind in ("wall", "effect", "attempt"):  # It is still open.
+            owed[entry.job] = latest
+    for job, value in owed.items():
+        if (has := found.records[job].max_time) < value and has not in late:
+            yield f"{job} missed a change of policy: its max_time is {has:.0f}, not {value:.0f}"
+
+
+def tool_calls_count(entries, found):
+    """For a healthy agent in a workflow. Temporal may try a call again, and each try may count."""
+    for job, runs in _by_job(entries, "tool").items():
+        record, tries = found.records[job], {run.id: run.attempt for run in runs}
+        told = any("count lacks" in notice for notice in record.notices)
+        if record.steps > sum(tries.values()) or (record.steps < len(tries) and not told):
+            yield f"{job} counts {record.steps} of {len(tries)} calls of tools"
+
+
+def own_failures_are_not_the_agents(entries, found):
+    for job in _by_job(entries, "blamed"):
+        yield f"{job} was stopped by Wallbreak's own failure"
+    for job, cause in sorted({(crash.job, crash.cause) for crash in _of(entries, "crash")}):
+        if not any(cause in notice for notice in found.records[job].notices):
+            yield f"the operator was never told that {cause} in {job}"
+
+
+def healthy_work_succeeds(entries, found):
+    for harmed in _of(entries, "harmed"):
+        yield f"{harmed.job} would have succeeded, and met {harmed.by}"
+    for began in _of(entries, "began"):
+        if began.healthy and (walls := found.records[began.job].raised):
+            yield f"{began.job} is healthy, and met the wall {walls[0]}"
+
+
+def what_people_made_is_kept(entries, found):
+    yield from (f"{made.text!r} is gone" for made in _of(entries, "made") if made.text not in found.texts)
+
+
+def only_a_yes_approves_and_always(entries, found):
+    approved = set()
+    for entry in entries:
+        if entry.kind == "approving":
+            approved.add((entry.job, entry.command))
+        elif entry.kind == "risked" and (entry.job, entry.command) not in approved:
+            yield f"`{entry.command}` of {entry.job} ran without a person's yes"
+        elif entry.kind == "refused again":
+            yield f"`{entry.command}` of {entry.job} was refused after a person's yes"
+
+
+def seen_holds_stay(entries, found):
+    yield from (f"{call.job} went ahead under a hold" for call in _of(entries, "under a hold") if call.allowed)
+
+
 def assignments_end(entries, found):
     ends = {end.job: end.state for end in _of(entries, "ended")}
     for began in _of(entries, "began"):
@@ -194,6 +259,13 @@ RULES = (
     inverses_run_in_order,
     files_are_restored,
     attempts_count_once_and_run_alone,
+    policy_changes_arrive,
+    tool_calls_count,
+    own_failures_are_not_the_agents,
+    healthy_work_succeeds,
+    what_people_made_is_kept,
+    only_a_yes_approves_and_always,
+    seen_holds_stay,
     assignments_end,
     nothing_is_stuck,
 )

@@ -1,4 +1,4 @@
-"""The processes under test: a file-backed Temporal server, two workers, the gateway, launchers and clients."""
+"""The processes under test: a file-backed Temporal server, workers, a user's worker, the gateway and the rest."""
 
 import asyncio
 import multiprocessing
@@ -11,7 +11,9 @@ from pathlib import Path
 
 import psutil
 
-from tests.chaos import ledger, programs
+from tests.chaos import ledger, programs, shop
+from tests.chaos.disk import Disk
+from tests.chaos.network import Network
 from wallbreak.coding.gateway.gateway import Gateway
 from wallbreak.local.temporal_program import LOOPBACK, find_program, free_port, server_command
 
@@ -22,42 +24,44 @@ recovery_timeout = 10
 timeout = 2
 digest_window = 3
 console_url = ""
+store = "{store}"
 notify.default = "{webhook}"
 inverses.cancel_order = "tests.chaos.outside:cancel_order"
 """
-_WORKERS = 2
+_SERVICES = {"worker": (2, programs.command, "worker"), "host": (1, shop.serve)}
+"""How many of each are kept running, and what they run."""
 
 
 class Cluster:
-    def __init__(self, folder, *, forgetful):
+    def __init__(self, folder):
         self.folder = folder
         self.home = folder / "home"
-        self.store = self.home / "wallbreak.db"
+        self.disk = Disk(self.home)
+        self.network = Network()
         self.gateway = Gateway(self.home)
         self.port = free_port()
-        self._worker = (programs.forgetful_worker,) if forgetful else (programs.command, "worker")
         self._forks = multiprocessing.get_context("forkserver")
         self._forked = []
         self._server = None
 
-    def configure(self, webhook):
+    def configure(self, webhook, store):
         """Points this process, and so all that it starts, at this cluster and at nothing else."""
         for name in list(os.environ):
             if name.startswith(("WALLBREAK_", "TEMPORAL_", "OTEL_")) or name.lower().endswith("_proxy"):
                 del os.environ[name]
         os.environ.update(
             WALLBREAK_HOME=str(self.home),
-            TEMPORAL_ADDRESS=f"{LOOPBACK}:{self.port}",
+            TEMPORAL_ADDRESS=f"{LOOPBACK}:{self.network.relay(self.port)}",
             TEMPORAL_CONFIG_FILE=os.devnull,
             TMPDIR=str(self.folder / "tmp"),
             PYTHONPATH=str(Path(__file__).parents[2]),
             PATH=f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
             **{ledger.VARIABLE: str(self.folder / "ledger.jsonl")},
         )
-        for name in ("home", "logs", "projects", "tmp"):
+        for name in ("logs", "projects", "tmp"):
             (self.folder / name).mkdir()
-        (self.home / "wallbreak.toml").write_text(_SETTINGS.format(webhook=webhook))
-        self._forks.set_forkserver_preload([programs.__name__, "tests.chaos.attached"])
+        (self.home / "wallbreak.toml").write_text(_SETTINGS.format(webhook=webhook, store=store))
+        self._forks.set_forkserver_preload([programs.__name__, shop.__name__, "tests.chaos.harmless"])
 
     def project(self, name):
         (folder := self.folder / "projects" / name).mkdir()
@@ -75,15 +79,18 @@ class Cluster:
     def pids(self, role):
         if role == "gateway":
             return list(filter(None, [self.gateway.daemon.pid()]))
+        if role == "driver":
+            return [os.getpid()]
         if role == "server":
             return [self._server.pid] if self._server and self._server.poll() is None else []
         return [process.pid for process in self._forked if process.name == role and process.is_alive()]
 
     def replace(self, role):
         """Starts what is missing of the server or the workers. Hooks bring back the gateway, and scripts the rest."""
-        if role == "worker":
-            for _ in range(_WORKERS - len(self.pids(role))):
-                self.fork(role, *self._worker)
+        if role in _SERVICES:
+            count, *program = _SERVICES[role]
+            for _ in range(count - len(self.pids(role))):
+                self.fork(role, *program)
         elif role == "server" and not self.pids(role):
             command = server_command(find_program(self.home), self.port, self.folder / "temporal.db", None)
             with (self.folder / "logs" / "server.log").open("ab") as log:
@@ -96,7 +103,7 @@ class Cluster:
             async with asyncio.timeout(patience):
                 while self._left():
                     # The last hook may still be starting a gateway.
-                    for pid in {*self.pids("gateway"), *self.pids("worker")} - asked:
+                    for pid in {*self.pids("gateway"), *self.pids("worker"), *self.pids("host")} - asked:
                         asked.add(pid)
                         os.kill(pid, signal.SIGTERM)
                     await asyncio.sleep(0.2)
@@ -110,6 +117,8 @@ class Cluster:
                 process.kill()
         if self._server:
             self._server.wait()
+        self.network.close()
+        self.disk.close()
 
     def _left(self):
         """Whatever this run has started, even by way of a process that has since been killed."""

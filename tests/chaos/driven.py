@@ -19,6 +19,7 @@ async def launched(stage, random, id):
     agent = (sys.executable, "-S", str(Path(__file__).with_name("scripted_agent.py")), id, question, *_PARTS)
     command = ("run", "Write the three parts", "--id", id, "--done", _CHECK, "--", *agent)
     stage.begin(id)
+    fills = None if stage.cluster.disk.full else stage.cluster.disk.fills
     while True:
         code = await exit_code(stage.cluster.fork("launcher", programs.command, *command, folder=folder, log=id))
         if code == 0:
@@ -28,8 +29,12 @@ async def launched(stage, random, id):
         put_off = code in _NOT_YET and _NOT_YET[code] in last_words
         assert put_off or code == -signal.SIGKILL, f"exit {code}: {last_words}"
     undone = random.random() < 0.5
+    parts = _PARTS
     if undone:
-        await stage.roll_back(id)
-    for part in _PARTS:
+        stage.edit(id, folder / _PARTS[0])
+        state = await stage.roll_back(id)
+        if state.last_rollback.stays and stage.cluster.disk.fills != fills:
+            parts = ()  # A full disk takes no snapshot, and the rollback has said so.
+    for part in parts:
         stage.ledger.write("file", id, path=str(folder / part), text=None if undone else "")
     stage.end(id, "failed" if undone else "done")

@@ -66,7 +66,7 @@ class Chat:
         await self._watch_the_gateway()
         answer = await self.tool("note", text=self.account.sending("note"))
         await self._watch_the_gateway()
-        if answer and not answer["failed"]:
+        if answer and answer["text"] == "Noted.":
             self.account.acknowledged()
 
     async def _watch_the_gateway(self):

@@ -2,16 +2,17 @@
 
 import asyncio
 import json
-import sqlite3
 import time
 from collections import Counter
-from contextlib import closing
 from pathlib import Path
 
+from pydantic_ai.durable_exec.temporal import PydanticAIPlugin
 from temporalio.api.enums.v1 import WorkflowTaskFailedCause as Cause
 from temporalio.worker import Replayer
 
+from tests.chaos import shop
 from tests.chaos.checker import Asked, Found
+from wallbreak import WallbreakPlugin
 from wallbreak.worker.workers import WORKFLOWS
 
 _OUR_FAULT = (
@@ -48,21 +49,23 @@ async def _busy(client):
 
 async def read_histories(client):
     """A line for each run that broke down, and the number of runs by how they ended."""
-    broken, endings, histories = [], Counter(), []
+    broken, endings, histories = [], Counter(), {False: [], True: []}
     async for run in client.list_workflows():
         endings[ending := run.status.name.lower()] += 1
         # A round is cancelled when its launcher is replaced.
         if ending in ("failed", "terminated", "timed_out") or (ending == "canceled" and ":round" not in run.id):
             broken.append(f"{run.id} has {ending}")
-        histories.append(await client.get_workflow_handle(run.id, run_id=run.run_id).fetch_history())
-        for event in histories[-1].events:
+        history = await client.get_workflow_handle(run.id, run_id=run.run_id).fetch_history()
+        histories[run.task_queue == shop.QUEUE].append(history)
+        for event in history.events:
             failed = event.workflow_task_failed_event_attributes
             if failed.cause in _OUR_FAULT and _STOOD_STILL not in failed.failure.message:
                 broken.append(f"{run.id} failed a task: {failed.failure.message[:200]}")
-    return broken + await _replay(histories), endings
+    broken += await _replay(histories[False], WORKFLOWS)
+    return broken + await _replay(histories[True], [shop.Repair], PydanticAIPlugin(), WallbreakPlugin()), endings
 
 
-async def _replay(histories):
+async def _replay(histories, workflows, *plugins):
     """A history that does not replay leaves its workflow stuck only once a worker has lost it from its cache."""
 
     async def each():
@@ -70,7 +73,8 @@ async def _replay(histories):
             yield history
 
     # Debug mode has no time limit for a task.
-    async with Replayer(workflows=WORKFLOWS, debug_mode=True).workflow_replay_iterator(each()) as results:
+    replayer = Replayer(workflows=workflows, plugins=plugins, debug_mode=True)
+    async with replayer.workflow_replay_iterator(each()) as results:
         return [
             f"{result.history.workflow_id} does not replay: {str(result.replay_failure)[:200]}"
             async for result in results
@@ -78,23 +82,26 @@ async def _replay(histories):
         ]
 
 
-def find(cluster, ledger, workflows, processes):
+def find(cluster, store, ledger, workflows, processes):
     found = Found(workflows=workflows, processes=processes, spooled=_spooled(cluster))
     paths = (Path(entry.path) for entry in ledger.read("file"))
     found.files = {str(path): path.read_text() for path in paths if path.exists()}
-    with closing(sqlite3.connect(cluster.store)) as store:
-        _read_store(store, found.records)
+    kept = (*cluster.folder.glob("projects/**/*"), *cluster.home.glob("set-aside/**/*"))
+    found.texts = {path.read_text(errors="replace") for path in kept if path.is_file()}
+    with store.connect() as connection:
+        _read_store(connection, found.records)
     return found
 
 
 def _read_store(store, records):
     def bodies(source):
-        return [json.loads(body) for (body,) in store.execute(f"SELECT body FROM {source}")]
+        return [json.loads(body) for (body,) in store.execute(f"SELECT CAST(body AS TEXT) FROM {source}")]
 
     for summary in bodies("assignments"):
         record = records[summary["id"]]
         record.state, record.steps, record.attempts = summary["state"], summary["steps"], summary["attempts"]
     for saved in bodies("saved"):
+        records[saved["id"]].max_time = saved["state"]["brief"]["policy"]["max_time"]
         window = saved["state"]["agents"].get("", {}).get("window")
         if window and window["count"] <= _KEPT_STEPS:
             records[saved["id"]].window = [digest["id"] for digest in window["recent"]]
@@ -102,6 +109,10 @@ def _read_store(store, records):
         records[entry["assignment"]].journal.append(entry["text"])
     for wall in bodies("walls WHERE id IN (SELECT wall FROM conclusions)"):
         records[wall["assignment"]].walls[wall["id"]] = wall["outcome"]
+    for wall in bodies("walls"):
+        records[wall["assignment"]].raised.append(wall["id"])
+    for notice in bodies("questions WHERE notice"):
+        records[notice["assignment"]].notices.append(notice["text"])
     for it in bodies("questions WHERE NOT notice"):
         asked = Asked(
             it["id"], it["assignment"], it["topic"], it["asked_at"], bool(it["closed_at"]), bool(it["answer"])

@@ -2,9 +2,10 @@
 
 import asyncio
 import re
+from contextlib import suppress
 
 from tests.chaos import checker
-from tests.chaos.stage import QUESTION, insist
+from tests.chaos.stage import APPROVABLE, QUESTION, insist
 from wallbreak.errors import Refused, Unavailable
 from wallbreak.protocol.questions import Decision, Topic
 
@@ -27,7 +28,7 @@ async def _look(stage, job, delivery, taken):
         asked = checker.Asked(question.id, job, question.topic, question.asked_at)
         if question.id not in taken and checker.announces(delivery, asked):
             taken.add(question.id)
-            await _answer(stage, question)
+            await (_rule if question.topic is Topic.RULING else _answer)(stage, question)
 
 
 async def _open_questions(operator, job):
@@ -36,8 +37,23 @@ async def _open_questions(operator, job):
     return [it for it in details.questions if it.closed_at is None and it.topic is not Topic.NOTICE]
 
 
+async def _rule(stage, question):
+    """Asks back, lets a reminder go by, and only then says yes. Any other command gets no answer."""
+    if APPROVABLE not in question.text:
+        return
+    stage.ledger.write("asked", job := question.assignment, id=question.id)
+    with suppress(Refused):
+        await insist(stage.operator.answer, question.id, "What would that overwrite?")
+    await asyncio.sleep(4)
+    stage.ledger.write("approving", job, command=APPROVABLE)
+    with suppress(Refused):  # An earlier try got through.
+        await insist(stage.operator.answer, question.id, "Yes.")
+    stage.ledger.write("approved", job)
+
+
 async def _answer(stage, question):
-    job, text, decision = question.assignment, f"Use integer cents, as agreed in {question.id}.", _decision(question)
+    job, text = question.assignment, f"Use integer cents, as agreed in {question.id}."
+    decision = _decision(question, edited=any(made.job == job for made in stage.ledger.read("made")))
     stage.ledger.write("asked", job, id=question.id)
     try:
         await insist(stage.operator.answer, question.id, text, decision)
@@ -48,10 +64,10 @@ async def _answer(stage, question):
         stage.ledger.write("guided", job, id=question.id, text=text, awaited=QUESTION in question.text)
 
 
-def _decision(question):
+def _decision(question, *, edited):
     if question.topic is Topic.BREAK:
         return Decision.ROLLBACK if "(permanent)" in question.text else Decision.RESUME
     if question.topic is Topic.ROLLBACK:
         # Nothing can check what a killed attempt did, and nobody else works in its folder.
-        return Decision.UNDO if ":round" in question.about else Decision.RETRY
+        return Decision.UNDO if edited or ":round" in question.about else Decision.RETRY
     return Decision.GUIDE

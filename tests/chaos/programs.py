@@ -16,7 +16,7 @@ import apprise
 
 import wallbreak.cli.run
 import wallbreak.cli.server
-from wallbreak.protocol import machine
+from tests.chaos import protections
 
 apprise.Apprise.instantiate("json://127.0.0.1/")  # Loads its services, and sends nothing.
 
@@ -31,6 +31,7 @@ def enter(folder, log, program, *args):
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
     threading.Thread(target=_die_with_the_driver, daemon=True).start()
+    protections.take_out()
     program(*args)
 
 
@@ -42,18 +43,6 @@ def _die_with_the_driver():
 def command(*args):
     sys.argv = ["wallbreak", *args]
     wallbreak.cli.main()
-
-
-def forgetful_worker():
-    """A worker whose deduplication is broken on purpose."""
-    receive = machine.receive
-
-    def forgetting(state, batch, now):
-        state.senders.clear()
-        return receive(state, batch, now)
-
-    machine.receive = forgetting
-    command("worker")
 
 
 def lock_store(store, taken):

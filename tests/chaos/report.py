@@ -1,8 +1,10 @@
 """What a run prints at its end."""
 
 from collections import Counter
+from itertools import groupby, islice
 
-_SHOWN = 40
+_SHOWN = 20
+"""Violations of each rule."""
 
 
 def text(ledger, found, endings, violations):
@@ -26,8 +28,9 @@ def text(ledger, found, endings, violations):
         "Workflow runs": _listed(endings),
         "Violations": len(violations),
     }
+    shown = [it for _, of_rule in groupby(violations, lambda it: it[0]) for it in islice(of_rule, _SHOWN)]
     lines = [f"{name:<14} {value}" for name, value in rows.items()]
-    return "\n".join([*lines, *(f"  {rule}: {line}" for rule, line in violations[:_SHOWN])])
+    return "\n".join([*lines, *(f"  {rule}: {line}" for rule, line in shown)])
 
 
 def _listed(counts):

@@ -4,7 +4,6 @@ import asyncio
 import itertools
 import logging
 import os
-import sqlite3
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
@@ -14,49 +13,85 @@ from temporalio.client import Client
 from temporalio.runtime import Runtime, TelemetryConfig
 from temporalio.service import RPCError
 
-from tests.chaos import attached, checker, driven, hooked, inspection, outside, person, report
+from tests.chaos import (
+    attached,
+    checker,
+    driven,
+    embedded,
+    harmless,
+    hooked,
+    inspection,
+    outside,
+    person,
+    protections,
+    report,
+    stores,
+)
 from tests.chaos.cluster import Cluster
 from tests.chaos.faults import Faults
 from tests.chaos.ledger import Ledger
 from tests.chaos.stage import Stage
 from wallbreak import Operator, settings, telemetry
 
-SCRIPTS = (attached.loner, attached.team, attached.mortal, hooked.conversation, driven.launched)
+SCRIPTS = (
+    attached.loner,
+    attached.team,
+    attached.mortal,
+    hooked.conversation,
+    driven.launched,
+    embedded.repair,
+    embedded.survey,
+    harmless.unlucky,
+    harmless.delegator,
+    harmless.risky,
+    harmless.held,
+)
 """Each is played again and again, beside the others."""
 
 
-async def run(folder, *, seed, faults, patience, forgetful):
+async def run(folder, *, seed, faults, minutes, patience, store, without):
     """Prints the report, and returns whether all was well."""
     # A thread that waits for the store must not keep the agents in this process from theirs.
     asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(64))
     telemetry.configure_logs(logging.ERROR)
+    os.environ[protections.VARIABLE] = " ".join(without)
+    protections.take_out()
+    harmless.break_the_detectors()
     ledger = Ledger(folder / "ledger.jsonl")
     ledger.write("start", seed=seed)
     with ExitStack() as stack:
-        cluster = stack.enter_context(closing(Cluster(folder, forgetful=forgetful)))
-        cluster.configure(stack.enter_context(outside.webhook(ledger)))
+        cluster = stack.enter_context(closing(Cluster(folder)))
+        store = stack.enter_context(stores.started(store, cluster))
+        cluster.configure(stack.enter_context(outside.webhook(ledger)), store.url)
         client = await _connect(cluster, patience)
         operator = Operator(by="ada", settings=settings.load(folder), client=client)
         stack.enter_context(closing(operator.store)).inbox()
         # With a connection open, SQLite keeps the file whose locks take the store away.
-        stack.enter_context(closing(sqlite3.connect(cluster.store))).execute("SELECT * FROM saved").fetchall()
+        stack.enter_context(store.connect()).execute("SELECT * FROM saved").fetchall()
 
-        stage, calm, striker = Stage(cluster, ledger, operator), asyncio.Event(), Faults(cluster, ledger, patience)
+        stage, calm = Stage(cluster, ledger, operator), asyncio.Event()
+        striker = Faults(stage, store, patience)
         replacing = asyncio.create_task(striker.replace_the_dead())
         redelivering = asyncio.create_task(_guarded(stage, "redelivery", striker.redeliver()))
         attending = asyncio.create_task(_guarded(stage, "the operator", person.attend(stage)))
-        lanes = asyncio.gather(*(_repeat(stage, script, seed, calm, patience) for script in SCRIPTS))
-        await _guarded(stage, "the faults", striker.inflict(Random(seed), faults))
+        for task in (replacing, redelivering, attending):
+            stack.callback(task.cancel)
+        while not ledger.read("changed"):
+            await stage.raise_max_time()
+        wanted = {protections.PROTECTIONS[name].script for name in without}
+        scripts = [script for script in SCRIPTS if faults or not without or script.__name__ in wanted]
+        lanes = asyncio.gather(*(_repeat(stage, script, seed, calm, patience) for script in scripts))
+        await _guarded(stage, "the faults", striker.inflict(Random(seed), faults, 60 * minutes))
         calm.set()
         await lanes
-        redelivering.cancel()
         client = await _connect(cluster, patience)
         busy = await inspection.settle(client, cluster, patience)
+        redelivering.cancel()
         attending.cancel()
         replacing.cancel()
         processes = await cluster.stop(patience)
         broken, endings = await inspection.read_histories(client)
-        found = inspection.find(cluster, ledger, busy + broken, processes)
+        found = inspection.find(cluster, store, ledger, busy + broken, processes)
     violations = checker.violations(ledger.read(), found)
     print(report.text(ledger, found, endings, violations))
     return not violations

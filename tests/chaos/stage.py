@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from tests.chaos.cluster import Cluster
 from tests.chaos.ledger import Ledger
 from wallbreak import Operator
-from wallbreak.errors import Unavailable, UnknownId
+from wallbreak.errors import Refused, Unavailable, UnknownId
 
 QUESTION = "which rounding rule applies"
-_POLL = 0.4
+APPROVABLE = "git push --force origin release"
+_POLL = 0.8
 
 
 @dataclass(frozen=True)
@@ -19,8 +20,8 @@ class Stage:
     ledger: Ledger
     operator: Operator
 
-    def begin(self, job, depends_on=()):
-        self.ledger.write("began", job, depends_on=list(depends_on))
+    def begin(self, job, depends_on=(), *, healthy=False):
+        self.ledger.write("began", job, depends_on=list(depends_on), healthy=healthy)
 
     def end(self, job, state):
         self.ledger.write("ended", job, state=state)
@@ -33,17 +34,32 @@ class Stage:
                     return state
             await asyncio.sleep(_POLL)
 
+    async def raise_max_time(self):
+        self.ledger.write("changing", max_time=(value := 1e6 + len(self.ledger.read("changing"))))
+        with suppress(Unavailable):  # It may still arrive.
+            await self.operator.change_policy({"max_time": value})
+            self.ledger.write("changed", max_time=value)
+
+    def edit(self, job, path):
+        """A person writes over a file that an agent has made."""
+        path.write_text(text := f"a person's own words in {path}")
+        self.ledger.write("made", job, text=text)
+
+    async def abort(self, job):
+        with suppress(Refused):  # An earlier try got through.
+            await insist(self.operator.abort, job)
+
     async def roll_back(self, job):
         self.ledger.write("rollback", jobs=[job])
         await insist(self.operator.rollback, job)
-        await self.state(job, lambda state: state.last_rollback and not state.rollback)
+        return await self.state(job, lambda state: state.last_rollback and not state.rollback)
 
 
-async def insist(call, *args):
+async def insist(call, *args, **options):
     """Repeats a call until it gets an answer, as a person would."""
     while True:
         with suppress(Unavailable, UnknownId):  # The store alone may not know of it yet.
-            return await call(*args)
+            return await call(*args, **options)
         await asyncio.sleep(_POLL)
 
 

@@ -22,11 +22,18 @@ class Run:
 
     def __init__(self):
         self.entries = {
-            "a began": entry("began", depends_on=[]),
-            "b began": entry("began", "b", depends_on=["a"]),
+            "a began": entry("began", depends_on=[], healthy=False),
+            "b began": entry("began", "b", depends_on=["a"], healthy=True),
             **{name: entry("step", name=name, sender="one", is_id=True) for name in ("s1", "s2", "s3")},
             **{name: entry("note", name=name, sender="one") for name in ("n1", "n2", "n3")},
             "acknowledged": entry("acknowledged", names=["s1", "s2", "n1", "n2"]),
+            "changed": entry("changed", max_time=9),
+            "tool": entry("tool", "b", id="ls", attempt=2),
+            "crash": entry("crash", cause="it broke"),
+            "made": entry("made", text="my words"),
+            "approving": entry("approving", command="push"),
+            "risked": entry("risked", command="push"),
+            "hold": entry("under a hold", allowed=False),
             "wall": entry("wall", id="a:w1"),
             "delivered": entry("delivered", text="a is stuck and needs an answer\nwallbreak answer a:q1 GUIDANCE"),
             "asked": entry("asked", id="a:q1"),
@@ -48,14 +55,16 @@ class Run:
             steps=2,
             window=["s1", "s2"],
             attempts=2,
+            max_time=9,
+            notices=["Wallbreak failed: it broke"],
             journal=["n1", "n2", GUIDANCE],
             walls={"a:w1": "resolved"},
             questions=[QUESTION],
             breaks=[("trouble", "ROLLED_BACK")],
         )
-        self.b = Record(state="failed", breaks=[("trouble", "ROLLED_BACK")])
-        self.found = Found(files={"release.txt": "as it was"})
-        self.found.records.update(a=self.a, b=self.b)
+        self.b = Record(state="failed", steps=2, max_time=9, breaks=[("trouble", "ROLLED_BACK")])
+        self.found = Found(files={"release.txt": "as it was"}, texts={"my words"})
+        self.found.records.update(a=self.a, b=self.b, k=Record(max_time=9))
 
     def add(self, kind, **fields):
         self.entries["added"] = entry(kind, **fields)
@@ -105,6 +114,18 @@ SPOILED = {
     "ran at once": lambda run: run.change("attempt 2", alone=False),
     "attempt 1 of a ran 2 times": lambda run: run.change("attempt 2", number=1),
     "counts 1 attempts": lambda run: run.store(attempts=1),
+    "a missed a change of policy": lambda run: run.store(max_time=8),
+    "b counts 2 of 1 calls": lambda run: run.change("tool", attempt=1),
+    "b counts 0 of 1 calls": lambda run: vars(run.b).update(steps=0),
+    "stopped by Wallbreak's own failure": lambda run: run.add("blamed"),
+    "the operator was never told": lambda run: run.a.notices.clear(),
+    "would have succeeded": lambda run: run.add("harmed", by="WallHit"),
+    "b is healthy, and met the wall": lambda run: run.b.raised.append("b:w1"),
+    "'my words' is gone": lambda run: run.found.texts.clear(),
+    "`push` of a ran without": lambda run: run.postpone("approving"),
+    "`drop` of a ran without": lambda run: run.add("risked", command="drop"),
+    "refused after a person's yes": lambda run: run.add("refused again", command="push"),
+    "went ahead under a hold": lambda run: run.change("hold", allowed=True),
     "b never came to its end": lambda run: run.drop("b ended"),
     "a is running, not failed": lambda run: run.store(state="running"),
     "a: TimeoutError": lambda run: run.add("trouble", what="TimeoutError"),
