@@ -125,5 +125,15 @@ class Conversation:
         self._go = True
 
 
-ALL = (Checkout, Paused, Pipeline, Conversation)
+@workflow.defn
+class Healthy:
+    """Stays open, and nothing ever wakes its companion."""
+
+    @workflow.run
+    async def run(self) -> None:
+        await _charge(305)
+        await workflow.wait_condition(lambda: False)
+
+
+ALL = (Checkout, Paused, Pipeline, Conversation, Healthy)
 ACTIVITIES = (charge, fix_build, build_passes, pay)

@@ -92,6 +92,12 @@ async def plugin(stage):
         await checkout.result()
         await paused.result()
 
+    plugins = [WallbreakPlugin(["charge"], settings=stage.settings)]  # Only one that serves keeps companions dormant.
+    async with Worker(
+        stage.client, task_queue="shop", workflows=flows.ALL, activities=flows.ACTIVITIES, plugins=plugins
+    ):
+        await noted((await start(flows.Healthy))[1])
+
     async def watched():
         query = "WorkflowType = 'wallbreak.host_watch' AND ExecutionStatus = 'Completed'"
         return (await stage.client.count_workflows(query)).count
