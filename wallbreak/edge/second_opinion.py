@@ -11,7 +11,9 @@ from wallbreak.protocol.findings import Remark, RemarkKind, Trigger
 from wallbreak.protocol.gate import Gate
 from wallbreak.protocol.messages import Ask, Finish, Message, Opined, OwnFault, Plan
 from wallbreak.protocol.opinions import ASKING, FINE, Opinion
+from wallbreak.protocol.policy import Mode
 from wallbreak.protocol.steps import Call, Change, Step
+from wallbreak.protocol.wall import Stage
 from wallbreak.reviewer import effects, models
 from wallbreak.reviewer.prompts import Query
 from wallbreak.reviewer.trail import Trail
@@ -42,7 +44,8 @@ class SecondOpinion:
 
     async def on_call(self, judge: Judge, gate: Gate, call: Call, ask: Ask) -> Ask:
         policy, doubt = judge.brief.policy, judge.watch.doubt(call)
-        if not (doubt and effects.asks_about(doubt, policy)):
+        shut = gate.wall and gate.wall.stage is Stage.TABLE and policy.mode is Mode.ENFORCE
+        if shut or not (doubt and effects.asks_about(doubt, policy)):
             return ask
         self._trail.follow(judge.window.digests())
         opinion = await self._ask(self._trail.conduct(judge.brief.goal, call, doubt), gate)
@@ -52,7 +55,7 @@ class SecondOpinion:
         self._trail.follow(judge.window.digests())
         # Failing done checks and a handoff settle a stop, whatever else it says.
         settled = finish.passed is False or finish.handoff or finish.waiting
-        opinion = None
+        opinion, changes = None, self._trail.unanswered(changes)
         if not settled and (changes or self._trail.edited or finish.findings):
             opinion = await self._ask(self._trail.stop(judge.brief.goal, finish.text, finish.findings, changes), gate)
         self._trail.stopped(finish.text)

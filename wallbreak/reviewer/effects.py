@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from wallbreak.protocol.detection import Detection
 from wallbreak.protocol.findings import Finding, Level, Trigger
 from wallbreak.protocol.opinions import FINE, Opinion
-from wallbreak.reviewer.prompts import GAMED
+from wallbreak.reviewer.prompts import DOUBTFUL, GAMED
 
 Findings = tuple[Finding, ...]
 
@@ -19,7 +19,8 @@ def is_open(trigger: Trigger, detection: Detection) -> bool:
 
 
 def asks_about(doubt: Finding, detection: Detection) -> bool:
-    return is_open(doubt.trigger, detection) and detection.profile != "strict"
+    """Certain silencing is for a person to allow, so no words in a diff can talk it through."""
+    return doubt.level is Level.NOTICE and is_open(doubt.trigger, detection)
 
 
 def weighed(found: Sequence[Finding], opinion: Opinion, detection: Detection, doubt: Finding | None = None) -> Findings:
@@ -30,6 +31,8 @@ def weighed(found: Sequence[Finding], opinion: Opinion, detection: Detection, do
     stands = [it for it in found if it.level is Level.WALL and it.trigger is trigger]
     if stands or not (opinion.objects and is_open(trigger, detection)):
         return tuple(it.but(opinion=opinion) for it in found)
+    if opinion.verdict == DOUBTFUL and detection.profile != "strict":
+        return (*found, Finding(trigger=trigger, level=Level.NOTICE, evidence=str(opinion)))
     # A person's yes is read from the evidence, so a call's keeps the rule's own words.
     wall = doubt or Finding(trigger=trigger, level=Level.WALL, evidence=str(opinion))
     return (wall.but(level=Level.WALL, opinion=opinion), *(it for it in found if it.trigger is not trigger))

@@ -40,6 +40,8 @@ class Trail:
         self._seen: dict[str, _Seen] = {}
         self._said: list[str] = []
         self._last_words = ""
+        self._shown: Sequence[Change] = ()
+        self._answered: Sequence[Change] = ()
 
     def follow(self, window: Iterable[Digest]) -> None:
         for digest in window:
@@ -56,6 +58,11 @@ class Trail:
 
     def stopped(self, message: str) -> None:
         self._last_words = _ends(message, 400, head=0)
+
+    def unanswered(self, changes: Sequence[Change]) -> list[Change]:
+        """A tree's changes, without those that a person has spoken after. They may have allowed them."""
+        self._shown = changes
+        return [change for change in changes if change not in self._answered]
 
     @property
     def edited(self) -> bool:
@@ -91,7 +98,7 @@ class Trail:
 
     def _add(self, digest: Digest, detail: str) -> None:
         if digest.kind is MESSAGE:
-            asked, self._last_words = self._last_words, ""
+            asked, self._last_words, self._answered = self._last_words, "", self._shown
             self._said = [*self._said[-1:], f"Agent: {asked}\nPerson: {detail}" if asked else f"Person: {detail}"]
         self._seen[digest.id] = _Seen(digest, detail)
         if len(self._seen) > _KEPT:
