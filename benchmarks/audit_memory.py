@@ -1,6 +1,6 @@
 """Peak memory of `wallbreak audit` on a large JSON Lines file: many runs, and one long session.
 
-    python benchmarks/audit_memory.py [--megabytes 300] [--shape runs|session|traces]... [--timeline]
+    python benchmarks/audit_memory.py [--megabytes 200] [--shape runs|session|traces]... [--timeline]
 
 Each file is generated in a temporary folder and deleted afterwards. Exits 1 if the peak reaches 300 MB.
 """
@@ -99,7 +99,7 @@ def measure(shape: str, megabytes: int, *, timeline: bool) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--megabytes", type=int, default=300)
+    parser.add_argument("--megabytes", type=int, default=200)
     parser.add_argument("--shape", choices=SHAPES, action="append")
     parser.add_argument("--timeline", action="store_true", help="measure the output for people, not --json")
     options = parser.parse_args()

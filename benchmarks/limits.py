@@ -83,19 +83,24 @@ async def client(folder: Path) -> None:
 
     with testing.server(folder / "temporal") as address:
         async with testing.harness(address, folder / "home", embedding_model="none") as live:
-            for name, value in inputs.values(GB).items():
+            values, times = inputs.values(GB), {}
+            for name, value in values.items():
                 async with live.assignment("Measure it.") as job:
                     floor = sum([await step(job, {"path": f"{number}.py"}) for number in range(20)]) / 20
-                    seconds = await step(job, value)
-                    tracemalloc.start()
-                    await step(job, value)
-                    row(f"Client: {name}", seconds, floor, tracemalloc.get_traced_memory()[1] / inputs.MB)
-                    tracemalloc.stop()
+                    times[name] = await step(job, value), floor
             partners, started = [f"p{number}" for number in range(10_000)], time.thread_time()
             with suppress(UsageError):
                 live.assignment("Measure it.", partners=partners)
                 sys.exit("10,000 partners were not refused")
-            print(f"\n10,000 partners are refused in {1000 * (time.thread_time() - started):.2f} ms")
+            refusing = time.thread_time() - started
+            tracemalloc.start()  # For good: stopping it beside the SDK's threads can crash CPython (gh-128679).
+            for name, value in values.items():
+                async with live.assignment("Measure it.") as job:
+                    before = tracemalloc.get_traced_memory()[0]
+                    tracemalloc.reset_peak()
+                    await step(job, value)
+                    row(f"Client: {name}", *times[name], (tracemalloc.get_traced_memory()[1] - before) / inputs.MB)
+            print(f"\n10,000 partners are refused in {1000 * refusing:.2f} ms")
 
 
 def main() -> None:
