@@ -110,6 +110,18 @@ def test_a_ruling_or_the_agents_own_question_holds_until_it_is_answered(world, s
     assert state.gate().policy_version != waiting.policy_version
 
 
+def test_to_stop_enforcing_does_not_fail_a_driven_run_that_waits_for_more_attempts(world):
+    state = world.start(policy={"max_attempts": 1}, driven=True)
+    world.hit_wall()
+    world.deliver_all()
+    state.drive.attempts = 1
+    world.say(m.Launch(queue="launcher", brief=state.brief))
+    world.say(OBSERVE)
+    assert state.status == "waiting"
+    world.answer(world.question())
+    assert (state.policy.mode, state.drive.active) == ("observe", True)
+
+
 def test_an_act_that_a_person_turned_down_still_needs_their_yes_in_observe_mode(world):
     state = world.start()
     world.hit_wall()

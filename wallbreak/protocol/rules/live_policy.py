@@ -61,7 +61,7 @@ def _use(state: AssignmentState, changed: Changed, told: Overrides | None = None
             state.journal("policy", wording.record(it), by=by)
     state.awaited = []
     if walls.enforced(state) and policy.mode is not Mode.ENFORCE:
-        _stop_enforcing(state, policy.mode, by)
+        _stop_enforcing(state, policy, by)
     elif state.policy.mode is Mode.OBSERVE and policy.mode is not Mode.OBSERVE:
         for wall in state.walls:
             if wall.observed:  # Its agent was never told of it, so it must not find the gate closed.
@@ -69,10 +69,12 @@ def _use(state: AssignmentState, changed: Changed, told: Overrides | None = None
     _put_in_force(state, policy.but(mode=Mode.ENFORCE) if state.awaited else policy)
 
 
-def _stop_enforcing(state: AssignmentState, mode: Mode, by: str) -> None:
-    state.enforced_before = True
+def _stop_enforcing(state: AssignmentState, policy: Policy, by: str) -> None:
+    state.enforced_before, mode, drive = True, policy.mode, state.drive
+    # Without its question, a driven run that can make no more attempts would end as failed.
+    spent = drive.attempts - drive.budget_from >= policy.max_attempts or drive.spent >= policy.max_time
     for wall in state.walls:
-        if wall.waits and _needs_a_person(wall):
+        if wall.waits and (spent or _needs_a_person(wall)):
             state.awaited.append(wall.id)
         elif wall.waits:
             answer = Answer(decision=Decision.GUIDE, text=wording.GO_ON, by=by, at=state.now)
