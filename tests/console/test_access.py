@@ -109,8 +109,7 @@ async def test_a_body_past_the_limit_is_refused_unread(bare):
 async def test_the_description_covers_every_route_of_the_api_and_asks_for_the_token(bare):
     paths = (await bare.api.get("/openapi.json")).json()["paths"]
     assert paths.keys() == {"/health", *(route.path_format for route in api.router.routes)}
-    for path, methods in paths.items():
-        (operation,) = methods.values()
+    for path, operation in [(path, operation) for path, methods in paths.items() for operation in methods.values()]:
         assert ("security" in operation) == (path != "/health")
         assert operation["responses"]["200"]["content"]["application/json"]["schema"].keys() & {"$ref", "items"}, path
 

@@ -111,7 +111,7 @@ async def test_orders_wait_for_confirmation_and_a_false_alarm_offers_its_setting
         page = await visit(console, f"/assignments/{job.id}")
         state, dialog = page.locator("#state .pill"), page.get_by_role("dialog")
         history = f"http://localhost:8233/namespaces/default/workflows/wallbreak:{job.id}"
-        await expect(page.locator("#brief").get_by_role("link")).to_have_attribute("href", history)
+        await expect(page.locator("#brief").get_by_role("link", name="History")).to_have_attribute("href", history)
 
         await button(page, "Eject").click()
         await button(dialog, "Cancel").click()

@@ -28,7 +28,8 @@ async def run(machine, id, script, *flags):
 
 
 async def test_a_run_that_is_out_of_attempts_shows_its_failing_check(live, console, visit, machine, uid):
-    await run(machine, uid(), "true", "--done", "echo 'KeyError: rate'; exit 1", "--max-attempts", "1")
+    (machine.project / "wallbreak.toml").write_text("max_attempts = 1")
+    await run(machine, uid(), "true", "--done", "echo 'KeyError: rate'; exit 1")
     card = (await visit(console)).get_by_role("article")
     await expect(card).to_contain_text(re.compile(f"project.*{GOAL}.*Budget spent.*exit 1.*KeyError: rate", re.S))
     await expect(card).not_to_contain_text(re.compile("Task too large|part of the work"))

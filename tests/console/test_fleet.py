@@ -79,7 +79,7 @@ async def test_one_button_applies_a_false_alarms_setting_to_the_project_once(liv
         )
         await expect(button(page, "Apply to the project")).to_have_count(0)
         again = await console.api.post(f"/api/walls/{wall}/prevent", json={"by": "ada"})
-        assert (again.status_code, "on-call has already set" in again.text) == (409, True)
+        assert (again.status_code, "on-call has already" in again.text) == (409, True)
         details = await shown(live.operator, other.id, lambda it: it.brief.policy.triggers)
         assert details.brief.policy.triggers["repeated_error"].threshold == 6
 

@@ -3,14 +3,18 @@ state means what it says."""
 
 import asyncio
 import re
+from functools import partial
 
 import pytest
 from playwright.async_api import expect
 
+from tests.console.serving import serving
 from tests.console.test_browser import GOAL, PHONE, button, confirm
 from tests.store import samples
 from tests.support.agents import TABLE, break_through, escalate, hit_wall
 from tests.support.waiting import eventually, shown
+from wallbreak import testing
+from wallbreak.edge import channel
 from wallbreak.protocol.findings import Remark
 from wallbreak.protocol.records import Entry, FaultTally, Records, Status
 from wallbreak.store.overview import PAGE
@@ -99,6 +103,21 @@ async def test_with_temporal_down_the_header_says_so_and_an_answer_says_that_not
     await page.keyboard.press("Enter")
     await expect(page.get_by_role("alert")).to_contain_text("nothing was sent")
     await expect(box(page, "a")).to_have_value("Use cents.")
+
+
+async def test_an_answer_that_no_worker_has_confirmed_says_that_it_may_still_arrive(
+    address, tmp_path, stored, visit, monkeypatch
+):
+    async with testing.harness(address, tmp_path, **stored) as gone, gone.assignment(GOAL) as job:
+        await escalate(job)
+        await eventually(gone.operator.inbox)
+    monkeypatch.setattr(channel, "reaching", partial(channel.reaching, patience=0.5))
+    async with serving(gone.operator.connection) as console:
+        page = await visit(console)
+        await box(page, job.id).fill("Use cents.")
+        await page.keyboard.press("Enter")
+        await expect(page.get_by_role("alert")).to_contain_text("may still arrive")
+        await expect(box(page, job.id)).to_have_value("Use cents.")
 
 
 async def test_an_assignments_page_has_its_receipt_its_faults_and_what_it_leaves_out(bare, visit):

@@ -1,4 +1,8 @@
-from tests.store.samples import lesson, raw, recalled
+from contextlib import closing
+
+from tests.store.samples import everything, lesson, raw, recalled
+from wallbreak.settings import Settings
+from wallbreak.store.overview import Overview
 
 
 def back_to_0001(connection):
@@ -29,3 +33,15 @@ def test_a_lesson_that_was_indexed_by_older_stems_is_still_found(open_store, url
     store.forget_lessons([old.id])
     with raw(url) as connection:
         assert connection.exec_driver_sql("SELECT * FROM terms").all() == []
+
+
+def test_records_from_before_spending_was_kept_stay_whole_and_count_for_nothing(open_store, url):
+    records = everything()
+    open_store().save(records)
+    with raw(url) as connection:
+        back_to_0001(connection)
+    assert open_store().assignments() == list(records.summaries)
+    with closing(Overview(Settings(store=url))) as overview:
+        trends = overview.trends(0, 200, 2)
+        assert (trends.walls.total, trends.spending.assignments, trends.rollout.empty) == (1, 0, True)
+        assert overview.settled() == list(records.questions)
