@@ -78,6 +78,7 @@ class Launcher:
                     self._connection, state.brief, self._agent, checks,
                     locks=held, faults=self._faults, on_begin=self._show, on_output=self._on_output,
                 )  # fmt: skip
+                commands.usage.totals = dict(state.ledger.sources)
                 await self._account_for_lost_attempts(state)
                 await asyncio.to_thread(workers.prune_files, settings, state.started_at)
                 own = workers.worker(

@@ -23,10 +23,11 @@ class UsageWatch:
 
     def __init__(self, say: Callable[[Message], Awaitable[object]]) -> None:
         self.headroom: Headroom | None = None
+        self.totals: dict[str, Spend] = {}
+        """By session. One that is continued under a new launcher goes on from what the assignment knows."""
         self._say = say
         self._meter = Meter()
         self._name = uuid.uuid4().hex[:16]
-        self._totals: dict[str, Spend] = {}
         self._untold: dict[str, Spend] = {}
         self._document = ""
         self._asking: asyncio.Task[None] | None = None
@@ -54,7 +55,7 @@ class UsageWatch:
         with suppress(ValueError, RecursionError):
             if isinstance(record := json.loads(text), dict) and (new := prices.total(self._meter.take(record))).tokens:
                 source = call_id(self._meter.session or self._name)
-                for sums in (self._totals, self._untold):
+                for sums in (self.totals, self._untold):
                     sums[source] = sums.get(source, NOTHING) + new
 
     def _passed(self) -> bool:
@@ -68,6 +69,6 @@ class UsageWatch:
 
     async def _tell(self) -> None:
         for source, new in list(self._untold.items()):
-            await self._say(Spent(spend=new, source=source, total=self._totals[source]))
+            await self._say(Spent(spend=new, source=source, total=self.totals[source]))
             if (left := self._untold.pop(source, NOTHING) - new).tokens:
                 self._untold[source] = left

@@ -30,7 +30,7 @@ from wallbreak.protocol.gate import ALLOWED, Reason, Verdict, refuse
 from wallbreak.protocol.opinions import ASKING
 from wallbreak.protocol.policy import Mode, Spread
 from wallbreak.protocol.records import RecallQuery, Status, Verb
-from wallbreak.protocol.spend import NOTHING, Spend
+from wallbreak.protocol.spend import NOTHING, Spend, Usage
 from wallbreak.protocol.steps import Change
 from wallbreak.protocol.undo import Fate, Undo
 from wallbreak.protocol.wall import Stage, Stuck
@@ -94,7 +94,7 @@ class AsyncAssignment(Attachment):
         """
         if (found := usage.read(response, model)) is None and cost is None:
             raise UsageError(f"This {type(response).__name__} has no counts of tokens. Give a wallbreak.Usage.")
-        found = briefs.valid(usage.Usage, "usage", dict(found or ()) | ({} if cost is None else {"cost": cost}))
+        found = briefs.valid(Usage, "usage", dict(found or ()) | ({} if cost is None else {"cost": cost}))
         with self._judging("pricing a model's call"):
             self.charge(m.Spent(spend=await asyncio.to_thread(price, found), source=id and raw.call_id(id)))
 

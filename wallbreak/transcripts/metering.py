@@ -12,10 +12,9 @@ _RECENT = 4096
 _NONE = Usage()
 
 
-def may_count(line: str | bytes) -> bool:
+def may_count(line: str) -> bool:
     """False for most lines that a `Meter` has no use for, which then need no parsing."""
-    marks = ("oken", "turn_context", "session_meta", "thread.started", '"init"')
-    return any((mark if isinstance(line, str) else mark.encode()) in line for mark in marks)  # type: ignore[operator]
+    return any(mark in line for mark in ("oken", "turn_context", "session_meta", "thread.started", '"init"'))
 
 
 class Meter:
@@ -74,8 +73,8 @@ class Meter:
                 self.forked = True
             case {"type": "event_msg", "payload": {"type": "token_count", "info": dict(info)}}:
                 # Codex repeats the event while the total stands still, and the total can start again.
-                total = f"total {dig(info, 'total_token_usage', 'total_tokens')}"
-                yield self.grown(total, usage.read(info.get("last_token_usage"), self._model))
+                key = f"total {dig(info, 'total_token_usage', 'total_tokens')}"
+                yield self.grown(key, usage.read(info.get("last_token_usage"), self._model))
             case {"type": "turn.completed", "usage": dict(counts)}:  # The thread's total. It names no model.
                 yield self.grown(f"thread {self.session}", usage.read(counts))
             case {"type": "step_finish", "part": dict(part)}:

@@ -52,7 +52,7 @@ class _Account:
                             break  # The client is still writing it.
                         offset += len(line)
                         with suppress(ValueError, RecursionError):
-                            if may_count(line) and isinstance(record := json.loads(line), dict):
+                            if may_count(text := line.decode()) and isinstance(record := json.loads(text), dict):
                                 spend += prices.total(self.meter.take(record))
         self.offsets[path] = offset
         return spend

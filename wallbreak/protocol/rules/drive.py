@@ -10,7 +10,7 @@ from wallbreak.protocol.records import Status
 from wallbreak.protocol.rounds import Round
 from wallbreak.protocol.rules import budgets, calls, ending, faults, receipts, rollback, stops, walls
 from wallbreak.protocol.undo import Fate
-from wallbreak.protocol.wall import Basis, Stage, Wall
+from wallbreak.protocol.wall import Basis, Outcome, Stage, Wall
 from wallbreak.protocol.wording import for_record, prompts, to_agent, to_person
 
 PAUSE_AFTER_LOSS = 1.0

@@ -83,11 +83,12 @@ def question(
     reason: str, over: Sequence[Measure], total: Spend, after_wall: Spend | None, check: Digest | None, progress: str
 ) -> str:
     more = "Let it go deeper" if Measure.DEPTH in over else "Give it the same budget again"
+    verdict = f"failed: {check.outcome}" if check and check.failed else "passed."
     lines = (
         reason,
         spent(total) and f"Spent in all: {spent(total)}.",
-        after_wall and spent(after_wall) and f"Of that, after its first wall: {spent(after_wall)}.",
-        check and f"Its last check, {check.summary}, {f'failed: {check.outcome}' if check.failed else 'passed.'}",
+        f"Of that, after its first wall: {spent(after_wall)}." if after_wall and spent(after_wall) else "",
+        f"Its last check, {check.summary}, {verdict}" if check else "",
         progress and f"The agent's last summary: {progress}",
         f"The work is kept. {more}, or abort it?",
     )
