@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+import lzma
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,7 +53,8 @@ class Release:
         return self.folder.name
 
     def bytes(self, name):
-        return gzip.decompress((self.folder / f"{name}.gz").read_bytes())
+        (file,) = self.folder.glob(f"{name}.[gx]z")
+        return {".gz": gzip, ".xz": lzma}[file.suffix].decompress(file.read_bytes())
 
     def text(self, name):
         return self.bytes(name).decode()
@@ -60,7 +62,7 @@ class Release:
     def write(self, name, content):
         self.folder.mkdir(parents=True, exist_ok=True)
         content = content.encode() if isinstance(content, str) else content
-        (self.folder / f"{name}.gz").write_bytes(gzip.compress(content, mtime=0))
+        (self.folder / f"{name}.xz").write_bytes(lzma.compress(content))
 
     def runs(self, *wanted):
         """All of them, or those of the workflows with these ids."""
@@ -81,7 +83,7 @@ class Release:
     def leaks(self, *names):
         """Whatever in it tells of the machine that it was recorded on, such as these names in any value."""
         patterns = [*_LEAKS, *(rf'(?<![\w-]){re.escape(name)}(?![\w-]|":)' for name in names)]
-        texts = {file.stem: self.bytes(file.stem).decode("latin-1") for file in self.folder.glob("*.gz")}
+        texts = {file.stem: self.bytes(file.stem).decode("latin-1") for file in self.folder.glob("*.[gx]z")}
         texts.pop("surface.txt", "")  # It is made from the source alone.
         return sorted(
             {
