@@ -99,7 +99,10 @@ class Faults:
             await asyncio.sleep(0.1)
 
     async def redeliver(self):
-        """Puts each delivered spool file back once, as a crash just before its deletion would. Few kills land there."""
+        """Puts each delivered spool file back once, as a crash just before its deletion would. Few kills land there.
+
+        The copy lacks the first of several messages. Otherwise Temporal would mostly know its Update as a repeat.
+        """
         kept = {}
         while True:
             for path in self._cluster.home.glob("spool/*/*.jsonl"):
@@ -107,8 +110,11 @@ class Faults:
                     with suppress(FileNotFoundError):
                         kept[path] = path.read_bytes()
             for path in [path for path in kept if not path.exists()]:
+                header, *messages = kept.pop(path).split(b"\n")
                 with suppress(OSError):  # The disk is full.
-                    (draft := self._cluster.home / "spool-copy").write_bytes(kept.pop(path))
+                    (draft := self._cluster.home / "spool-copy").write_bytes(
+                        b"\n".join([header, *(messages[1:] or messages)])
+                    )
                     draft.replace(path.with_stem(path.stem + _AGAIN))
                     self._ledger.write("redelivered")
             await asyncio.sleep(0.1)
