@@ -71,8 +71,8 @@ class Settings(Policy):
     """Names of inverses, each with its "module:attribute"."""
     reviewer: str = ""
     """A model that gives second opinions: a pydantic-ai model's name, a server's URL, or "command:" and a command."""
-    reviewer_timeout: float = Field(default=15, gt=0, le=20)
-    """Seconds for one answer. A coding client ends a hook at 30."""
+    reviewer_timeout: float = Field(default=30, gt=0, allow_inf_nan=False)
+    """Seconds for one answer. A coding agent's hook allows at most 15."""
     reviewer_calls: int = Field(default=100, ge=1)
     """How often one assignment may ask the reviewer."""
 
