@@ -11,7 +11,11 @@ async def test_a_conversation_follows_its_project_out_of_enforcing_and_back(chat
     try:
         until(lambda: not chat.refused())
         later = Chat(served, chat.folder)
-        assert [later.prompt(), *(later.run() for _ in range(4))] == [{}] * 5
+        assert [later.start(), later.prompt(), *(later.run() for _ in range(4))] == [{}] * 6
     finally:
         await operator.take_back(done.change.id)
     until(lambda: chat.refused())
+
+
+def test_an_agent_may_not_change_its_own_policy(chat):
+    assert chat.refused("wallbreak policy set mode=observe --fleet")

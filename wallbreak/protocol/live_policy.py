@@ -62,7 +62,7 @@ class Overrides(Value):
         standing = sorted((change for change in recorded if change.stands), key=lambda change: change.at)
         return cls(
             revision=recorded[-1].revision if recorded else 0,
-            settings=reduce(merged, (change.settings for change in standing), {}),
+            settings=reduce(merged, (change.settings for change in standing), dict[str, Any]()),
             news=tuple(recorded[-_NEWS:]),
         )
 

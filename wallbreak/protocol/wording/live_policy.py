@@ -71,7 +71,7 @@ def notes(found: Comparison) -> list[str]:
     one, other = found.enforced, found.observed
     lines = [
         "All but the share done are means for one assignment with its parts.",
-        f"The ranges are for enforced minus observed, and hold together with {1 - RISK:.0%} confidence.",
+        f"Ranges are enforced minus observed, with {1 - RISK:.0%} confidence for all together.",
     ]
     if min(one.assignments, other.assignments) < LEAST:
         lines.append(f"Each group needs at least {LEAST} assignments.")
