@@ -10,7 +10,8 @@ from wallbreak.protocol.steps import Call
 
 AGENTS = frozenset({"stuck", "note", "recall", "status", "show", "delegate", "break"})
 OPERATORS = frozenset(
-    {"answer", "pause", "resume", "eject", "rollback", "ack", "server", "console", "install", "uninstall", "off", "on"}
+    {"answer", "pause", "resume", "eject", "rollback", "ack", "policy"}
+    | {"server", "console", "install", "uninstall", "off", "on"}
 )
 HOOK_FILES = frozenset({"settings.json", "settings.local.json", "hooks.json", "wallbreak.json"})
 """Where coding agents keep their hooks, among much else that an agent may change."""
