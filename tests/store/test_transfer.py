@@ -1,3 +1,5 @@
+from pprint import pformat
+
 import pytest
 
 from tests.store.samples import ERROR, a_break, closing, entry, everything, incident, lesson, question, raw, recalled
@@ -26,9 +28,10 @@ def fill(store):
 
 
 def rows(url):
+    """As text, with the keys of a JSON column in order: Postgres has an order of its own."""
     with raw(url) as connection:
         return {
-            name: sorted(map(repr, connection.execute(table.select().with_only_columns(*kept))))
+            name: sorted(pformat(tuple(row)) for row in connection.execute(table.select().with_only_columns(*kept)))
             for name, table in tables.metadata.tables.items()
             if (kept := [column for column in table.c if column.name != "number"]) and name not in ("vectors", "hosts")
         }

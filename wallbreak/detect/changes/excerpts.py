@@ -6,7 +6,8 @@ A line starts with `@` and names a file, with `-` or `+` and was removed or adde
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
 from fnmatch import fnmatch
-from os.path import commonprefix
+from itertools import takewhile
+from operator import eq
 
 from wallbreak.detect.changes import edits
 from wallbreak.detect.redact import clip
@@ -61,7 +62,7 @@ def _lines(changes: Iterable[Change]) -> Iterator[str]:
 
 
 def _hunks(old: list[str], new: list[str]) -> Iterator[str]:
-    same = len(commonprefix([old, new]))
+    same = sum(takewhile(bool, map(eq, old, new)))
     old, new = old[same : same + _COMPARED], new[same : same + _COMPARED]
     hunks = [hunk for hunk in SequenceMatcher(None, old, new).get_opcodes() if hunk[0] != "equal"]
     cut = _COMPARED in (len(old), len(new))
