@@ -7,6 +7,7 @@ from pathlib import Path
 
 from wallbreak.errors import WallbreakError
 from wallbreak.local.disk import DRAFT_SUFFIX
+from wallbreak.protocol import secret_files
 from wallbreak.snapshots.git import Git
 
 CACHES = frozenset(
@@ -17,11 +18,7 @@ CACHES = frozenset(
 MAX_FILE_BYTES = 100_000_000
 """A larger file is left out, so that one data set or build product does not cost the whole snapshot."""
 
-SECRETS = (
-    *(".env", ".env.*", "*.env", ".envrc", ".netrc", ".npmrc", ".pypirc", ".pgpass", ".git-credentials"),
-    *("*.key", "*.pem", "*.p12", "*.pfx", "*.jks", "id_rsa*", "id_dsa*", "id_ecdsa*", "id_ed25519*"),
-    *(".ssh", ".aws", ".gnupg"),
-)
+SECRETS = secret_files.SECRETS
 """Left out of a folder that is not in a repository, where nobody has had a reason to ignore them."""
 
 

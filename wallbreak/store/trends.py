@@ -70,8 +70,9 @@ class Trends(Value):
     """The commonest first."""
     over_time: tuple[Interval, ...]
     recurring: tuple[Recurring, ...]
-    spending: Spending
-    rollout: Comparison
+    spending: Spending | None = None
+    rollout: Comparison | None = None
+    """Both are always given. They have defaults because 0.1.0 had neither."""
 
 
 def trends(connection: Connection, since: float, until: float, intervals: int) -> Trends:

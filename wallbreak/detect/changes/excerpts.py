@@ -5,7 +5,6 @@ A line starts with `@` and names a file, with `-` or `+` and was removed or adde
 
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import SequenceMatcher
-from fnmatch import fnmatch
 from itertools import takewhile
 from operator import eq
 
@@ -13,8 +12,8 @@ from wallbreak.detect.changes import edits
 from wallbreak.detect.redact import clip
 from wallbreak.protocol.digest import Digest
 from wallbreak.protocol.limits import MAX_EDIT
+from wallbreak.protocol.secret_files import holds_secrets
 from wallbreak.protocol.steps import Call, Change
-from wallbreak.snapshots.listing import SECRETS
 
 OF_A_CALL = 500
 OF_AN_ATTEMPT = 1200
@@ -51,7 +50,7 @@ def excerpt(changes: Iterable[Change], limit: int = OF_AN_ATTEMPT) -> str:
 def _lines(changes: Iterable[Change]) -> Iterator[str]:
     path = None
     for change in changes:
-        secret = any(fnmatch(part, name.strip("/")) for part in change.path.split("/") for name in SECRETS)
+        secret = holds_secrets(change.path)
         if change.path != path:
             note = " (deleted)" if change.after is None else " (not shown, as it holds secrets)" if secret else ""
             yield f"@{' '.join(clip(change.path, 1000).split())[-_WIDTH:]}{note}"
