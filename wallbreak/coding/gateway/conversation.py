@@ -28,7 +28,8 @@ from wallbreak.edge.client import AsyncAssignment
 from wallbreak.edge.connection import Connection
 from wallbreak.errors import Unavailable, UnknownId, WallbreakError
 from wallbreak.logs import log
-from wallbreak.protocol.brief import MAX_GOAL
+from wallbreak.protocol import machine
+from wallbreak.protocol.brief import MAX_GOAL, Brief
 from wallbreak.protocol.gate import Cause
 from wallbreak.protocol.messages import Command
 from wallbreak.protocol.policy import Mode
@@ -215,7 +216,7 @@ class Conversation:
             gate, mode = job.gate, job.brief.policy.mode
             news = to_agent.halted(gate) if gate.halted else to_agent.wall(gate.wall, job.brief) if gate.wall else ""
         else:
-            news, mode = await asyncio.to_thread(self._look_back), self.settings.mode
+            news, mode = await asyncio.to_thread(self._look_back)
             self._briefed, self._reminder = (False, "") if visit.late else (True, news)
         return SILENT if mode is Mode.OBSERVE else HookReply(text=join(wording.at_start(self.id), news))
 
@@ -317,10 +318,14 @@ class Conversation:
             return bool(await asyncio.wait_for(Channel(self.connection, self.id).state(), self.settings.timeout))
         return False
 
-    def _look_back(self) -> str:
+    def _look_back(self) -> tuple[str, Mode]:
+        """The reminder for a new conversation, and the mode that its assignment will start in."""
+        brief = Brief(id=self.id, goal="", project=self.settings.project, policy=self.settings.policy)
+        reminder, overrides = "", None
         with closing(Store(self.settings)) as store, suppress(Unavailable):
-            return to_agent.greeting((), store.last_ended(self.settings.project, self.id))
-        return ""
+            reminder = to_agent.greeting((), store.last_ended(brief.project, self.id))
+            overrides = store.policy_changes.overrides(brief)
+        return reminder, machine.create(brief, 0, overrides=overrides).policy.mode
 
 
 def _is_protocol(event: HookEvent) -> bool:
