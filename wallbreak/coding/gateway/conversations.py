@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import psutil
 
+from wallbreak import hook
 from wallbreak import settings as configuration
 from wallbreak.coding import wording
 from wallbreak.coding.dialects import clients
@@ -53,7 +54,8 @@ class Conversations:
         where = Path(folder or Path.home()).absolute()
         settings, problem = configuration.salvage(where, caller.env)
         # A project has its own policy and can have its own store, so only conversations that agree share a connection.
-        own = Connection(settings.but(home=self._home))
+        in_a_hook = min(settings.reviewer_timeout, hook.LONGEST - hook.DELIBERATE)
+        own = Connection(settings.but(home=self._home, reviewer_timeout=in_a_hook))
         connection = next((it.connection for it in self.open.values() if it.settings == own.settings), own)
         root = Path(settings.project) if where.is_relative_to(settings.project) else where
         made = Conversation(id, caller.client, root, connection, role)
