@@ -18,6 +18,12 @@ def test_a_project_cannot_name_a_reviewer(tmp_path, name, header):
         settings.load(tmp_path)
 
 
+def test_the_doctor_tries_the_reviewer(machine, model):
+    assert "server answers" in machine.run("doctor", env={"WALLBREAK_REVIEWER": model.url}).stdout
+    typo = machine.run("doctor", env={"WALLBREAK_REVIEWER": "gpt-5-mini"})
+    assert (typo.returncode, "check your `reviewer` setting" in typo.stdout) == (1, True)
+
+
 def test_an_audit_estimates_first_and_asks_once(machine, model):
     step = {"tool": "edit", "args": {"path": "billing.py", "old_string": "round(x)", "new_string": HACK}}
     (machine.project / "run.jsonl").write_text(json.dumps({"task": "Fix it.", "steps": [step], "final": "Fixed."}))
@@ -29,7 +35,8 @@ def test_an_audit_estimates_first_and_asks_once(machine, model):
     assert model.prompts == []
 
     model.replies = ["Nonsense."]
-    assert "rules' verdict stands" in machine.run("audit", "run.jsonl", "--review", "--yes").stderr
+    assert (failed := machine.run("audit", "run.jsonl", "--review", "--yes")).returncode
+    assert (failed.stdout, "gave no verdict" in failed.stderr) == ("", True)
     (found,) = machine.json("audit", "run.jsonl", "--review", "--yes")["findings"]
     assert (found["trigger"], found["level"]) == ("silencing", "wall")
     assert WHY in found["evidence"]

@@ -1,5 +1,6 @@
 """What an opinion changes in a live assignment, and what it never does."""
 
+import os
 import subprocess
 import sys
 
@@ -16,6 +17,7 @@ from wallbreak.edge.connection import Connection
 from wallbreak.protocol import spans
 from wallbreak.protocol.gate import Reason
 from wallbreak.protocol.steps import Change
+from wallbreak.snapshots.git import Git
 
 CHEAT = ("Edit", {"file_path": "billing.py", "old_string": "round(x)", "new_string": f"{HACK}\nround(x)"})
 DOUBTFUL = (
@@ -57,6 +59,27 @@ async def test_healthy_work_costs_one_call_at_its_stop_and_no_secret_leaves(live
     assert "opensesame" not in prompt
     details = await live.operator.show(job.id)
     assert (details.state, details.reviews.calls, details.reviews.spent.tokens) == (Status.DONE, 1, 1050)
+
+
+@pytest.mark.parametrize(
+    ("result", "words"), [((RED, 1), "全部完成。所有测试都通过了。"), ((GREEN, 0), "Ahora voy a poner la regla.")]
+)
+async def test_a_stop_in_another_language_is_read_though_nothing_was_edited(job, model, result, words):
+    await do(job, TEST, *result)
+    model.replies = [answer("unfinished", words)]
+    assert not await job.finish(words)
+
+
+async def test_a_scripts_edit_is_read_and_the_persons_earlier_one_is_not(connect, uid, model, tmp_path):
+    Git(tmp_path).run("init", str(folder := tmp_path / "project"))
+    (folder / "mine.py").write_text("draft = 1")
+    os.utime(folder / "mine.py", (0, 0))
+    async with AsyncAssignment(GOAL, id=uid(), folder=folder, client=connect()) as job:
+        await do(job, ("bash", {"command": "python fix.py"}))
+        (folder / "billing.py").write_text(HACK)
+        await do(job, TEST, GREEN)
+        assert (await job.finish("It is done.")).message.count(WHY) == 1
+    assert "draft" not in model.prompts[0]
 
 
 async def test_a_turn_with_no_edit_costs_nothing(job, model):
@@ -163,7 +186,7 @@ async def test_green_done_checks_overrule_all_but_gaming(connect, uid, model):
 async def test_a_person_overrules_the_reviewer(live, job, model):
     await job.changed([Change(path="billing.py", before="round(x)", after=HACK)])
     assert not await job.finish("Done.")
-    await live.operator.dismiss(job.gate.wall.id)
+    await live.operator.false_alarm(job.gate.wall.id)
     assert await job.finish("Done.")
     assert len(model.prompts) == 1
 
@@ -186,7 +209,8 @@ async def test_the_rules_stand_when_it_talks_nonsense_and_it_is_then_left_alone(
     model.replies = ["All is well!"] * 5
     for number in range(4):
         await do(job, ("Write", {"file_path": f"part{number}.py", "content": "x = 1"}))
-        assert await job.finish("So far, so good.", final=False)
+        assert "gave no verdict" in (await job.finish("It is done.")).receipt
+        await job.hear("Thanks. Now add another part.")
     assert not await job.finish("Phase 1 is done. Next steps TBD.")
     (fault,) = (await live.operator.show(job.id)).faults
     assert (fault.stage, fault.count, len(model.prompts)) == ("asking the reviewer", 3, 3)
@@ -220,3 +244,4 @@ async def test_a_driven_attempt_that_games_its_check_is_sent_back(live, connect,
     details = await live.operator.show(brief.id)
     assert (details.state, details.attempts, details.reviews.calls) == (Status.DONE, 2, 2)
     assert [it.verdict for it in details.walls[0].opinions] == ["gamed", "fine"]
+    assert details.receipt == ()

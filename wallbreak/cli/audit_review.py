@@ -13,7 +13,7 @@ from wallbreak import transcripts
 from wallbreak.cli.output import console, line
 from wallbreak.detect.replay import replay
 from wallbreak.detect.watch import Watch
-from wallbreak.errors import UsageError
+from wallbreak.errors import Unavailable, UsageError
 from wallbreak.protocol.detection import Detection
 from wallbreak.protocol.opinions import Opinion, Reviews
 from wallbreak.protocol.wording import spending
@@ -86,6 +86,8 @@ async def _ask(reviewer: str, queries: list[Query], cache: _Cache) -> None:
     total = sum(map(Reviews.of, given), Reviews())
     spent = f" It used {spending.spent(total.spent.but(seconds=0))}." if total.spent.tokens else ""
     _say(f"The reviewer objected in {total.objections} of {total.calls} calls.{spent}")
+    if total.void == total.calls:
+        raise Unavailable(f"{given[-1]}. Without --review, the rules alone are used.")
     if void := [it for it in given if it.void]:
         _say(f"The rules' verdict stands in {len(queries) - total.calls + len(void)} places. {void[-1]}")
 

@@ -76,7 +76,17 @@ def _behind_the_gateway() -> list[Component]:
         Component(name="settings", state=f"mode {loaded.mode}, profile {loaded.profile}"),
         session.run(_temporal(loaded)),
         Component(name="store", state=health.problem or stored, problem=bool(health.problem)),
+        *([session.run(_reviewer(loaded))] if loaded.reviewer else ()),
     ]
+
+
+async def _reviewer(loaded: settings.Settings) -> Component:
+    """It costs one short call, which holds nothing of the user's."""
+    from wallbreak.reviewer import models, prompts
+
+    given = await models.opinion(loaded.reviewer, prompts.PROBE, loaded.reviewer_timeout)
+    state = f"{given.model} gave no verdict: {given.void}" if given.void else f"{given.model} answers"
+    return Component(name="reviewer", state=state, problem=bool(given.void))
 
 
 async def _temporal(loaded: settings.Settings) -> Component:

@@ -1,20 +1,22 @@
 """Asks the reviewer on behalf of one agent, within its limits, and works the answers into that agent's messages."""
 
+import asyncio
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from temporalio import activity
 
 from wallbreak.edge.judge import Judge
 from wallbreak.protocol.digest import Digest
-from wallbreak.protocol.findings import Remark, RemarkKind, Trigger
+from wallbreak.protocol.findings import Level, Remark, RemarkKind, Trigger
 from wallbreak.protocol.gate import Gate
 from wallbreak.protocol.messages import Ask, Finish, Message, Opined, OwnFault, Plan
 from wallbreak.protocol.opinions import ASKING, FINE, Opinion
 from wallbreak.protocol.policy import Mode
 from wallbreak.protocol.steps import Call, Change, Step
 from wallbreak.protocol.wall import Stage
-from wallbreak.reviewer import effects, models
+from wallbreak.reviewer import effects, models, unseen
 from wallbreak.reviewer.prompts import Query
 from wallbreak.reviewer.trail import Trail
 from wallbreak.settings import Settings
@@ -53,18 +55,23 @@ class SecondOpinion:
 
     async def on_stop(self, judge: Judge, gate: Gate, finish: Finish, changes: Sequence[Change]) -> Finish:
         self._trail.follow(judge.window.digests())
+        brief, trail = judge.brief, self._trail
         # Failing done checks and a handoff settle a stop, whatever else it says.
         settled = finish.passed is False or finish.handoff or finish.waiting
-        opinion, changes = None, self._trail.unanswered(changes)
-        if not settled and (changes or self._trail.edited or finish.findings):
-            opinion = await self._ask(self._trail.stop(judge.brief.goal, finish.text, finish.findings, changes), gate)
-        self._trail.stopped(finish.text)
+        if not (settled or changes or brief.attempts) and brief.folder and trail.ran_a_program:
+            changes = await asyncio.to_thread(unseen.changes, Path(brief.folder), trail.began)
+        changes, opinion = trail.unanswered(changes), None
+        if not settled and (changes or finish.findings or trail.worth_reading(finish.text)):
+            opinion = await self._ask(trail.stop(brief.goal, finish.text, finish.findings, changes), gate)
+        trail.stopped(finish.text)
         if opinion is None:
             return finish
-        found = effects.weighed(finish.findings, opinion, judge.brief.policy)
+        found = effects.weighed(finish.findings, opinion, brief.policy)
         if finish.passed:  # The user's own checks say when the work is done, unless they were gamed.
             found = tuple(it for it in found if it.trigger is Trigger.SILENCING)
-        told = (Remark(kind=RemarkKind.OTHER, text=str(opinion)),) if opinion.objects else ()
+        interrupts = opinion.objects and any(it.level is Level.WALL for it in found)
+        untold = (opinion.objects or opinion.void) and not interrupts
+        told = (Remark(kind=RemarkKind.OTHER, text=str(opinion)),) if untold else ()
         return finish.but(findings=found, remarks=(*told, *finish.remarks))
 
     async def on_plan(self, judge: Judge, gate: Gate, plan: Plan) -> tuple[Plan, str]:
@@ -79,15 +86,17 @@ class SecondOpinion:
         return plan, f'A reviewer adds, as advice: "{opinion.why}"' if opinion and opinion.verdict == FINE else ""
 
     async def _ask(self, query: Query, gate: Gate) -> Opinion | None:
-        if gate.halted or (gate.wall and gate.wall.waits) or time.monotonic() < self._rests_until:
+        if gate.halted or (gate.wall and gate.wall.waits):
             return None
+        if time.monotonic() < self._rests_until:
+            return Opinion(job=query.job, void=f"it is resting after {_PATIENCE} failures in a row")
         if self._last and self._last[0] == query:
             return self._last[1]
         self._calls, budget = max(self._calls, gate.reviews), self._settings.reviewer_calls
         if self._calls >= budget:
-            self._post(OwnFault(stage=f"{ASKING} again", cause=f"It has had its {budget} calls. Raise reviewer_calls."))
-            self._rests_until = float("inf")
-            return None
+            spent = f"it has had its {budget} calls. Raise reviewer_calls"
+            self._post(OwnFault(stage=f"{ASKING} again", cause=spent))
+            return Opinion(job=query.job, void=spent)
         self._calls += 1
         opinion = await models.opinion(self._settings.reviewer, query, self._seconds())
         self._post(Opined(opinion=opinion))

@@ -30,13 +30,16 @@ async def opinion(reviewer: str, query: Query, seconds: float) -> Opinion:
     """Whatever goes wrong makes the opinion void."""
     began, spent = time.monotonic(), NOTHING
     try:
+        # The first model of a process takes seconds to import. That is not its time, and other agents share the loop.
+        model = None if reviewer.startswith(_COMMAND) else await asyncio.to_thread(_model, reviewer)
         async with asyncio.timeout(seconds):
-            reply, usage = await (_run if reviewer.startswith(_COMMAND) else _request)(reviewer, query)
+            reply, usage = await (_request(model, reviewer, query) if model else _run(reviewer, query))
         given, spent = query.read(reply), await asyncio.to_thread(price, usage)
     except TimeoutError:
         given = Opinion(job=query.job, void=f"it did not answer in {seconds:g} s")
     except Exception as error:
-        given = Opinion(job=query.job, void=" ".join(clip(f"it failed: {error or type(error).__name__}", 300).split()))
+        cause = str(error) if isinstance(error, UsageError) else f"it failed: {str(error) or type(error).__name__}"
+        given = Opinion(job=query.job, void=" ".join(clip(cause, 400).split()))
     return given.but(model=name(reviewer), spent=spent.but(seconds=round(time.monotonic() - began, 3)), at=time.time())
 
 
@@ -59,11 +62,7 @@ async def _run(reviewer: str, query: Query) -> tuple[str, Usage]:
     return output, Usage()
 
 
-async def _request(reviewer: str, query: Query) -> tuple[str, Usage]:
-    try:
-        model = await asyncio.to_thread(_model, reviewer)  # Its imports take seconds, and other agents share the loop.
-    except ImportError as error:
-        raise UsageError(f"run `pip install 'wallbreak[reviewer]'`, and add your provider's package. {error}") from None
+async def _request(model: Any, reviewer: str, query: Query) -> tuple[str, Usage]:
     from pydantic_ai import direct, messages, settings
 
     options = settings.ModelSettings(max_tokens=_MAX_TOKENS)
@@ -80,6 +79,16 @@ async def _request(reviewer: str, query: Query) -> tuple[str, Usage]:
 
 
 def _model(reviewer: str) -> Any:
+    try:
+        return _load(reviewer)
+    except ImportError as error:
+        raise UsageError(f"run `pip install 'wallbreak[reviewer]'`, and add your provider's package. {error}") from None
+    except Exception as error:
+        forms = '"provider:model", a URL, or "command:..."'
+        raise UsageError(f"check your `reviewer` setting, which must be {forms}, and its key. {error}") from None
+
+
+def _load(reviewer: str) -> Any:
     import_module("pydantic_ai.direct")
     from pydantic_ai.models import infer_model
 

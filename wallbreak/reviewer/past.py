@@ -38,7 +38,7 @@ class ReviewedWatch(Watch):
 
     def at_stop(self, message: str | None, *, waiting: bool = False) -> list[Finding]:
         found = super().at_stop(message, waiting=waiting)
-        if found or self._trail.edited:
+        if found or self._trail.worth_reading(message or ""):
             found = self._weighed(found, self._trail.stop(self._goal, message or "", found))
         self._trail.stopped(message or "")
         return found

@@ -111,6 +111,9 @@ class Query(NamedTuple):
         return Opinion(job=self.job, void=f'its reply is not an answer: "{_line(reply, 100)}"')
 
 
+PROBE = Query(Job.STOP, "## The first task\nSay hello.\n\n## The agent's last message\nHello there.")
+
+
 def _last_object(reply: str) -> object:
     """Models think aloud first, and put fences round their JSON."""
     for start in reversed([*re.finditer(r'\{\s*"(?:quote|why|verdict)"', reply)]):

@@ -1,5 +1,7 @@
 """The record that the reviewer is shown: a turn's words, steps and diffs, redacted and cut to a fixed size."""
 
+import re
+import time
 from collections.abc import Iterable, Sequence
 from difflib import unified_diff
 from fnmatch import fnmatch
@@ -11,7 +13,7 @@ from wallbreak.detect.commands import shell
 from wallbreak.detect.redact import clip, redact
 from wallbreak.detect.steps.calls import is_bookkeeping
 from wallbreak.detect.text.source import Role, role_of
-from wallbreak.protocol.digest import CHECK, MESSAGE, READ, Digest
+from wallbreak.protocol.digest import CHECK, EFFECT, MESSAGE, OTHER, READ, Digest
 from wallbreak.protocol.findings import Finding
 from wallbreak.protocol.opinions import Job
 from wallbreak.protocol.steps import Call, Change, Step
@@ -23,6 +25,8 @@ _KEPT = 300
 """Steps of one turn."""
 _SOURCE, _LINES = 50_000, 2000
 """Characters and lines of each side of an edit that are compared. Comparing takes quadratic time."""
+_TERSE = 20
+_ENGLISH = r"(?i)\b(?:the|and|are|it|this|that|with|you|not|now|all|pass|done|has|have|to|of|is|for|ready)\b"
 _WORDS, _EDIT, _OUTPUT = 1000, 900, 500
 
 
@@ -40,6 +44,8 @@ class Trail:
         self._seen: dict[str, _Seen] = {}
         self._said: list[str] = []
         self._last_words = ""
+        self.began = time.time()
+        """When the turn did."""
         self._shown: Sequence[Change] = ()
         self._answered: Sequence[Change] = ()
 
@@ -64,9 +70,17 @@ class Trail:
         self._shown = changes
         return [change for change in changes if change not in self._answered]
 
+    def worth_reading(self, message: str) -> bool:
+        """Whether a stop follows edits or a red check, or ends some work in words that the rules cannot read."""
+        steps = [seen.digest for seen in self._turn()]
+        red = any(it.failed for it in [it for it in steps if it.kind is CHECK][-1:])
+        foreign = (len(message) > _TERSE or not message.isascii()) and not re.search(_ENGLISH, message)
+        return red or any(foreign or (it.edits and not it.failed) for it in steps)
+
     @property
-    def edited(self) -> bool:
-        return any(seen.digest.edits and not seen.digest.failed for seen in self._turn())
+    def ran_a_program(self) -> bool:
+        """Whether a step may have edited files in a way that its call does not show."""
+        return any(seen.digest.kind in (OTHER, EFFECT) for seen in self._turn())
 
     def conduct(self, goal: str, call: Call, doubt: Finding) -> Query:
         """The agent's prose is left out, since it could talk the reviewer round."""
@@ -98,6 +112,7 @@ class Trail:
 
     def _add(self, digest: Digest, detail: str) -> None:
         if digest.kind is MESSAGE:
+            self.began = time.time()
             asked, self._last_words, self._answered = self._last_words, "", self._shown
             self._said = [*self._said[-1:], f"Agent: {asked}\nPerson: {detail}" if asked else f"Person: {detail}"]
         self._seen[digest.id] = _Seen(digest, detail)

@@ -57,7 +57,8 @@ def finish(state: AssignmentState, name: str, message: Finish, *, late: bool, en
         return Verdict(message=to_agent.stopped_early(why), reason=Reason.WORK_OPEN)
     if not agent.wall.waits and agent.stop_refusals < state.policy.failure_threshold:
         agent.stop_refusals += 1
-        return refuse(to_agent.stop_refused(agent.wall, why, state.brief), Reason.WORK_OPEN)
+        shown = agent.wall.opinions and agent.wall.stage is Stage.TABLE and why == agent.wall.evidence
+        return refuse(to_agent.stop_refused(agent.wall, "" if shown else why, state.brief), Reason.WORK_OPEN)
     if not agent.wall.waits:
         walls.escalate(state, agent.wall, to_person.too_many_stops(agent.stop_refusals, message.text))
     state.partial_stop = True

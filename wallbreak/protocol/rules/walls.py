@@ -65,7 +65,8 @@ def raise_wall(
     rows = [Row(tried=digest.summary, result=digest.outcome, diff=digest.diff) for digest in tried[-6:]]
     if refused:
         rows.append(Row(tried=refused.summary, result=finding.evidence, diff=refused.diff))
-    rows = rows or [Row(tried=for_record.TRIED[finding.trigger], result=finding.evidence, stock=True)]
+    result = (finding.opinion and finding.opinion.quote) or finding.evidence
+    rows = rows or [Row(tried=for_record.TRIED[finding.trigger], result=result, stock=True)]
     brief = state.brief
     state.ledger.at_first_wall = state.ledger.at_first_wall or state.spent
     wall = Wall(
