@@ -246,3 +246,17 @@ def test_in_github_actions_gemini_still_passes_wallbreaks_variables_on(sealed, t
     id = client.checkup()["last_event"]["assignment"]
     assert f"Assignment {id} is running" in news(session, 1)
     assert client.json("show", id)["brief"]["lane"] == "billing"
+
+
+@pytest.mark.parametrize("name", ["codex", "gemini", "claude-code"])
+def test_each_call_to_the_model_counts_once_though_hooks_and_output_both_tell_of_it(name, sealed, tmp_path, uid):
+    client, id = Client(name, sealed, tmp_path), uid()
+    printing = {"codex": "--json", "gemini": "--output-format stream-json"}.get(name, "--output-format json")
+    command = [*client.command, "{prompt}", *printing.split()]
+    steps = [{"shell": "ls"}, {"shell": "pwd"}, {"say": "There are three files."}]
+
+    session = client.run("wallbreak", "run", "Count the files.", "--id", id, "--no-wait", "--", *command, steps=steps)
+
+    assert (session.code, session.unplayed) == (0, []), session.out + session.err
+    spent = client.json("show", id)["spent"]
+    assert (spent["tokens"], spent["unpriced"]) == (303, 303 if name == "claude-code" else 0)  # Its model is "mock".

@@ -147,6 +147,13 @@ def test_a_running_total_counts_once_in_any_order_and_across_runs(world):
     assert state.spent.tokens == 500
 
 
+def test_a_total_without_its_model_leaves_a_known_cost_known(world):
+    state = world.start()
+    world.say(used(1000, source="session"))
+    world.say(m.Spent(spend=Spend(tokens=1000, unpriced=1000), source="session"))
+    assert (state.spent.tokens, state.spent.cost) == (1000, 1)
+
+
 def test_walls_know_what_was_spent_before_and_after_the_first(world):
     state = world.start()
     world.say(used(300))

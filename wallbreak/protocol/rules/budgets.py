@@ -27,6 +27,7 @@ def spent(state: AssignmentState, message: m.Spent) -> Verdict:
         total = message.total or spend
         before = ledger.sources.get(message.source, total if message.opening else NOTHING)
         spend = total - before
+        spend = spend.but(unpriced=min(spend.unpriced, spend.tokens))  # Another edge may have known the model.
         remember(ledger.sources, message.source, before + spend, _SOURCES)
     ledger.spent += spend
     state.unsaved.summary |= state.status.ended and spend != NOTHING
