@@ -5,10 +5,11 @@ import pytest
 
 from tests.adapters.drivers import LangChain, OpenAIAgents, PydanticAI
 from tests.support.moves import DEPLOY, DONE, FIX, GOAL
-from wallbreak import Assignment, Decision, UsageError
+from wallbreak import Assignment, AsyncAssignment, Decision, UsageError
 from wallbreak.errors import OverBudget
 from wallbreak.protocol.spend import Usage
 from wallbreak.testing import Answer, Use
+from wallbreak.workflows import wire
 
 
 @pytest.mark.parametrize(("framework", "mode"), [(PydanticAI, "sync"), (LangChain, "sync"), (OpenAIAgents, "streamed")])
@@ -61,3 +62,20 @@ def test_a_call_with_one_id_counts_once_and_a_response_without_counts_is_refused
                 job.used("Hello.")
     spent = rig.show(job.id).spent
     assert (spent.tokens, spent.cost) == (70, 0.5)
+
+
+async def test_usage_and_a_distant_budget_add_no_update_to_healthy_steps(terms, rig):
+    updates = []
+    for budget in ({}, {"cost": 100, "steps": 100, "time": 3600}):
+        async with AsyncAssignment(GOAL, policy={"budget": budget}, **terms) as job:
+            for path in "abc":
+                if budget:
+                    assert await job.proceed()
+                    await job.used(Usage(model="gpt-4o", input_tokens=1000))
+                await job.state()  # It delivers whatever is queued, as a slow tool would let the link do.
+                assert await job.check("read_file", {"path": path})
+                await job.report("read_file", {"path": path}, f"The text of {path}.")
+                await job.state()
+        history = await rig.client.get_workflow_handle(wire.workflow_id(job.id)).fetch_history()
+        updates.append(sum(it.HasField("workflow_execution_update_accepted_event_attributes") for it in history.events))
+    assert (updates, rig.show(job.id).spent.tokens) == ([4, 4], 3000)
