@@ -2,9 +2,9 @@
 
 from tests.protocol.fleets import differences, fleet
 
-FLEETS = 500
+FLEETS = 200
 SIZE = 1000
-LOOKS = 10
+LOOKS = 5
 
 
 def false_alarms(share: float, skew: float) -> int:
@@ -21,6 +21,6 @@ def found(metric: str, size: int, **effect: float) -> int:
 if __name__ == "__main__":
     for share, skew in ((0.5, 1.2), (0.1, 1.2), (0.1, 2.0)):
         print(f"No effect, share {share}, log-normal sigma {skew}: {false_alarms(share, skew)} of {FLEETS} fleets")
-    for size in (200, 600, 2000):
+    for size in (200, 1000):
         more_done, cheaper = found("done", size, more_done=0.15), found("steps", size, cost=0.5)
         print(f"{size} assignments, 100 fleets: 15 points more done found in {more_done}, half the steps in {cheaper}")

@@ -8,9 +8,9 @@ from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.service import RPCError
 
-from wallbreak.activities import policy_changes
 from wallbreak.activities.definitions import Activity, serve
 from wallbreak.activities.notify import Notifier
+from wallbreak.activities.policy_changes import PolicyActivities
 from wallbreak.activities.review import Reviewer
 from wallbreak.detect.redact import clip
 from wallbreak.edge import recorded
@@ -49,7 +49,7 @@ class AssignmentActivities:
             serve(wire.DELIVER, self._notifier.deliver),
             serve(wire.TELL, self.tell),
             serve(wire.REVIEW, Reviewer(self._connection).review),
-            *policy_changes.activities(self._store),
+            *PolicyActivities(self._connection, self._store).all(),
         ]
 
     def look_back(self, brief: Brief) -> wire.Past:

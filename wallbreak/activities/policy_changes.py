@@ -1,48 +1,62 @@
 """The activities of a change of policy."""
 
 import asyncio
+from contextlib import suppress
 
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
-from wallbreak.activities.definitions import Activity, serve
+from wallbreak.activities.definitions import Activity, heartbeating, serve
+from wallbreak.edge.channel import Channel, reaching
+from wallbreak.edge.connection import Connection
 from wallbreak.errors import UnknownId
-from wallbreak.protocol.effects import Tell
+from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.live_policy import Overrides, PolicyChange
 from wallbreak.protocol.messages import Batch, Override
 from wallbreak.store import Store
-from wallbreak.workflows.policy_change import BEHIND, RECORD, Page, Progress
+from wallbreak.workflows import wire
+from wallbreak.workflows.policy_change import DELIVER, RECORD, Progress
 
 PAGE = 250
-"""Assignments that are told at once. Temporal delivers a whole page without any more help from a worker."""
-_PAGE_SIZE = 400_000
-"""Characters of messages that end a page early, so that it fits in a payload."""
+_AT_ONCE = 50
 
 
-def activities(store: Store) -> list[Activity]:
-    def record(change: PolicyChange) -> PolicyChange:
+class PolicyActivities:
+    def __init__(self, connection: Connection, store: Store) -> None:
+        self._connection = connection
+        self._changes = store.policy_changes
+
+    def all(self) -> list[Activity]:
+        return [serve(RECORD, self.record), serve(DELIVER, self.deliver)]
+
+    async def record(self, change: PolicyChange) -> PolicyChange:
         try:
-            return store.policy_changes.record(change)
+            return await asyncio.to_thread(self._changes.record, change)
         except UnknownId as error:
             benign = ApplicationErrorCategory.BENIGN
             raise ApplicationError(str(error), type=UnknownId.__name__, non_retryable=True, category=benign) from None
 
-    def behind(progress: Progress) -> Page:
-        page, changes = store.policy_changes.audience(progress.change, progress.after, PAGE), store.policy_changes.all()
-        tells, still_open, size = [], 0, 0
-        for summary in page:
-            where = summary.brief.lineage, summary.brief.project
-            if progress.change.covers(*where):
-                still_open += not summary.state.ended
-                overrides = Overrides.of(change for change in changes if change.covers(*where))
-                if overrides.revision > summary.brief.policy_revision:
-                    batch = Batch.of("policy", overrides.revision, Override(overrides=overrides))
-                    tells.append(Tell(to=summary.id, batch=batch))
-                    size += len(batch.model_dump_json())
-            if size > _PAGE_SIZE:
-                return Page(tells=tuple(tells), open=still_open, last=summary.id)
-        return Page(tells=tuple(tells), open=still_open, last=page[-1].id if len(page) == PAGE else "")
+    async def deliver(self, progress: Progress) -> Progress:
+        """Tells the next page of assignments. To tell one twice does no harm."""
+        change = progress.change
+        async with heartbeating():
+            page = await asyncio.to_thread(self._changes.audience, change, progress.after, PAGE)
+            known = await asyncio.to_thread(self._changes.all)
+            covered = [it for it in page if change.covers(it.brief.lineage, it.brief.project)]
+            for start in range(0, len(covered), _AT_ONCE):
+                await asyncio.gather(*(self._tell(it.brief, change, known) for it in covered[start : start + _AT_ONCE]))
+        reached = progress.reached + sum(not it.state.ended for it in covered)
+        return progress.but(reached=reached, after=page[-1].id if len(page) == PAGE else "")
 
-    return [
-        serve(RECORD, lambda change: asyncio.to_thread(record, change)),
-        serve(BEHIND, lambda progress: asyncio.to_thread(behind, progress)),
-    ]
+    async def _tell(self, brief: Brief, change: PolicyChange, known: list[PolicyChange]) -> None:
+        """A signal reaches only a workflow that is open. A change that names the assignment brings that back."""
+        overrides = Overrides.of(it for it in known if it.covers(brief.lineage, brief.project))
+        if overrides.revision <= brief.policy_revision:
+            return
+        batch = Batch.of("policy", overrides.revision, Override(overrides=overrides))
+        if brief.id == change.assignment:
+            await Channel(self._connection, brief.id, lambda: brief).send(batch)
+            return
+        handle = (await self._connection.client()).get_workflow_handle(wire.workflow_id(brief.id))
+        with suppress(UnknownId):
+            async with reaching(f"assignment {brief.id}"):
+                await handle.signal(wire.NEWS, wire.pack(batch))

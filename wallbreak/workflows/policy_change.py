@@ -4,37 +4,28 @@ Nothing polls. An assignment reads the changes when it starts, and after each of
 the assignments are listed. So one that starts or comes back meanwhile is on the list, or reads the change itself.
 """
 
-import asyncio
+from datetime import timedelta
 from typing import Any
 
 from temporalio import workflow
 
-from wallbreak.protocol.effects import Tell
 from wallbreak.protocol.live_policy import Applied, PolicyChange
-from wallbreak.protocol.model import Value
 from wallbreak.workflows import children, wire
 
 NAME = "wallbreak.policy_change"
 _TRY = 3
-"""Seconds for one try, which bounds how long a worker that has died holds the change up."""
-_HISTORY = 1500
+"""Seconds for a try or a heartbeat, which bounds how long a worker that has died holds the change up."""
+_A_PAGE = 300
+_HISTORY = 500
 
 
 class Progress(Applied):
     after: str = ""
-    """The id of the last assignment that has been dealt with."""
-
-
-class Page(Value):
-    tells: tuple[Tell, ...]
-    open: int
-    """How many of its assignments are open and covered. Some have the change already, or have no workflow."""
-    last: str
-    """Where the next page starts. Empty if there is none."""
+    """The id of the last assignment that has been dealt with. Empty at the start, and again at the end."""
 
 
 RECORD = wire.Job("wallbreak.record_policy_change", PolicyChange, PolicyChange)
-BEHIND = wire.Job("wallbreak.list_behind", Progress, Page)
+DELIVER = wire.Job("wallbreak.deliver_policy_change", Progress, Progress)
 
 
 @workflow.defn(name=NAME, sandboxed=False)
@@ -47,16 +38,8 @@ class PolicyChangeWorkflow:
             stamp = {"taken_back_at" if progress.change.taken_back_by else "at": now}
             progress = progress.but(change=await RECORD(progress.change.but(**stamp), timeout=_TRY))
         while True:
-            page = await BEHIND(progress, timeout=_TRY)
-            await asyncio.gather(*(_deliver(tell, progress.change) for tell in page.tells))
-            progress = progress.but(after=page.last, reached=progress.reached + page.open)
-            if not page.last:
+            progress = await DELIVER(progress, timeout=_A_PAGE, heartbeat_timeout=timedelta(seconds=_TRY))
+            if not progress.after:
                 return wire.pack(progress)
             if children.outgrown(_HISTORY):
                 workflow.continue_as_new(wire.pack(progress))
-
-
-async def _deliver(tell: Tell, change: PolicyChange) -> None:
-    """A closed assignment is brought back only for a change that names it."""
-    if not await children.signal(wire.workflow_id(tell.to), tell.batch) and tell.to == change.assignment:
-        await wire.TELL(tell)
