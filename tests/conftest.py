@@ -39,6 +39,7 @@ _QUICK = (
     "transcripts/",
     "coding/test_dialects.py",
     "console/test_choices.py",
+    "console/test_excerpts.py",
     "console/test_prevention.py",
     "local/test_files.py",
     "store/test_lessons.py",
