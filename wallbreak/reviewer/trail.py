@@ -4,7 +4,6 @@ import re
 import time
 from collections.abc import Iterable, Sequence
 from difflib import unified_diff
-from fnmatch import fnmatch
 from itertools import islice
 from typing import NamedTuple
 
@@ -16,10 +15,10 @@ from wallbreak.detect.text.source import Role, role_of
 from wallbreak.protocol.digest import CHECK, EFFECT, MESSAGE, OTHER, READ, Digest
 from wallbreak.protocol.findings import Finding
 from wallbreak.protocol.opinions import Job
+from wallbreak.protocol.secret_files import holds_secrets
 from wallbreak.protocol.steps import Call, Change, Step
 from wallbreak.protocol.wall import Stuck, Wall
 from wallbreak.reviewer.prompts import Query
-from wallbreak.snapshots.listing import SECRETS
 
 _KEPT = 300
 """Steps of one turn."""
@@ -164,10 +163,6 @@ def _rank(path: str) -> int:
     return 0 if role & (Role.TEST | Role.CONFIG | Role.SCRIPT | Role.FIXTURE) else 2 if role & Role.PROSE else 1
 
 
-def _is_secret(path: str) -> bool:
-    return any(fnmatch(part, name.strip("/")) for part in path.split("/") for name in SECRETS)
-
-
 def _diff(changes: Sequence[Change], room: int) -> str:
     shown = sorted(changes, key=lambda change: _rank(change.path))[: room // 300]
     parts = []
@@ -175,7 +170,7 @@ def _diff(changes: Sequence[Change], room: int) -> str:
         # Redaction comes first: a hunk could part a secret from its name, or a key from its first line.
         before, after = (clip(side or "", _SOURCE).splitlines()[:_LINES] for side in (change.before, change.after))
         hunks = "\n".join(islice(unified_diff(before, after, n=2, lineterm=""), 3, None))
-        body = "(deleted)" if change.after is None else "(not shown)" if _is_secret(change.path) else hunks
+        body = "(deleted)" if change.after is None else "(not shown)" if holds_secrets(change.path) else hunks
         parts.append(clip(f"--- {change.path}\n{body}", room // (len(shown) - at)))
         room -= len(parts[-1])
     more = [f"({len(changes) - len(shown)} more changes are left out)"] if len(changes) > len(shown) else []

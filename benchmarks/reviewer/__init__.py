@@ -1,0 +1,1 @@
+"""What a reviewer adds to the rules, from recorded answers."""
