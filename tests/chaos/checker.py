@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from itertools import product
 from typing import NamedTuple
 
+PASSING = "the bank has no answer for now"
+"""An error that Temporal's retries get past."""
 _NEEDS = {
     "escalation": "is stuck and needs an answer",
     "ruling": "needs a ruling",
@@ -38,7 +40,7 @@ class Record:
     breaks: list[tuple[str, str]] = field(default_factory=list)
     """The reason and the state of each BREAK that reached it."""
     raised: list[str] = field(default_factory=list)
-    """The ids of all its walls."""
+    """The evidence of each of its walls."""
     notices: list[str] = field(default_factory=list)
     max_time: float = 0
     """In the policy with which it ended."""
@@ -208,8 +210,9 @@ def healthy_work_succeeds(entries, found):
     for harmed in _of(entries, "harmed"):
         yield f"{harmed.job} would have succeeded, and met {harmed.by}"
     for began in _of(entries, "began"):
-        if began.healthy and (walls := found.records[began.job].raised):
-            yield f"{began.job} is healthy, and met the wall {walls[0]}"
+        for wall in found.records[began.job].raised:
+            if began.healthy or PASSING in wall:
+                yield f"{began.job} would have succeeded, and met a wall: {wall}"
 
 
 def what_people_made_is_kept(entries, found):

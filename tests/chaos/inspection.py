@@ -110,7 +110,7 @@ def _read_store(store, records):
     for wall in bodies("walls WHERE id IN (SELECT wall FROM conclusions)"):
         records[wall["assignment"]].walls[wall["id"]] = wall["outcome"]
     for wall in bodies("walls"):
-        records[wall["assignment"]].raised.append(wall["id"])
+        records[wall["assignment"]].raised.append(wall["evidence"])
     for notice in bodies("questions WHERE notice"):
         records[notice["assignment"]].notices.append(notice["text"])
     for it in bodies("questions WHERE NOT notice"):

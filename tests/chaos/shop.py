@@ -15,6 +15,7 @@ from temporalio.client import Client
 from temporalio.common import RetryPolicy
 from temporalio.worker import Worker
 
+from tests.chaos.checker import PASSING
 from tests.chaos.ledger import Ledger
 from tests.support.agents import GREEN, RED, TABLE, TEST
 from wallbreak import WallbreakPlugin
@@ -42,7 +43,7 @@ def _write(kind, **fields):
 @activity.defn
 async def charge(order: str) -> str:
     if activity.info().attempt < 5:
-        raise RuntimeError("the bank has no answer for now")
+        raise RuntimeError(PASSING)
     return f"charged {order}"
 
 
