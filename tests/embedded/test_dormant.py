@@ -10,9 +10,9 @@ from temporalio import activity
 from tests.embedded.conftest import pending
 from tests.embedded.flows import Call, Each, Remote
 from tests.support.waiting import eventually, shown
-from wallbreak import AsyncAssignment
+from wallbreak import AsyncAssignment, Operator
 from wallbreak.edge.dormant import DormantChannel, has_workflow
-from wallbreak.errors import Unavailable
+from wallbreak.errors import Unavailable, UnknownId
 from wallbreak.protocol import messages as m
 from wallbreak.protocol.digest import Digest, Kind
 from wallbreak.protocol.policy import GATE_TRUST
@@ -64,6 +64,19 @@ async def test_a_healthy_workflow_is_listed_counted_and_ended_with_no_workflow_o
         await flow.terminate()
         await shown(host.operator, flow.companion, lambda it: it.state == "failed")
     assert await workflows_of_ours(host) == []
+
+
+async def test_an_operator_without_the_workers_store_sees_and_pauses_a_healthy_workflow(host, tmp_path):
+    elsewhere = host.settings.but(home=tmp_path / "elsewhere", store="")
+    async with host.worker(double), Operator(settings=elsewhere, client=host.client) as operator:
+        flow = await at_work(host)
+        assert (await operator.show(flow.companion)).steps == 3
+        with pytest.raises(UnknownId):
+            await operator.pause("mistyped@0123abcd")
+        await operator.pause(flow.companion)
+        paused = await host.operator.show(flow.companion)
+        assert (paused.state, paused.steps) == ("paused", 3)
+        await flow.terminate()
 
 
 async def test_no_activity_starts_later_than_a_second_after_a_pause_of_a_busy_dormant_workflow(host):

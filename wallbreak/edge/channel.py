@@ -6,6 +6,7 @@ import time
 import uuid
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, closing
+from datetime import timedelta
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -149,6 +150,20 @@ class Channel:
                 await asyncio.sleep(0.05)
         return _read(AssignmentState, state)
 
+    async def dormant_at_workers(self) -> AssignmentState | None:
+        """The state of a companion that only the workers' store knows of."""
+        if not companion.is_companion(self.id):
+            return None
+        async with self._calling() as client:
+            past = await client.execute_workflow(
+                companion.LOOK_UP,
+                self.id,
+                id=f"wallbreak-look-up:{uuid.uuid4().hex}",
+                task_queue=self._connection.settings.task_queue,
+                execution_timeout=timedelta(seconds=2 * PATIENCE),
+            )
+        return _read(wire.Past, past).state
+
     @asynccontextmanager
     async def _calling(self) -> AsyncIterator[temporal.Client]:
         client = await self._connection.client()
@@ -170,6 +185,8 @@ class Channel:
             return None
         state = run and await self._last_state(client, run)
         brief = state.brief if state else await asyncio.to_thread(lambda: self._brief() or self._dormant_brief())
+        if brief is None and (dormant := await self.dormant_at_workers()):
+            brief = dormant.brief
         if brief is None:
             raise UnknownId(f"There is no {self._what}. `wallbreak status` lists the assignments.")
         return temporal.WithStartWorkflowOperation(

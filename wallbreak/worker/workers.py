@@ -34,7 +34,7 @@ from wallbreak.workflows import wire
 from wallbreak.workflows.assignment import AssignmentWorkflow
 from wallbreak.workflows.background_retry import BackgroundRetryWorkflow
 from wallbreak.workflows.break_signal import BreakWorkflow
-from wallbreak.workflows.companion import HostWatchWorkflow
+from wallbreak.workflows.companion import HostWatchWorkflow, LookUpWorkflow
 from wallbreak.workflows.notify import NotifyWorkflow
 from wallbreak.workflows.policy_change import PolicyChangeWorkflow
 from wallbreak.workflows.round import RoundWorkflow
@@ -47,6 +47,7 @@ WORKFLOWS = (
     RoundWorkflow,
     BackgroundRetryWorkflow,
     HostWatchWorkflow,
+    LookUpWorkflow,
     NotifyWorkflow,
     PolicyChangeWorkflow,
 )

@@ -8,12 +8,14 @@ from typing import Any
 from temporalio import workflow
 from temporalio.common import RetryPolicy
 
+from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.model import Value
 from wallbreak.protocol.questions import Answer
 from wallbreak.protocol.records import Status
 from wallbreak.workflows import wire
 
 HOST_WATCH = "wallbreak.host_watch"
+LOOK_UP = "wallbreak.look_up"
 
 NOT_YET = "WallbreakNotYet"
 
@@ -86,3 +88,12 @@ class HostWatchWorkflow:
         ending = await AWAIT_CLOSE(Host.model_validate(given), retry_policy=polling(2, 30))
         await workflow.sleep(LAST_STEPS)
         await END_COMPANION(ending, timeout=30)
+
+
+@workflow.defn(name=LOOK_UP, sandboxed=False)
+class LookUpWorkflow:
+    """Reads a dormant companion from the workers' store, for an operator who does not have that store."""
+
+    @workflow.run
+    async def run(self, id: str) -> Any:
+        return wire.pack(await wire.LOOK_BACK(Brief(id=id, goal="")))

@@ -96,7 +96,9 @@ async def plugin(stage):
     async with Worker(
         stage.client, task_queue="shop", workflows=flows.ALL, activities=flows.ACTIVITIES, plugins=plugins
     ):
-        await noted((await start(flows.Healthy))[1])
+        _, dormant = await start(flows.Healthy)
+        await noted(dormant)
+        await eventually(dormant.channel.dormant_at_workers)
 
     async def watched():
         query = "WorkflowType = 'wallbreak.host_watch' AND ExecutionStatus = 'Completed'"
