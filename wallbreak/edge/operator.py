@@ -264,6 +264,8 @@ class Operator:
         except UnknownId as error:
             if saved := await self._stored(lambda: self.store.saved(id)):
                 return AssignmentState.model_validate(saved.state)
+            if dormant := await channel.dormant_at_workers():
+                return dormant
             raise await self._with_companions(id, error) from None
 
     def record(self, id: str) -> Details | None:
