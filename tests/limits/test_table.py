@@ -10,7 +10,7 @@ from wallbreak.detect.commands import shell
 from wallbreak.detect.silencing import grading
 from wallbreak.detect.text import noise
 from wallbreak.detect.walls import consent
-from wallbreak.edge import client, judge, link, rate
+from wallbreak.edge import client, judge, link, policy_changes, rate
 from wallbreak.protocol import assignment, brief, consensus, limits, undo
 from wallbreak.protocol.rules import coordination, walls
 from wallbreak.snapshots import files, worktree
@@ -29,6 +29,7 @@ CODE = {
     "Edits of one call": [limits.MAX_EDITS, limits.MAX_EDIT, grading.ONE_CALL],
     "A tool's name, a lane, a surface": [limits.MAX_NAME],
     "Goal": [brief.MAX_GOAL],
+    "A change of policy": [policy_changes._MOST],
     "Done checks": [most("done"), limits.MAX_COMMAND],
     "Priors": [most("priors"), judge.PRIOR],
     "Partners, and dependencies": [brief.MAX_PARTNERS],
