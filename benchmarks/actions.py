@@ -16,6 +16,7 @@ import time
 import urllib.request
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import timedelta
 from functools import partial
@@ -316,6 +317,7 @@ async def measure(row: Row, namespace: str, port: int, metrics: int, scratch: Pa
 
 async def main(scratch: Path) -> bool:
     rows, port, metrics = [row for table in TABLES.values() for row in table], free_port(), free_port()
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(4 * len(rows)))  # No case waits for another's.
     names = [f"case{number}" for number in range(len(rows))]
     async with AsyncExitStack() as stack:
         options = (f"--port={port}", f"--metrics-port={metrics}", *(f"--namespace={name}" for name in names))
