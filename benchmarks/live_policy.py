@@ -9,6 +9,7 @@ from wallbreak import AsyncAssignment, Operator
 
 FLEET = 200
 _AT_ONCE = 20
+_GIVE_UP = 90
 
 
 async def open_fleet(it: Stage, stack: AsyncExitStack, size: int) -> list[AsyncAssignment]:
@@ -45,10 +46,12 @@ async def main() -> None:
             began = time.perf_counter()
             await (await kill_midway(it, operator, mode) if kill else operator.change_policy({"mode": mode}))
             returned = time.perf_counter() - began
-            left = await missed(jobs, mode)
+            # An edge whose look timed out takes that for an outage, and looks again by itself.
+            while (left := await missed(jobs, mode)) and time.perf_counter() < began + _GIVE_UP:  # noqa: ASYNC110
+                await asyncio.sleep(0.2)
             print(
                 f"{FLEET} to {mode}{', worker killed' if kill else ''}: the command returns in {returned:.1f} s, "
-                f"every edge has looked in {time.perf_counter() - began:.1f} s, {len(left)} missed"
+                f"every edge follows in {time.perf_counter() - began:.1f} s, {len(left)} missed"
             )
             if left:
                 raise RuntimeError(f"These kept their mode: {', '.join(left)}")

@@ -11,7 +11,7 @@ from wallbreak.protocol.spend import Spend
 
 
 def fleet(seed, size, share=0.5, *, done=0.6, more_done=0, cost=1, skew=1.2):
-    """Enforcing adds `more_done` to the chance of ending done, and multiplies steps, tokens and time by `cost`."""
+    """Enforcing adds `more_done` to the chance of ending done, and multiplies all that is spent by `cost`."""
     chance, policy = random.Random(seed), Policy(enforce_share=share)
     for number in range(size):
         id = f"{seed}-{number}"
@@ -20,7 +20,7 @@ def fleet(seed, size, share=0.5, *, done=0.6, more_done=0, cost=1, skew=1.2):
         steps = math.ceil(chance.lognormvariate(3, skew) * (cost if enforced else 1))
         tokens, seconds = int(steps * chance.lognormvariate(9, 0.5)), steps * chance.uniform(2, 20)
         state = Status.DONE if chance.random() < done + more_done * enforced else Status.HANDED_OFF
-        spent = Spend(steps=steps, tokens=tokens, seconds=seconds)
+        spent = Spend(steps=steps, tokens=tokens, priced=tokens / 10**5, seconds=seconds)
         yield Sample(first=id, draw=draw, state=state, spent=spent, asked=int(chance.random() < 0.05))
 
 

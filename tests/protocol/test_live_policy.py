@@ -90,7 +90,7 @@ def test_to_stop_enforcing_withdraws_wallbreaks_own_escalation_and_wakes_who_wai
     assert not world.say(m.Await(workflow_id="flow"))
     world.say(OBSERVE)
     assert (state.questions, state.waiters) == ({}, [])
-    assert world.stored("questions")[0].answer.by == "dana"
+    assert [(it.answer, it.withdrawn_by) for it in world.stored("questions")] == [(None, "dana")]
     assert "withdrawn" in (verdict := world.call()).message
     assert verdict
 
@@ -156,6 +156,27 @@ def test_a_raised_budget_lets_the_work_go_on(world):
     world.say(told(change(1, budget={"steps": 50})))
     assert world.say(m.Proceed())
     assert not state.questions
+    assert world.stored("questions")[0].withdrawn_by == "dana"
+
+
+@pytest.mark.parametrize(
+    ("triggers", "closes"),
+    [
+        ({"repeated_error": {"threshold": 6}}, True),
+        ({"repeated_error": "off"}, True),
+        ({"repeated_error": {"threshold": 2}}, False),
+        ({"cycle": "off"}, False),
+    ],
+)
+def test_a_setting_closes_the_walls_that_it_would_have_prevented_but_no_ruling(world, triggers, closes):
+    state, ruled = world.start(), world.start("ruled")
+    for id in ("job", "ruled"):
+        world.hit_wall(id)
+    world.say(m.Plan(stuck=PLAN.but(concerns=(Concern.DATA_MODEL,))), "ruled")
+    for id in ("job", "ruled"):
+        world.say(told(change(1, triggers=triggers)), id)
+    assert (not state.walls, world.call().allowed) == (closes, closes)
+    assert ruled.status == "waiting"
 
 
 def test_a_pinned_setting_stays(world):

@@ -17,7 +17,8 @@ def contrast(samples, metric):
 def test_a_planted_effect_is_found_in_its_measures_and_in_no_other():
     for seed in range(5):
         assert differences(fleet(seed, 1500, more_done=0.15)) == {"done": Result.HIGHER}
-        assert differences(fleet(seed, 3000, cost=0.5)) == dict.fromkeys(("steps", "tokens", "seconds"), Result.LOWER)
+        cheaper = dict.fromkeys(("steps", "tokens", "cost", "seconds"), Result.LOWER)
+        assert differences(fleet(seed, 3000, cost=0.5)) == cheaper
 
 
 def test_the_interval_holds_the_planted_effect():
@@ -53,13 +54,15 @@ def test_delegating_the_same_work_is_no_effect():
     assert compare([*split, stray]) == compare(whole)
 
 
-def test_work_that_enforcing_leaves_waiting_counts_against_it():
+def test_work_that_waits_for_a_person_is_neither_dropped_nor_taken_for_failed():
     def held(it):
         return it.but(state=Status.WAITING) if it.draw.group is Group.ENFORCED and it.spent.steps > 20 else it
 
     samples = list(map(held, fleet(1, 1000)))
-    assert differences(samples) == {"done": Result.LOWER}
-    assert "still open" in " ".join(wording.notes(compare(samples)))
+    assert contrast(samples, "done").result is Result.PENDING
+    ended = [it.but(state=Status.FAILED) if it.state is Status.WAITING else it for it in samples]
+    assert differences(ended) == {"done": Result.LOWER}
+    assert "and 0 observed wait for a person" in " ".join(wording.notes(compare(samples)))
 
 
 @pytest.mark.parametrize(("size", "share"), [(0, 0.5), (1, 0.5), (40, 0.5), (500, 0.02), (500, 0)])

@@ -214,7 +214,10 @@ def _apply(state: AssignmentState, agent: str, message: m.Message, *, late: bool
         case m.RollBack():
             return coordination.roll_back(state, message)
         case m.Override():
-            return live_policy.change(state, message.overrides)
+            with live_policy.withdrawing(state, message.overrides):
+                live_policy.change(state, message.overrides)
+                advance(state, state.now)
+            return ALLOWED
         case m.Depended():
             return coordination.depended(state, message)
         case m.Delegate():

@@ -87,6 +87,8 @@ class Question(Value):
     answer: Answer | None = None
     closed_at: float | None = None
     """Set when it is answered, or when events have made it moot."""
+    withdrawn_by: str = ""
+    """Whose change of policy made it moot."""
 
     def closed(self, at: float, answer: Answer | None = None) -> "Question":
         return self.but(revision=self.revision + 1, answer=answer, closed_at=at)

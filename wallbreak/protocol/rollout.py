@@ -29,6 +29,7 @@ class Metric(StrEnum):
     """The share that ended as done. The others are means for one assignment."""
     STEPS = "steps"
     TOKENS = "tokens"
+    COST = "cost"
     SECONDS = "seconds"
     QUESTIONS = "questions"
 
@@ -39,6 +40,8 @@ class Result(StrEnum):
     TOO_FEW = "too_few"
     UNCLEAR = "unclear"
     """The interval holds zero."""
+    PENDING = "pending"
+    """The share done differs so far, but the open assignments could still make up for that."""
     HIGHER = "higher"
     LOWER = "lower"
 
@@ -56,6 +59,8 @@ class Contrast(Value):
 class Size(Value):
     assignments: int
     open: int
+    waiting: int = 0
+    """Those of the open ones that wait for a person."""
     switched: int
     """Those whose mode has changed since. They hide a part of any effect."""
 
@@ -103,6 +108,7 @@ _MEASURES: dict[Metric, Callable[[_Unit], float | None]] = {
     Metric.DONE: lambda unit: unit.state is Status.DONE,
     Metric.STEPS: lambda unit: unit.spent.steps,
     Metric.TOKENS: lambda unit: unit.spent.tokens or None,
+    Metric.COST: lambda unit: unit.spent.cost,
     Metric.SECONDS: lambda unit: unit.spent.seconds,
     Metric.QUESTIONS: lambda unit: unit.asked,
 }
@@ -111,7 +117,7 @@ _MEASURES: dict[Metric, Callable[[_Unit], float | None]] = {
 def compare(samples: Iterable[Sample]) -> Comparison:
     units = _units(samples)
     enforced, observed = ([unit for unit in units if unit.draw.group is group] for group in Group)
-    contrasts = tuple(_contrast(metric, units) for metric in Metric)
+    contrasts = tuple(_done(units) if metric is Metric.DONE else _contrast(metric, units) for metric in Metric)
     return Comparison(enforced=_size(enforced), observed=_size(observed), contrasts=contrasts)
 
 
@@ -129,7 +135,20 @@ def _units(samples: Iterable[Sample]) -> list[_Unit]:
 
 def _size(units: Sequence[_Unit]) -> Size:
     still_open = sum(not unit.state.ended for unit in units)
-    return Size(assignments=len(units), open=still_open, switched=sum(unit.switched for unit in units))
+    waiting = sum(unit.state is Status.WAITING for unit in units)
+    return Size(assignments=len(units), open=still_open, waiting=waiting, switched=sum(unit.switched for unit in units))
+
+
+def _done(units: Sequence[_Unit]) -> Contrast:
+    """A difference counts only if it would stand though every open assignment of the group that lags ended as done."""
+    so_far = _contrast(Metric.DONE, units)
+    lagging = {Result.LOWER: Group.ENFORCED, Result.HIGHER: Group.OBSERVED}.get(so_far.result)
+    if lagging is None:
+        return so_far
+    at_best = [
+        it._replace(state=Status.DONE) if it.draw.group is lagging and not it.state.ended else it for it in units
+    ]
+    return so_far if _contrast(Metric.DONE, at_best).result is so_far.result else so_far.but(result=Result.PENDING)
 
 
 def _contrast(metric: Metric, units: Sequence[_Unit]) -> Contrast:

@@ -4,9 +4,9 @@ from wallbreak.protocol.live_policy import Applied, PolicyChange
 from wallbreak.protocol.policy import Mode
 from wallbreak.protocol.rollout import LEAST, RISK, Comparison, Contrast, Metric, Result
 
-NOBODY = "Wallbreak"
+PREVENTED = "The settings were changed, and now allow this."
 UNCONFIRMED = "The change may still be carried out. Once `wallbreak policy list` shows it, it will reach all."
-GO_ON = "Wallbreak no longer enforces on this work, so its question is withdrawn. Go on as you think best."
+GO_ON = "A person has changed Wallbreak's policy, so the wall is withdrawn. Go on as you think best."
 
 
 def record(change: PolicyChange) -> str:
@@ -38,12 +38,15 @@ _METRICS = {
     Metric.DONE: "Share done",
     Metric.STEPS: "Steps",
     Metric.TOKENS: "Tokens",
+    Metric.COST: "Cost in dollars",
     Metric.SECONDS: "Seconds at work",
     Metric.QUESTIONS: "Questions",
 }
+_SMALL = (Metric.COST, Metric.QUESTIONS)
 _RESULTS = {
     Result.TOO_FEW: "too few to tell",
     Result.UNCLEAR: "no clear difference",
+    Result.PENDING: "too many are still open to tell",
     Result.HIGHER: "more",
     Result.LOWER: "fewer",
 }
@@ -58,10 +61,10 @@ def row(contrast: Contrast) -> tuple[str, str, str, str, str]:
             "",
             "",
             "",
-            "too few report any" if metric is Metric.TOKENS else _RESULTS[contrast.result],
+            "too few report any" if metric in (Metric.TOKENS, Metric.COST) else _RESULTS[contrast.result],
         )
     large = max(enforced, observed) >= 100
-    form = ".1%" if metric is Metric.DONE else ",.0f" if large else ".2f" if metric is Metric.QUESTIONS else ".1f"
+    form = ".1%" if metric is Metric.DONE else ",.0f" if large else ".2f" if metric in _SMALL else ".1f"
     interval = " to ".join(f"{end:+{form}}" for end in contrast.interval or ())
     return _METRICS[metric], f"{enforced:{form}}", f"{observed:{form}}", interval, _RESULTS[contrast.result]
 
@@ -77,6 +80,8 @@ def notes(found: Comparison) -> list[str]:
         lines.append(f"Each group needs at least {LEAST} assignments.")
     if one.open or other.open:
         lines.append(f"{one.open:,} enforced and {other.open:,} observed are still open, and count as they stand.")
+    if one.waiting or other.waiting:
+        lines.append(f"Of those, {one.waiting:,} enforced and {other.waiting:,} observed wait for a person.")
     if switched := one.switched + other.switched:
         lines.append(f"{switched:,} changed mode midway. They stay in their groups, which hides part of any effect.")
     return lines
