@@ -1,9 +1,11 @@
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from wallbreak.errors import UsageError, WallbreakError
+from wallbreak.local.disk import write_file
 from wallbreak.snapshots.files import MAX_BYTES, FileBackups
 from wallbreak.snapshots.set_aside import SetAside
 
@@ -108,3 +110,15 @@ def test_a_pipe_and_a_huge_file_are_refused_unread(backups, file):
     os.truncate(file, MAX_BYTES + 1)
     with pytest.raises(WallbreakError, match="100 MB"):
         backups.save(file)
+
+
+def test_writers_of_one_file_at_once_all_succeed_and_it_is_always_whole(file):
+    texts = [letter.encode() * 10_000 for letter in "abcdefgh"]
+
+    def write(text):
+        write_file(file, text, 0o600)
+        return file.read_bytes()
+
+    with ThreadPoolExecutor(len(texts)) as pool:
+        assert set(pool.map(write, texts * 10)) <= set(texts)
+    assert list(file.parent.iterdir()) == [file]

@@ -26,9 +26,12 @@ def private_folder(home: Path, *names: str) -> Path:
     return home.joinpath(*names)
 
 
-def write_file(path: Path, data: bytes, mode: int | None) -> None:
-    """Replace `path` in one step. With no mode, the umask decides. Writers of one path must take turns."""
-    with _draft_of(path) as draft:
+def write_file(path: Path, data: bytes, mode: int | None, *, alone: bool = False) -> None:
+    """Replace `path` in one step. With no mode, the umask decides. Of several writers at once, the last wins.
+
+    A writer that is `alone`, by a lock of its own, also clears the draft that a killed one has left.
+    """
+    with _draft_of(path, alone) as draft:
         descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666 if mode is None else 0o600)
         with os.fdopen(descriptor, "wb") as file:
             file.write(data)
@@ -67,16 +70,16 @@ def try_lock(file: IO[Any]) -> bool:
     return True
 
 
-def write_link(path: Path, target: str) -> None:
+def write_link(path: Path, target: str, *, alone: bool = False) -> None:
     """Replace `path` with a symbolic link in one step."""
-    with _draft_of(path) as draft:
+    with _draft_of(path, alone) as draft:
         draft.symlink_to(target)
 
 
 @contextmanager
-def _draft_of(path: Path) -> Iterator[Path]:
-    # The name is fixed, so that a second try clears what a killed first try left.
-    draft = path.with_name(f".{zlib.crc32(os.fsencode(path.name)):08x}{DRAFT_SUFFIX}")
+def _draft_of(path: Path, alone: bool) -> Iterator[Path]:
+    name = f"{zlib.crc32(os.fsencode(path.name)):08x}" if alone else os.urandom(8).hex()
+    draft = path.with_name(f".{name}{DRAFT_SUFFIX}")
     draft.unlink(missing_ok=True)
     try:
         yield draft

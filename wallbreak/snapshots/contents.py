@@ -34,7 +34,7 @@ def read(file: Path) -> Content | None:
 
 
 def write(file: Path, content: Content | None) -> None:
-    """Replaces the file in one step, or removes it. Folders that hold no file give way."""
+    """Replaces the file in one step, or removes it. Folders that hold no file give way. Callers take turns."""
     if content is None:
         if file.is_symlink() or file.is_file():
             file.unlink()
@@ -44,9 +44,9 @@ def write(file: Path, content: Content | None) -> None:
             empty.rmdir()
     file.parent.mkdir(parents=True, exist_ok=True)
     if content.mode == LINK:
-        write_link(file, os.fsdecode(content.data))
+        write_link(file, os.fsdecode(content.data), alone=True)
     else:
-        write_file(file, content.data, stat.S_IMODE(content.mode))
+        write_file(file, content.data, stat.S_IMODE(content.mode), alone=True)
 
 
 def digest(content: Content | None) -> str:
