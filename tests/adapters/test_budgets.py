@@ -8,6 +8,7 @@ from tests.support.moves import DEPLOY, DONE, FIX, GOAL
 from wallbreak import Assignment, AsyncAssignment, Decision, UsageError
 from wallbreak.errors import OverBudget
 from wallbreak.protocol.spend import Usage
+from wallbreak.protocol.wording import to_person
 from wallbreak.testing import Answer, Use
 from wallbreak.workflows import wire
 
@@ -23,6 +24,17 @@ def test_a_run_without_an_id_goes_on_from_its_messages_only_after_a_yes(framewor
     assert talk.go_on(spent.value, DEPLOY, DONE) == DONE.text
     assert (talk.id, talk.project.ran) == (spent.value.assignment_id, ["edit billing.py", "deploy"])
     assert rig.show(talk.id).spent.tokens == 4 * 1100
+
+
+def test_guidance_that_sounds_like_a_no_reaches_the_model_with_the_budget_to_act_on_it(terms, rig):
+    talk, guidance = PydanticAI(policy={"budget": {"tokens": 1000}}, **terms), "Stop reading and write the answer"
+    with pytest.raises(OverBudget) as spent:
+        talk.say(GOAL, FIX, DEPLOY)
+    with pytest.raises(UsageError, match="Nothing was decided"):
+        rig.answer(spent.value.assignment_id, "No, just summarise")
+    assert "its whole budget again" in to_person.answered(rig.answer(spent.value.assignment_id, guidance))
+    assert talk.go_on(spent.value, DONE) == DONE.text
+    assert guidance in talk.told(-1)
 
 
 def test_a_handoff_past_the_depth_waits_for_a_person(terms, rig):

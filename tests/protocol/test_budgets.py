@@ -3,6 +3,7 @@
 import pytest
 
 from tests.protocol.simulation import PLAN
+from wallbreak.detect.walls import consent
 from wallbreak.protocol import machine
 from wallbreak.protocol import messages as m
 from wallbreak.protocol.assignment import AssignmentState
@@ -65,6 +66,19 @@ def test_a_no_ends_it_and_a_later_resume_gives_more(world):
     assert (state.status, state.summary().over_budget, state.holds) == (Status.FAILED, True, {})
     assert world.say(RESUME)
     assert (bool(world.say(GO_ON)), state.status, state.summary().over_budget) == (True, Status.RUNNING, False)
+
+
+@pytest.mark.parametrize(
+    ("decision", "texts"),
+    [
+        (Decision.ABORT, ["no", "No.", "No, thanks", "Stop!", "no, abort it", "Please stop now"]),
+        (Decision.GUIDE, ["yes", "No problem", "Finish up", "Don't read the tests, they are fine", "Use grep instead of cat"]),
+        (Decision.GUIDE, ["No need to read it all, just summarise what you have", "Stop reading and write the answer"]),
+        (None, ["why?", "Stop?", "Not now", "No, just summarise", "Don't spend any more on this", "It is not worth it"]),
+    ],
+)  # fmt: skip
+def test_only_a_bare_no_ends_the_work_and_a_doubtful_one_gives_no_more(decision, texts):
+    assert [text for text in texts if consent.at_budget(text) is not decision] == []
 
 
 def test_neither_a_prompt_nor_the_end_of_a_pause_gives_more(world):

@@ -49,7 +49,7 @@ def answer(
     allow_stop: Annotated[bool, _flag("--allow-stop", "Let the agent stop with the work open.")] = False,
     false_alarm: Annotated[bool, _flag("--false-alarm", "Release a wall that was none, even unescalated.")] = False,
     abort: Annotated[bool, _flag("--abort", "End the assignment as failed.")] = False,
-    resume: Annotated[bool, _flag("--resume", "Resume after a BREAK.")] = False,
+    resume: Annotated[bool, _flag("--resume", "Resume after a BREAK, or give more budget.")] = False,
     rollback: Annotated[bool, _flag("--rollback", "Roll back after a BREAK.")] = False,
     retry: Annotated[bool, _flag("--retry", "Try the inverse again.")] = False,
     undo: Annotated[bool, _flag("--undo", "Undo it anyway. Files in the way are set aside.")] = False,

@@ -102,6 +102,7 @@ class Operator:
         """Answers a question, or the oldest one of an assignment that takes this decision. Returns that question.
 
         At a ruling, guidance approves, unless it is a no, which rejects, or a question, which leaves the ruling open.
+        At a spent budget it gives more, unless it is a bare no, which aborts. What could be either is a `UsageError`.
         The returned question's `answer` says which, and has the text as the agent gets it.
         """
         refuse_agents()
@@ -116,9 +117,9 @@ class Operator:
                 return question
             decision = Decision.REJECT if said in (Consent.NO, Consent.RELUCTANT) else decision
         if question.topic is Topic.BUDGET and decision is Decision.GUIDE:
-            if (said := consent.read(text)) in (Consent.QUESTION, Consent.RELUCTANT):
+            if (meant := consent.at_budget(text)) is None:
                 raise UsageError(to_person.BUDGET_CHOICES)
-            decision = Decision.ABORT if said is Consent.NO else decision
+            decision = meant
         answer = self._answer(decision, text)
         if question.topic is Topic.NOTICE:
             await asyncio.to_thread(self.store.save, Records(questions=(question.closed(answer.at, answer),)))

@@ -7,7 +7,7 @@ import re
 from itertools import takewhile
 
 from wallbreak.protocol.findings import Trigger
-from wallbreak.protocol.questions import Consent
+from wallbreak.protocol.questions import Consent, Decision
 from wallbreak.protocol.wall import Stage, Wall
 
 _LONGEST_YES = 300
@@ -54,6 +54,10 @@ _ASKS = re.compile(
     r"(?:(?:and|but|so|ok|wait|hm+) )?(?:why|what|which|how|who|where|explain|tell me|show me"
     r"|(?:is|are|was|does|did|can|could|would|will|should|have|has) (?:you|it|that|this|there|the|we)|do (?:you|we)) "
 )
+_ENDS = re.compile(
+    r"(?:please )?(?:(?:n|no|nope|nah|no more|(?:stop|abort|cancel)(?: it)?) (?:(?:please|thanks|thank you|now) )?){1,3}"
+)
+_SPENDING = re.compile(r"\b(?:budget|money|spend|expensive|cost|token|worth|pay)")
 _CLAUSE = re.compile(r"[.,;:!\n\u2013\u2014]| - ")
 
 
@@ -77,6 +81,23 @@ def read(text: str, request: str = "") -> Consent:
     acts = [order[1] for order in map(_ORDERS.fullmatch, clauses) if order]
     orders = _SAYS_YES.match(_NODS.sub("", whole)) and any(act in (request.casefold() or act) for act in acts)
     return Consent.YES if only_agrees or orders or _GRANTS.search("".join(opening)) else Consent.OTHER
+
+
+def at_budget(text: str) -> Decision | None:
+    """What words decide when a budget is spent. Only a bare no ends the work, and guidance lets it go on.
+
+    None for a question, and for a refusal that may be of the budget: "No, just summarise", "Not now", "Don't spend more".
+    """
+    head = text[: 10 * _LONGEST_YES].strip()
+    said, whole = read(head), _words(head)
+    if said not in (Consent.NO, Consent.RELUCTANT):
+        return None if said is Consent.QUESTION else Decision.GUIDE
+    if _QUESTION_MARK.search(head):
+        return None
+    if _ENDS.fullmatch(whole):
+        return Decision.ABORT
+    refuses = _ENDS.fullmatch(_words(_CLAUSE.split(head)[0])) or _SPENDING.search(whole) or whole.count(" ") <= 3
+    return None if refuses else Decision.GUIDE
 
 
 def shown(wall: Wall) -> str:

@@ -100,7 +100,8 @@ def passed(reason: str, mode: str) -> str:
 
 
 def granted(answer: Answer) -> str:
-    return f"{answer.by} has given more budget, so the work goes on. {answer.text}".strip()
+    said = f" Their words: {answer.text}" if answer.text else ""
+    return f"{answer.by} has given more budget, so the work goes on.{said}"
 
 
 def refused(answer: Answer) -> str:

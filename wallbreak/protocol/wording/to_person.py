@@ -17,7 +17,10 @@ AGENT_ASKS = "any other that I can think of would be a silent decision"
 
 LATE_ACK = "Recorded, but after the deadline: the BREAK has FAILED, and the operator decides."
 MAY_ARRIVE = "It was not confirmed, but may still arrive: look at the assignment before you send it again."
-BUDGET_CHOICES = "That is no clear yes or no. Give more budget with --resume, or end the work with --abort."
+BUDGET_CHOICES = (
+    "Nothing was decided, because that is no clear yes or no. Add --resume to give the agent more budget with your "
+    "words, or --abort to end the work."
+)
 BREAK_CHOICES = "A BREAK is answered with --resume or --rollback."
 
 _EFFECTS = {
@@ -105,7 +108,8 @@ def answered(question: Question) -> str:
     if question.topic is Topic.RULING and decision is Decision.GUIDE:
         return f"Approved {question.id}: the agent goes ahead."
     if question.topic is Topic.BUDGET and decision is not Decision.ABORT:
-        return f"Answered {question.id}: it has more budget, and {_EFFECTS[decision]}."
+        effect = _EFFECTS[Decision.GUIDE if question.answer.text else decision]
+        return f"Answered {question.id}: it has its whole budget again, and {effect}."
     if decision is Decision.REJECT:
         return f"Rejected {question.id}: the agent must find another way."
     return f"Answered {question.id}: {_EFFECTS[decision]}."
