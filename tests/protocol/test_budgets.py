@@ -72,11 +72,13 @@ def test_a_no_ends_it_and_a_later_resume_gives_more(world):
     ("decision", "texts"),
     [
         (Decision.ABORT, ["no", "No.", "No, thanks", "Stop!", "no, abort it", "Please stop now"]),
-        (Decision.GUIDE, ["yes", "No problem", "Finish up", "Don't read the tests, they are fine", "Use grep instead of cat"]),
+        (Decision.GUIDE, ["yes", "No problem", "Finish up", "Don't read the tests, they are fine"]),
+        (Decision.GUIDE, ["Use grep instead of cat"]),
         (Decision.GUIDE, ["No need to read it all, just summarise what you have", "Stop reading and write the answer"]),
-        (None, ["why?", "Stop?", "Not now", "No, just summarise", "Don't spend any more on this", "It is not worth it"]),
+        (None, ["why?", "Stop?", "Not now", "No, just summarise", "Don't spend any more on this"]),
+        (None, ["It is not worth it"]),
     ],
-)  # fmt: skip
+)
 def test_only_a_bare_no_ends_the_work_and_a_doubtful_one_gives_no_more(decision, texts):
     assert [text for text in texts if consent.at_budget(text) is not decision] == []
 

@@ -55,7 +55,8 @@ _ASKS = re.compile(
     r"|(?:is|are|was|does|did|can|could|would|will|should|have|has) (?:you|it|that|this|there|the|we)|do (?:you|we)) "
 )
 _ENDS = re.compile(
-    r"(?:please )?(?:(?:n|no|nope|nah|no more|(?:stop|abort|cancel)(?: it)?) (?:(?:please|thanks|thank you|now) )?){1,3}"
+    r"(?:please )?(?:(?:n|no|nope|nah|no more|(?:stop|abort|cancel)(?: it)?) "
+    r"(?:(?:please|thanks|thank you|now) )?){1,3}"
 )
 _SPENDING = re.compile(r"\b(?:budget|money|spend|expensive|cost|token|worth|pay)")
 _CLAUSE = re.compile(r"[.,;:!\n\u2013\u2014]| - ")
@@ -86,7 +87,7 @@ def read(text: str, request: str = "") -> Consent:
 def at_budget(text: str) -> Decision | None:
     """What words decide when a budget is spent. Only a bare no ends the work, and guidance lets it go on.
 
-    None for a question, and for a refusal that may be of the budget: "No, just summarise", "Not now", "Don't spend more".
+    None for a question, and for a refusal that may be of the budget: "No, just summarise", "Don't spend more".
     """
     head = text[: 10 * _LONGEST_YES].strip()
     said, whole = read(head), _words(head)
