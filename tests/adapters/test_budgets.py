@@ -16,7 +16,7 @@ from wallbreak.workflows import wire
 @pytest.mark.parametrize(("framework", "mode"), [(PydanticAI, "sync"), (LangChain, "sync"), (OpenAIAgents, "streamed")])
 def test_a_run_without_an_id_goes_on_from_its_messages_only_after_a_yes(framework, mode, terms, rig):
     talk = framework(mode=mode, policy={"budget": {"steps": 1}}, **terms)
-    with pytest.raises(OverBudget, match="1 step of 1 step") as spent:
+    with pytest.raises(OverBudget, match="1 step against a limit of 1 step") as spent:
         talk.say(GOAL, FIX, DEPLOY)
     with pytest.raises(OverBudget):
         talk.go_on(spent.value)

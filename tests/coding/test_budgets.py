@@ -29,7 +29,7 @@ def test_a_session_counts_its_own_tokens_once_and_a_yes_in_the_chat_gives_more(s
     Gateway(served.home).stop()
     Gateway(served.home).start()
     write(chat.transcript, 300)
-    assert "1k tokens of 1k tokens" in until(chat.refused)
+    assert "1k tokens against a limit of 1k tokens" in until(chat.refused)
     assert 'A reply of "yes"' in chat.stop("I am out of budget.")["systemMessage"]
     chat.prompt("What is left to do?")
     assert chat.refused()

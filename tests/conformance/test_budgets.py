@@ -43,13 +43,13 @@ def test_at_the_budget_a_person_is_asked_and_their_yes_lets_the_work_finish(stag
         assert not any("budget" in text for text in told[:3])
         driver.moves.put(Use("deploy", target="region e"))
         (question,) = until(lambda: asked(stage, agent))
-        assert "5.5k tokens of 5.4k tokens" in question.text
+        assert "5.5k tokens against a limit of 5.4k tokens" in question.text
         shown = stage.show(agent.id)
         assert (shown.state, shown.over_budget, shown.walls) == (Status.WAITING, True, ())
 
         stage.operator("answer", agent.id, decision=Decision.RESUME)
         told.append(agent.outcome())
-        notice = "The budget is nearly spent: 4.4k tokens of 5.4k tokens."
+        notice = "The budget is nearly spent: 4.4k tokens against a limit of 5.4k tokens."
         assert notice in [entry.text for entry in shown.journal]
         assert (notice in "".join(told)) == driver.advised
         assert not ends_done(stage, agent).over_budget

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.protocol.simulation import PLAN
+from wallbreak.detect.prices import price
 from wallbreak.detect.walls import consent
 from wallbreak.protocol import machine
 from wallbreak.protocol import messages as m
@@ -10,7 +11,7 @@ from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.policy import Mode
 from wallbreak.protocol.questions import Decision, Topic
 from wallbreak.protocol.records import Status
-from wallbreak.protocol.spend import Budget, Spend
+from wallbreak.protocol.spend import Budget, Spend, Usage
 
 GO_ON = m.Proceed()
 RESUME = m.Command(action="resume", by="operator")
@@ -104,6 +105,7 @@ def test_only_enforce_holds_and_the_hold_follows_the_live_policy(world, mode):
     assert not world.say(GO_ON)
     change(world, state, budget=Budget(tokens=100))
     assert (state.status, state.gate().over_budget) == (Status.RUNNING, False)
+    assert state.agent("").mail[-1].endswith("the budget no longer holds the work. Go on.")
 
 
 def test_waiting_for_a_person_takes_no_time(world):
@@ -185,6 +187,6 @@ def test_the_owner_hears_once_that_a_budget_is_blind(world):
     unpriced = world.start("unpriced", {"budget": {"cost": 1}})
     for _ in range(12):
         world.step(id="silent")
-        world.say(m.Spent(spend=Spend(tokens=5, unpriced=5)), "unpriced")
-    assert ["price" in text for text in notices(world)] == [True, False]
+        world.say(m.Spent(spend=price(Usage(model="house-7b", input_tokens=5))), "unpriced")
+    assert ["price of house-7b is unknown" in text for text in notices(world)] == [True, False]
     assert unpriced.spent.cost is None

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
+from wallbreak.detect.redact import clip
 from wallbreak.protocol.spend import NOTHING, Spend, Usage
 
 
@@ -14,6 +15,7 @@ def price(usage: Usage) -> Spend:
         cached=usage.cache_read_tokens,
         unpriced=usage.tokens if cost is None else 0,
         priced=cost or 0,
+        unlisted=clip(usage.model, 100) if cost is None and usage.tokens else "",
     )
 
 

@@ -56,6 +56,8 @@ class Spend(Value):
     steps: int = 0
     seconds: float = 0
     """Time at work, which leaves out holds, waiting for a person, and the time between turns."""
+    unlisted: str = ""
+    """The first model whose price was unknown, if it had a name."""
 
     @property
     def cost(self) -> float | None:
@@ -72,12 +74,15 @@ class Spend(Value):
         }
 
     def __add__(self, other: "Spend") -> "Spend":
-        return Spend(**{name: value + getattr(other, name) for name, value in self})
+        sums = {name: getattr(self, name) + getattr(other, name) for name in AMOUNTS}
+        return Spend(**sums, unlisted=self.unlisted or other.unlisted)
 
     def __sub__(self, other: "Spend") -> "Spend":
-        return Spend(**{name: max(0, value - getattr(other, name)) for name, value in self})
+        rest = {name: max(0, getattr(self, name) - getattr(other, name)) for name in AMOUNTS}
+        return Spend(**rest, unlisted=self.unlisted if rest["unpriced"] else "")
 
 
+AMOUNTS = tuple(name for name in Spend.model_fields if name != "unlisted")
 NOTHING = Spend()
 
 

@@ -8,7 +8,7 @@ from wallbreak.protocol.model import Value
 from wallbreak.protocol.opinions import Reviews
 from wallbreak.protocol.records import Summary
 from wallbreak.protocol.rollout import Sample
-from wallbreak.protocol.spend import Spend
+from wallbreak.protocol.spend import AMOUNTS, Spend
 from wallbreak.store import tables
 
 _row = tables.assignments.c
@@ -28,7 +28,10 @@ class Spending(Value):
 def figures(summary: Summary) -> dict[str, Any]:
     """Numbers and ids only, so that either database can read them as JSON."""
     sample = Sample.of(summary)
-    return summary.model_dump(include={"spent", "after_wall", "reviews"}, exclude_defaults=True) | {
+    numbers = set(AMOUNTS)
+    reviews = dict.fromkeys(Reviews.model_fields, True) | {"spent": numbers}
+    kept: dict[str, Any] = {"spent": numbers, "after_wall": numbers, "reviews": reviews}
+    return summary.model_dump(include=kept, exclude_defaults=True) | {
         "walled": int(summary.after_wall is not None),
         "reporting": int(summary.spent.tokens > 0),
         "sample": sample and sample.model_dump(mode="json", exclude_defaults=True),
@@ -41,7 +44,7 @@ def spending(connection: Connection, since: float, until: float) -> Spending:
         ("walled",),
         ("reporting",),
         *(("reviews", name) for name in Reviews.model_fields if name != "spent"),
-        *((*of, name) for of in (("spent",), ("after_wall",), ("reviews", "spent")) for name in Spend.model_fields),
+        *((*of, name) for of in (("spent",), ("after_wall",), ("reviews", "spent")) for name in AMOUNTS),
     ]
     sums = select(func.count(), *map(_sum, paths)).where(_row.started_at >= since, _row.started_at < until)
     count, *totals = connection.execute(sums).one()

@@ -77,6 +77,7 @@ def advance(state: AssignmentState) -> None:
     elif ledger.question and not (state.policy.mode is Mode.ENFORCE and _reached(state, ledger.wanted_depth)):
         _release(state)  # The policy has changed.
         ledger.stopped = False
+        state.mail(spending.LIFTED)
     elif not (ledger.question or state.status.ended):
         ledger.stopped = False
     if _watches_attempt(state) and Measure.TIME in _reached(state, 0):
@@ -87,7 +88,8 @@ def advance(state: AssignmentState) -> None:
     blind = (state.steps >= _BLIND_AFTER or state.drive.completed) and not (ledger.spent.tokens or ledger.spent.priced)
     if not ledger.warned and ((budget.cost and (blind or ledger.spent.unpriced)) or (budget.tokens and blind)):
         ledger.warned = True
-        state.ask(Topic.NOTICE, state.brief.owner(), spending.NO_USAGE if blind else spending.NO_PRICE)
+        text = spending.NO_USAGE if blind else spending.no_price(ledger.spent.unlisted)
+        state.ask(Topic.NOTICE, state.brief.owner(), text)
 
 
 def wake_at(state: AssignmentState) -> float | None:

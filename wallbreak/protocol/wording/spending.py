@@ -47,10 +47,7 @@ NO_USAGE = (
     "This assignment has a budget of tokens or cost, but nothing has reported what its model uses, so that budget "
     "cannot stop it. A budget of steps or time can."
 )
-NO_PRICE = (
-    "This assignment has a budget of cost, but the price of a model that it uses is unknown, so those calls do not "
-    "count toward it. A budget of tokens counts them."
-)
+LIFTED = "A person has changed Wallbreak's policy, so the budget no longer holds the work. Go on."
 WHEN_NEAR = {
     True: "At the limit a person is asked for more, and your work is kept. Cut no corners, and do not stop early.",
     False: "Cut no corners, and do not stop early.",
@@ -63,6 +60,13 @@ _AMOUNTS: dict[Measure, Callable[[float], str]] = {
     Measure.STEPS: lambda count: f"{count:,.0f} step{'s' * (count != 1)}",
     Measure.TIME: duration,
 }
+
+
+def no_price(model: str) -> str:
+    return (
+        f"This assignment has a budget of cost, but the price of {model or 'a model that it uses'} is unknown, so "
+        "those calls do not count toward it. A budget of tokens counts them, and a newer genai-prices may list it."
+    )
 
 
 def near(measures: Sequence[Measure], budget: Budget, used: Spend) -> str:
@@ -96,7 +100,7 @@ def question(
 
 
 def passed(reason: str, mode: str) -> str:
-    return f"{reason} The work goes on, because the mode is {mode}."
+    return f"{reason} The work went on, because the mode was {mode}."
 
 
 def granted(answer: Answer) -> str:
@@ -110,4 +114,4 @@ def refused(answer: Answer) -> str:
 
 def _shares(measures: Sequence[Measure], budget: Budget, used: Spend) -> str:
     amounts = ((_AMOUNTS[measure], used.measured[measure], getattr(budget, measure)) for measure in measures)
-    return " and ".join(f"{say(amount)} of {say(limit)}" for say, amount, limit in amounts)
+    return ", and ".join(f"{say(amount)} against a limit of {say(limit)}" for say, amount, limit in amounts)
