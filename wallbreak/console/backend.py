@@ -12,6 +12,7 @@ from fastapi import Depends, Query, Request
 from temporalio.api.workflowservice.v1 import GetSystemInfoRequest
 from temporalio.service import RPCError
 
+from wallbreak.activities.health import pollers
 from wallbreak.edge.connection import Connection
 from wallbreak.edge.operator import Operator
 from wallbreak.errors import Unavailable, UnknownId, WallbreakError
@@ -52,6 +53,8 @@ class Backend:
         self._temporal_ui = temporal_ui.rstrip("/")
         self.reachable = True
         """Whether Temporal answered when it was last asked."""
+        self.no_worker = False
+        """Whether Temporal then said that no worker polls. False if it did not say."""
         self._warm_once = cache(self.store.warm_briefly)
 
     def close(self) -> None:
@@ -64,9 +67,9 @@ class Backend:
         return operator
 
     async def watch(self) -> None:
-        """Keeps `reachable` current, for as long as the console runs."""
+        """Keeps `reachable` and `no_worker` current, for as long as the console runs."""
         while True:
-            await self._probe()
+            self.no_worker = await self._probe() and await self._lacks_worker()
             await asyncio.sleep(PATIENCE)
 
     async def deciding(self, by: str) -> Operator:
@@ -87,6 +90,12 @@ class Backend:
         except (WallbreakError, RPCError, TimeoutError):
             self.reachable = False
         return self.reachable
+
+    async def _lacks_worker(self) -> bool:
+        if not self.connection.local:  # The local server's worker starts on demand.
+            with suppress(WallbreakError, TimeoutError):
+                return not await asyncio.wait_for(pollers(self.connection), PATIENCE)
+        return False
 
     def lessons(self, search: str, page: int) -> Page[Lesson]:
         """Those that have the words, and, if they are few, also those that recall finds by meaning. It blocks."""

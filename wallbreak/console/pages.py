@@ -16,6 +16,7 @@ from wallbreak.protocol.policy import Mode
 from wallbreak.protocol.postmortems import Progress
 from wallbreak.protocol.questions import Topic
 from wallbreak.protocol.records import Status
+from wallbreak.protocol.spend import Measure
 
 router = APIRouter(include_in_schema=False)
 
@@ -29,7 +30,7 @@ def render(request: Request, template: str, status: int = 200, /, **context: Any
         with suppress(Unavailable):
             counts = backend.overview.counts()
     frame = {"counts": counts, "person": request.state.person, "here": login.here(request), "ui": backend.temporal_ui()}
-    return renderer.page(template, status, reachable=backend.reachable, **frame, **context)
+    return renderer.page(template, status, reachable=backend.reachable, no_worker=backend.no_worker, **frame, **context)
 
 
 @router.get("/")
@@ -114,6 +115,7 @@ async def policy(request: Request, backend: WithBackend, assignment: Search = ""
         projects=await asyncio.to_thread(backend.overview.projects),
         modes=list(Mode),
         triggers=list(Trigger),
+        measures=list(Measure),
     )
 
 
