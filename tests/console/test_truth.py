@@ -136,6 +136,14 @@ async def test_an_assignments_page_has_its_receipt_its_faults_and_what_it_leaves
     await expect(page.locator("#cut")).to_contain_text("Only the latest 200")
 
 
+@pytest.mark.parametrize(("written", "given", "cut"), [(199, 199, False), (250, 200, True)])
+async def test_the_api_says_when_it_gives_only_the_newest_of_the_journal(bare, written, given, cut):
+    entries = [Entry(id=f"a:j{number}", assignment="a", kind="note", text="hm", at=number) for number in range(written)]
+    bare.store.save(Records(summaries=(samples.summary(),), entries=entries))
+    details = (await bare.api.get("/api/assignments/a")).json()
+    assert (len(details["journal"]), details["journal_is_cut"]) == (given, cut)
+
+
 async def test_the_inbox_can_be_searched_and_filtered(bare, visit):
     ask(bare, "payroll", "billing")
     ask(bare, "payroll-2", topic="ruling")

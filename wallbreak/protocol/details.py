@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from typing import TypeVar
 
+from pydantic import computed_field
+
 from wallbreak.protocol.assignment import AssignmentState, Part
 from wallbreak.protocol.breaks import Break
 from wallbreak.protocol.gate import Hold
@@ -34,8 +36,10 @@ class Details(Summary):
     """The one under way, or else the last."""
     parts: dict[str, Part] = {}  # noqa: RUF012 (pydantic copies it.)
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def journal_is_cut(self) -> bool:
+        """Whether the journal has reached the most that is given, so that older entries may be missing."""
         return len(self.journal) >= JOURNAL
 
     @property
