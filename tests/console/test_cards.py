@@ -103,6 +103,15 @@ async def test_trend_bars_have_dates_and_the_last_to_be_settled_comes_first(bare
     await expect(page.locator(".history title").last).to_contain_text(f"From {yesterday:%d %b}")
 
 
+async def test_the_trends_name_an_agents_own_walls_as_their_cards_do(live, console, visit):
+    async with live.assignment(GOAL) as asking, live.assignment(GOAL) as stuck:
+        await asking.stuck(need_person=True, question="Should amounts be in cents?")
+        await stuck.stuck(problem="The ledger has two rounding rules.", **TABLE)
+        await eventually(lambda: console.store.walls(asking.id) and console.store.walls(stuck.id))
+        page = await visit(console, "/trends")
+        await expect(page.locator(".bars span")).to_have_text(["The agent asks", "The agent is stuck"])
+
+
 async def test_a_second_persons_note_on_a_closed_item_is_kept(bare, visit):
     bare.store.save(Records(incidents=(samples.incident(),)))
     (postmortem,) = bare.store.postmortems()

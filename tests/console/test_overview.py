@@ -8,7 +8,7 @@ from tests.store.samples import a_break, lesson, question, summary, wall
 from wallbreak.protocol.opinions import Reviews
 from wallbreak.protocol.records import Records, Status
 from wallbreak.protocol.spend import Spend
-from wallbreak.protocol.wall import Moment
+from wallbreak.protocol.wall import Moment, Row
 from wallbreak.settings import Settings
 from wallbreak.store import Store
 from wallbreak.store.overview import PAGE, Overview
@@ -96,6 +96,20 @@ def test_trends_count_each_wall_by_what_it_cost_a_person(store, overview):
 
     quiet = overview.trends(300, 400, 2)
     assert (quiet.walls.total, quiet.share_alone, quiet.time_to_resolve, quiet.recurring) == (0, None, None, ())
+
+
+def test_trends_count_the_walls_that_agents_declared_apart_from_the_triggers(store, overview):
+    found = wall("a:w1", trigger="no_new_information", resolution='"declared":true')
+    asks = found.but(id="a:w2", declared=True, agent_asked=True, table=(Row(tried="went on", result="", stock=True),))
+    tried_first = asks.but(id="a:w3", table=found.table, stepped_in=True)
+    store.save(Records(walls=(found, asks, tried_first, wall("a:w4", declared=True))))
+    trends = overview.trends(100, 200, 2)
+    assert {trigger: it.total for trigger, it in trends.by_trigger.items()} == {"no_new_information": 1}
+    assert [(kind, it.total) for kind, it in trends.declared.items()] == [
+        ("The agent is stuck", 2),
+        ("The agent asks", 1),
+    ]
+    assert (trends.declared["The agent is stuck"].endings["helped"], trends.walls.total) == (1, 4)
 
 
 def test_trends_sum_what_the_assignments_of_the_period_spent_and_keep_an_unknown_price_unknown(store, overview):

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from enum import StrEnum
+from typing import TypeVar
 
 from sqlalchemy import ColumnElement, Connection, and_, case, func, select
 
@@ -12,6 +13,8 @@ from wallbreak.protocol.wall import Outcome, Stage, Wall
 from wallbreak.store import tables
 from wallbreak.store.policy_changes import rollout
 from wallbreak.store.spending import Spending, spending
+
+Kind = TypeVar("Kind", bound=str)
 
 RECURRING = 10
 
@@ -67,40 +70,55 @@ class Trends(Value):
     """Of the walls that have closed and were no false alarm. None if there are none."""
     time_to_resolve: Durations | None
     by_trigger: dict[Trigger, Tally]
-    """The commonest first."""
+    """Of the walls that no agent declared. The commonest first."""
     over_time: tuple[Interval, ...]
     recurring: tuple[Recurring, ...]
     spending: Spending | None = None
     rollout: Comparison | None = None
     """Both are always given. They have defaults because 0.1.0 had neither."""
+    declared: dict[str, Tally] = {}  # noqa: RUF012 (pydantic copies it.)
+    """The walls that agents declared themselves, by the heading of their card. The commonest first."""
 
 
 def trends(connection: Connection, since: float, until: float, intervals: int) -> Trends:
     """Of the walls that were raised in the period, and the assignments that started in it."""
     within = and_(_row.opened_at >= since, _row.opened_at < until)
     width = (until - since) / intervals
-    walls = select(_row.trigger, _ending().label("ending"), func.floor((_row.opened_at - since) / width).label("slot"))
+    walls = select(
+        _row.trigger,
+        case((_row.body.contains('"declared":true'), _row.body)).label("declared_body"),
+        _ending().label("ending"),
+        func.floor((_row.opened_at - since) / width).label("slot"),
+    )
     inner = walls.where(within).subquery()
     by_trigger: dict[Trigger, Counter[Ending]] = {}
+    declared: dict[str, Counter[Ending]] = {}
     slots: list[Counter[Ending]] = [Counter() for _ in range(intervals)]
-    for trigger, ending, slot, count in connection.execute(select(inner, func.count()).group_by(*inner.c)):
-        by_trigger.setdefault(Trigger(trigger), Counter())[Ending(ending)] += count
+    for trigger, body, ending, slot, count in connection.execute(select(inner, func.count()).group_by(*inner.c)):
+        if body:
+            declared.setdefault(tables.decode(Wall, body).heading, Counter())[Ending(ending)] += count
+        else:
+            by_trigger.setdefault(Trigger(trigger), Counter())[Ending(ending)] += count
         slots[min(int(slot), intervals - 1)][Ending(ending)] += count
     every = sum(slots, Counter[Ending]())
     real = every[Ending.ALONE] + every[Ending.HELPED] + every[Ending.UNBROKEN]
-    commonest = sorted(by_trigger, key=lambda trigger: (-by_trigger[trigger].total(), trigger))
     return Trends(
         since=since,
         until=until,
         walls=Tally.of(every),
         share_alone=every[Ending.ALONE] / real if real else None,
         time_to_resolve=_durations(connection, within),
-        by_trigger={trigger: Tally.of(by_trigger[trigger]) for trigger in commonest},
+        by_trigger=_commonest_first(by_trigger),
+        declared=_commonest_first(declared),
         over_time=tuple(Interval(start=since + n * width, walls=Tally.of(slot)) for n, slot in enumerate(slots)),
         recurring=_recurring(connection, within),
         spending=spending(connection, since, until),
         rollout=rollout(connection, since),
     )
+
+
+def _commonest_first(counts: dict[Kind, Counter[Ending]]) -> dict[Kind, Tally]:
+    return {kind: Tally.of(counts[kind]) for kind in sorted(counts, key=lambda kind: (-counts[kind].total(), kind))}
 
 
 def _ending() -> ColumnElement[str]:
