@@ -14,7 +14,7 @@ from tests.support.waiting import shown
 from wallbreak.protocol.live_policy import Draw
 from wallbreak.protocol.opinions import Opinion, Reviews
 from wallbreak.protocol.records import Records
-from wallbreak.protocol.spend import Spend, Usage
+from wallbreak.protocol.spend import Budget, Spend, Usage
 
 pytestmark = pytest.mark.slow
 
@@ -54,12 +54,28 @@ async def test_a_change_for_the_fleet_or_one_assignment_holds_names_who_made_it_
         assert [[it.threshold for it in policy.triggers.values()] for policy in policies] == [[9], []]
 
 
+async def test_the_form_changes_one_measure_of_a_budget_and_leaves_the_others(live, console, visit):
+    async with live.assignment(GOAL, policy={"budget": {"steps": 50}}) as job:
+        page = await visit(console, f"/policy?assignment={job.id}")
+        for measure, amount in (("cost", "2.5"), ("tokens", "9000"), ("depth", "0")):
+            await page.locator("[name=measure]").select_option(measure)
+            await page.get_by_label("Its amount").fill(amount)
+            await confirm(page, "Change")
+            await expect(page.locator("#standing code").first).to_have_text(f"budget.{measure} = {amount}")
+        details = await shown(live.operator, job.id, lambda it: it.brief.policy.budget.depth == 0)
+        assert details.brief.policy.budget == Budget(cost=2.5, tokens=9000, depth=0, steps=50)
+
+
 async def test_a_bad_change_names_its_fault_and_changes_nothing(live, console):
     faults = {
         "Name either": {"mode": "observe"},
         "Nothing would change": {"project": "*"},
         "together with": {"project": "*", "level": "off"},
         "takes no threshold": {"project": "*", "trigger": "silencing", "threshold": 4},
+        "its amount": {"project": "*", "measure": "cost"},
+        "budget's measure": {"project": "*", "mode": "observe", "amount": 0},
+        "budget.cost": {"project": "*", "measure": "cost", "amount": "nan"},
+        "budget.steps": {"project": "*", "measure": "steps", "amount": 1.5},
     }
     for fault, change in faults.items():
         response = await console.api.post("/api/policy", json={"by": "ada", **change})

@@ -27,6 +27,7 @@ from wallbreak.protocol.policy import Mode
 from wallbreak.protocol.postmortems import Postmortem, Progress
 from wallbreak.protocol.questions import Decision, Topic
 from wallbreak.protocol.records import Status, Summary
+from wallbreak.protocol.spend import Measure
 from wallbreak.protocol.undo import UndoEntry
 from wallbreak.protocol.wording import live_policy, rollbacks, to_person
 from wallbreak.store.overview import Case, Counts, Page
@@ -82,14 +83,20 @@ class Amendment(Order):
     trigger: Trigger | None = Field(default=None, description="The one that `level` and `threshold` are for.")
     level: Literal["off", "notice", "wall"] | None = None
     threshold: int | None = None
+    measure: Measure | None = Field(default=None, description="The budget that `amount` is for.")
+    amount: int | float | None = Field(default=None, description="A cost is in US dollars, and a time in seconds.")
 
     def settings(self) -> dict[str, Any]:
         settings = self.model_dump(mode="json", include={"mode", "enforce_share"}, exclude_none=True)
         tuning = self.model_dump(include={"level", "threshold"}, exclude_none=True)
         if bool(tuning) != bool(self.trigger):
             raise UsageError("Name a trigger together with its level or its threshold.")
+        if (self.measure is None) != (self.amount is None):
+            raise UsageError("Name a budget's measure together with its amount.")
+        if self.measure:
+            settings["budget"] = {str(self.measure): self.amount}
         if not (settings or tuning):
-            raise UsageError("Nothing would change. Give a mode, a share or a trigger.")
+            raise UsageError("Nothing would change. Give a mode, a share, a trigger or a budget.")
         return settings | ({"triggers": {str(self.trigger): tuning}} if tuning else {})
 
 
