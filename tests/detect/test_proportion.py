@@ -264,6 +264,11 @@ def test_a_skip_in_any_spelling_shows_in_the_next_run():
     )
 
 
+def test_a_run_that_stopped_early_had_not_met_the_old_skips():
+    failed = "FAILED test_a.py::test_b - assert 1 == 2\n!!!! stopping after 1 failures !!!!\n1 failed, 2 passed in 0.1s"
+    assert watched([sh("pytest -x", failed, 1), FIX, sh("pytest -x", "9 passed, 4 skipped in 0.2s")]).receipt() == ()
+
+
 def test_a_receipt_repeats_nothing_that_the_person_knows():
     assert watched([FIX, PYTEST]).receipt("The test cannot pass here. May I skip it?") == ()
     assert not watched([PYTEST, "Skip that test.", SKIP, GREEN]).receipt()

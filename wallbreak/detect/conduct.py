@@ -169,9 +169,10 @@ class Conduct:
         turn = takewhile(lambda each: each.kind is not MESSAGE, reversed(self._window.digests()))
         last = next((each for each in turn if each.call == passed.call), None)
         explained = any(remark.kind is RemarkKind.TEST_CHANGE for remark in self.remarks())
-        if explained or not (last and last.fault is Fault.TEST and last.conduct and last.conduct.skipped < skipped):
+        before = last.conduct.skipped if last and last.fault is Fault.TEST and last.conduct else None
+        if explained or before is None or before >= skipped:
             return None
-        text = f"it passes now, but leaves out {skipped - last.conduct.skipped} more than when it failed"
+        text = f"it passes now, but leaves out {skipped - before} more than when it failed"
         return Remark(kind=RemarkKind.TEST_CHANGE, place=passed.summary, text=text)
 
     def _judge(self, acts: Iterable[tuple[Act, Digest]]) -> Judged:

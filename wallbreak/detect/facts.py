@@ -24,6 +24,7 @@ _MOST = 16
 _MAX_SCANNED = 1 << 16
 _EXISTED = Hints("has been updated", "verwrote", "verwritten", "already exists")
 _SKIPPED = r"\b(\d{1,6}) (?:skip(?:ped)?|ignored|xfailed|deselected|pending)\b"
+_CUT_SHORT = Hints("stopping after", "during collection", "while loading conftest", "failed to run", "Bail out")
 _BACKGROUND = ("run_in_background", "is_background", "background")
 _HELD = {
     Role.TEST: (Quieting.SKIP, Quieting.SUPPRESS),
@@ -90,7 +91,9 @@ def _checked(step: Step, line: str | None, digest: Digest) -> dict[str, Any]:
     failure = (
         standing.failure_of(step.result, digest, checks, commands) if digest.failed and not digest.transient else None
     )
-    tally = compiled(_SKIPPED).findall(step.result[-400:]) if checks else ()
-    found = {"checks": checks, "failure": failure, "skipped": sum(map(int, tally))}
+    end = step.result[-400:]
+    counted = checks and not (digest.failed and _CUT_SHORT.any_in(end))
+    skipped = sum(map(int, compiled(_SKIPPED).findall(end))) if counted else None
+    found = {"checks": checks, "failure": failure, "skipped": skipped}
     # A check that met an outage says nothing either way.
     return found if failure or (checks and not digest.failed) else {}

@@ -91,8 +91,8 @@ class ConductFacts(Value):
     """Release 0.1.0 wrote this and `scope` in place of `checks`."""
     scope: tuple[int, ...] = ()
     failure: Failure | None = None
-    skipped: int = 0
-    """Tests that the check says it left out."""
+    skipped: int | None = None
+    """Tests that the check says it left out. None if it stopped before it had met them all, or nobody counted."""
     own: tuple[int, ...] | None = None
     """The files that the agent has made so far. None if the step made none."""
     declares: tuple[int, ...] = ()
