@@ -33,7 +33,7 @@ async def launched(stage, random, id):
     if undone:
         stage.edit(id, folder / _PARTS[0])
         state = await stage.roll_back(id)
-        if state.last_rollback.stays and stage.cluster.disk.fills != fills:
+        if (state.last_rollback.stays or state.last_rollback.skipped) and stage.cluster.disk.fills != fills:
             parts = ()  # A full disk takes no snapshot, and the rollback has said so.
     for part in parts:
         stage.ledger.write("file", id, path=str(folder / part), text=None if undone else "")

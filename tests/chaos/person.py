@@ -53,7 +53,8 @@ async def _rule(stage, question):
 
 async def _answer(stage, question):
     job, text = question.assignment, f"Use integer cents, as agreed in {question.id}."
-    decision = _decision(question, edited=any(made.job == job for made in stage.ledger.read("made")))
+    edited = any(made.job == job for made in stage.ledger.read("made"))
+    decision = _decision(question, edited=edited, was_full=stage.cluster.disk.fills > 0)
     stage.ledger.write("asked", job, id=question.id)
     try:
         await insist(stage.operator.answer, question.id, text, decision)
@@ -64,9 +65,11 @@ async def _answer(stage, question):
         stage.ledger.write("guided", job, id=question.id, text=text, awaited=QUESTION in question.text)
 
 
-def _decision(question, *, edited):
+def _decision(question, *, edited, was_full):
     if question.topic is Topic.BREAK:
         return Decision.ROLLBACK if "(permanent)" in question.text else Decision.RESUME
+    if question.topic is Topic.ROLLBACK and was_full and "can only be skipped" in question.text:
+        return Decision.SKIP
     if question.topic is Topic.ROLLBACK:
         # Nothing can check what a killed attempt did, and nobody else works in its folder.
         return Decision.UNDO if edited or ":round" in question.about else Decision.RETRY

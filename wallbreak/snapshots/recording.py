@@ -145,8 +145,9 @@ class Recording:
             saved = json.loads(cls(tree, name).file.read_bytes())
         except FileNotFoundError:
             raise UnknownId(
-                f"{tree.home} has no record of what this attempt changed in {tree.folder}. It has been pruned, or it "
-                "was made on another machine or with another WALLBREAK_HOME."
+                f"{tree.home} has no record of what this attempt changed in {tree.folder}. If it was made on another "
+                "machine or with another WALLBREAK_HOME, retry there. If it was pruned, or the disk was too full to "
+                "save it, the attempt can only be skipped."
             ) from None
         start = saved["open"] and FolderState(**saved["open"] | {"survey": Survey(**saved["open"]["survey"])})
         return cls(tree, name, [Stretch(**stretch) for stretch in saved["stretches"]], start)
