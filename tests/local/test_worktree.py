@@ -627,7 +627,7 @@ def test_only_old_recordings_backups_and_set_aside_files_are_pruned(repository):
     assert [FileBackups(home).has(backup) for backup in (old_backup, new_backup)] == [False, True]
     assert [path.parent.name for path in home.glob("set-aside/*/r1")] == ["new"]
     assert old.undo.args["recording"] not in git(repository.folder, "for-each-ref")
-    with pytest.raises(UnknownId, match="pruned.*can only be skipped"):
+    with pytest.raises(UnknownId, match=r"pruned.*can only be skipped"):
         undoing.invert(home, old)
     assert actions(undo(repository, new)) == {"new": "remove"}
 
