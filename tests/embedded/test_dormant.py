@@ -141,10 +141,11 @@ async def test_a_store_that_takes_no_writes_leaves_the_steps_and_the_ending_to_t
 async def test_the_operator_is_told_of_steps_that_an_unreadable_store_has_kept_back(host, monkeypatch):
     async with host.worker(double):
         flow = await at_work(host)
-        monkeypatch.setattr(Store, "saved", DOWN)
+    monkeypatch.setattr(Store, "saved", DOWN)
+    async with host.worker(double):  # It has never seen those steps.
         assert await flow.execute_update("call", Call("double", [3])) == 6
         details = await shown(host.operator, flow.companion, lambda it: it.faults)
-    assert "lacks 3 earlier steps" in details.faults[0].cause
+    assert "lacks any earlier steps" in details.faults[0].cause
 
 
 @pytest.mark.parametrize("woken", [False, True])

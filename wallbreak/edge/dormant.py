@@ -15,7 +15,7 @@ from wallbreak.protocol import dormant, machine
 from wallbreak.protocol.assignment import AssignmentState
 from wallbreak.protocol.brief import Brief
 from wallbreak.protocol.gate import Look, Peek
-from wallbreak.protocol.messages import Batch, BatchReply, Open, Override, OwnFault
+from wallbreak.protocol.messages import Batch, BatchReply, Open, Override
 from wallbreak.store import Store
 from wallbreak.workflows import wire
 from wallbreak.workflows.assignment import look_at
@@ -42,19 +42,9 @@ class DormantChannel(Channel):
         self._store = store
         self._on_waking = on_waking
         self.awake = False
-        self._kept = 0
-        """Steps that the store was last seen to have."""
 
     async def send(self, batch: Batch) -> BatchReply:
-        if reply := await self._while_dormant(lambda: self._receive(batch)):
-            return reply
-        reply = await super().send(batch)
-        if kept := self._kept:
-            self._kept = 0
-            if (await self.state()).tag:  # It has had to start afresh.
-                cause = f"The store was out of reach, so the count lacks {kept} earlier steps."
-                await self.say(OwnFault(stage="starting a companion's workflow", cause=cause, missed_step=True))
-        return reply
+        return await self._while_dormant(lambda: self._receive(batch)) or await super().send(batch)
 
     async def look(self, peek: Peek) -> Look:
         if look := await self._while_dormant(lambda: self._look(peek)):
@@ -94,14 +84,12 @@ class DormantChannel(Channel):
         while (state := self._stored()) and (outcome := dormant.receive(state, batch, time.time())):
             reply, records = outcome
             if self._store.hosts.advance(records):
-                self._kept = state.steps
                 return reply
         return None
 
     def _look(self, peek: Peek) -> Look | None:
         if (state := self._stored()) is None:
             return None
-        self._kept = state.steps
         machine.advance(state, time.time())
         return None if dormant.needs_workflow(state) else look_at(state, peek)
 

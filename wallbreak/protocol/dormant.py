@@ -12,6 +12,11 @@ from wallbreak.protocol.records import Records, Saved
 _ORDINARY = (m.Open, m.Ask, m.Report, m.Spent, m.Heard, m.Collect, m.Write, m.Finish, m.HostClosed)
 _BY_THE_CLOCK = 10**11
 """A workflow's revisions are milliseconds of the clock. A dormant companion's count from one, and so rank lower."""
+UNREAD = m.OwnFault(
+    stage="starting a companion's workflow",
+    cause="The store was out of reach, so the count lacks any earlier steps.",
+    missed_step=True,
+)
 
 
 def is_dormant(state: AssignmentState) -> bool:

@@ -78,7 +78,10 @@ class AssignmentWorkflow(sdk.Pulsed):
             past = await wire.LOOK_BACK(self._brief, timeout=_LOOK_BACK, within=_LOOK_BACK, retry_policy=wire.ONCE)
         except ActivityError:
             tag = f"-{workflow.uuid4().hex[:4]}"
-            return machine.create(self._brief, workflow.time(), tag=tag, predates=self._predates)
+            state = machine.create(self._brief, workflow.time(), tag=tag, predates=self._predates)
+            if state.brief.workflow_id and not state.old_rules:
+                machine.apply(state, dormant.UNREAD, workflow.time())
+            return state
         if past.state and dormant.is_dormant(past.state):
             past.state.now = workflow.time()  # It has gone by the edges' clocks so far.
             past.state.unsaved.summary = True
