@@ -53,7 +53,9 @@ async def read_histories(client):
     async for run in client.list_workflows():
         endings[ending := run.status.name.lower()] += 1
         # A round is cancelled when its launcher is replaced.
-        if ending in ("failed", "terminated", "timed_out") or (ending == "canceled" and ":round" not in run.id):
+        # A look-up only reads, and is made to expire once its caller has given up.
+        expected = "canceled" if ":round" in run.id else "timed_out" if run.id.startswith("wallbreak-look-up:") else ""
+        if ending in ("failed", "terminated", "timed_out", "canceled") and ending != expected:
             broken.append(f"{run.id} has {ending}")
         history = await client.get_workflow_handle(run.id, run_id=run.run_id).fetch_history()
         histories[run.task_queue == shop.QUEUE].append(history)
