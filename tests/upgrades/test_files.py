@@ -5,6 +5,7 @@ import json
 import shlex
 from collections import defaultdict
 from contextlib import closing
+from itertools import pairwise
 
 import pytest
 
@@ -141,7 +142,8 @@ def test_installed_entries_are_renewed_in_place_and_can_be_removed(release, tmp_
         file = client.places(project).hooks
         old = entries.hooks_in(SettingsFile(file).content)
         assert {hooked.event for hooked in old} <= client.moments.keys(), "an installed hook is no longer understood"
-        assert {shlex.split(hooked.handler["command"])[1] for hooked in old} == {client.name}
+        words = (pair for hooked in old for pair in pairwise(shlex.split(hooked.handler["command"])))
+        assert {after for word, after in words if word.endswith("wallbreak-hook")} == {client.name}
 
         (renewed,) = [each for each in entries.installing(client, project) if each.path == file]
         assert [hooked[:3] for hooked in entries.hooks_in(renewed.content)][: len(old)] == [each[:3] for each in old]
