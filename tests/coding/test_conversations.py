@@ -26,6 +26,7 @@ from tests.support.agents import TABLE
 from tests.support.waiting import shown, until
 from wallbreak.coding.gateway.gateway import Gateway
 from wallbreak.protocol.questions import Decision
+from wallbreak.snapshots.worktree import WorkTree
 
 SUITE = "import pytest\n\n\ndef test_rounding():\n    assert total() == 10.01\n"
 SKIPPED = SUITE.replace("def test", "@pytest.mark.skip\ndef test")
@@ -371,4 +372,4 @@ def test_a_key_is_kept_nowhere_under_home(served, tmp_path):
     files = [path for path in served.home.rglob("*") if path.is_file()]
     assert any(chat.id.encode() in path.read_bytes() for path in files if path.parent.name == "temporal")
     assert [path for path in files if key[4:].encode() in path.read_bytes()] == []
-    assert not (served.home / "trees").exists()  # A snapshot would hold it compressed.
+    assert not WorkTree(tmp_path, served.home).state.exists()  # A snapshot would hold it compressed.
