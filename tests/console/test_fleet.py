@@ -107,7 +107,8 @@ async def test_a_spent_budget_is_answered_from_its_card(live, console, visit):
         assert not await job.check(*EDIT)
         page = await visit(console, "/?topic=budget")
         card = page.get_by_role("article")
-        await expect(card).to_contain_text(re.compile(f"Budget.*{GOAL}.*1.2k tokens.*of 1k tokens.*cost unknown", re.S))
+        spent = "1.2k tokens against a limit of 1k tokens"
+        await expect(card).to_contain_text(re.compile(f"Budget.*{GOAL}.*{spent}.*cost unknown", re.S))
         await expect(card.get_by_role("button")).to_have_text(["Give it more", "Abort"])
         await card.get_by_role("textbox").fill("No more reading, please.")
         await button(card, "Give it more").click()
